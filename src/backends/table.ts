@@ -1,0 +1,10 @@
+import type { Driver, DriverContext } from "./backend.ts";
+
+const FAMILIES: readonly ((context: DriverContext) => Driver[])[] = [
+  //
+];
+
+/** Every back end. Call it once per process: the drivers hold the pooled connections, logins and slots. */
+export function createDrivers(context: DriverContext): Driver[] {
+  return FAMILIES.flatMap((family) => family(context));
+}

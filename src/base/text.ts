@@ -1,0 +1,36 @@
+import { createHash } from "node:crypto";
+import { closest } from "fastest-levenshtein";
+
+/** Drops the white space and the one pair of quotes that shells, .env files and copy-and-paste leave on a value. */
+export function clean(typed: string): string {
+  return typed
+    .trim()
+    .replace(/^(["'])(.*)\1$/s, "$2")
+    .trim();
+}
+
+export function parseBoolean(typed: string): boolean | undefined {
+  if (/^(true|t|yes|on|1)$/i.test(clean(typed))) return true;
+  if (/^(false|f|no|off|0)$/i.test(clean(typed))) return false;
+  return undefined;
+}
+
+/** The candidate that a typo most likely meant. */
+export function nearest(typed: string, candidates: readonly string[]): string {
+  const folded = candidates.map((candidate) => candidate.toLowerCase());
+  return candidates[folded.indexOf(closest(typed.toLowerCase().slice(0, 100), folded))] ?? "";
+}
+
+/** Someone else's text, on one line and short enough to quote in an event. */
+export function excerpt(text: string, limit = 400): string {
+  const line = text
+    .slice(0, limit * 8)
+    .replace(/[\s\p{Cc}]+/gu, " ")
+    .trim();
+  return line.length > limit ? `${line.slice(0, limit - 1)}…` : line;
+}
+
+/** A stable hex digest of the parts. Stored names depend on it, so it must never change. */
+export function digest(length: number, ...parts: readonly string[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, length);
+}

@@ -1,0 +1,50 @@
+#!/usr/bin/env node
+import { asFailure } from "../base/failure.ts";
+import manifest from "../../package.json" with { type: "json" };
+import { isUsageError } from "./usage.ts";
+
+/** Resolves with the exit code. */
+type Command = (args: string[]) => Promise<number>;
+
+// Each command is loaded on demand, so that `--help` and the node service never load a cluster client.
+const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Command }> }> = {};
+
+function help(): string {
+  const commands = Object.entries(COMMANDS).map(([name, { summary }]) => `  ${name.padEnd(9)}${summary}`);
+  return [
+    "Stowage provisions Gluster (Heketi) and oVirt volumes for Kubernetes and Nomad.",
+    "",
+    "Usage: stowage [COMMAND] [FLAGS]",
+    "",
+    ...commands,
+    "",
+    "`stowage COMMAND --help` lists a command's flags and variables.",
+  ].join("\n");
+}
+
+async function dispatch(argv: string[]): Promise<number> {
+  const [first = "run"] = argv;
+  if (/^(-h|--?help|help)$/.test(first)) return print(help());
+  if (/^(--?version|version)$/.test(first)) return print(manifest.version);
+  const [name, args] = first.startsWith("-") ? ["run", argv] : [first.toLowerCase(), argv.slice(1)];
+  const command = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
+  if (!command) {
+    console.error(`stowage: unknown command "${first}"\n\n${help()}`);
+    return 2;
+  }
+  try {
+    return await (await command.load()).main(args);
+  } catch (error) {
+    console.error(`stowage: ${asFailure(error).explanation}`);
+    return isUsageError(error) ? 2 : 1;
+  }
+}
+
+function print(text: string): number {
+  console.log(text);
+  return 0;
+}
+
+const exitCode = await dispatch(process.argv.slice(2));
+// Pooled sockets would keep the process alive, but a pipe must be drained before it exits.
+process.stdout.write("", () => process.exit(exitCode));

@@ -1,0 +1,74 @@
+import { invalid, type Failure } from "../base/failure.ts";
+import { digest } from "../base/text.ts";
+import { readParsed, type Environment } from "./environment.ts";
+
+export const DEFAULT_PROVISIONER_NAME = "gluster.org/glusterblock";
+
+const SUBDOMAIN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
+/** What the API server accepts as a StorageClass's `provisioner`. */
+const PROVISIONER_NAME = new RegExp(`^((?=[^/]{1,253}/)${SUBDOMAIN}/)?[a-z0-9]([-\\w.]{0,61}[a-z0-9])?$`, "i");
+const CSI_DRIVER_NAME = new RegExp(`^(?=.{1,63}$)${SUBDOMAIN}$`, "i");
+
+/** The provisioner's name, and every name that follows from it. */
+export interface Names {
+  provisioner: string;
+  /** Stands for the name wherever the name itself is not legal: in labels, finalizers and object names. */
+  hash: string;
+  lease: string;
+  /** The ConfigMap of trusted endpoints. */
+  ledger: string;
+  /** The Endpoints object through which the retired provisioners led. */
+  legacyLock: string;
+  /** Absent when none is set and none can be derived. */
+  csiDriver?: string;
+}
+
+export function hashOfName(provisioner: string): string {
+  return digest(16, provisioner);
+}
+
+export function deriveNames(provisioner: string, csiDriver?: string): Names {
+  const hash = hashOfName(provisioner);
+  const readable = provisioner
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 60)
+    .replace(/-$/, "");
+  const dotted = provisioner.replaceAll("/", ".");
+  return {
+    provisioner,
+    hash,
+    lease: `stowage-${readable}-${hash}`,
+    ledger: `stowage-endpoints-${hash}`,
+    legacyLock: provisioner.replaceAll("/", "-"),
+    csiDriver: csiDriver ?? (CSI_DRIVER_NAME.test(dotted) ? dotted : undefined),
+  };
+}
+
+export function readNames(environment: Environment): Names {
+  const provisioner = readParsed(
+    environment,
+    "PROVISIONER_NAME",
+    "a StorageClass provisioner name outside kubernetes.io/, such as example.org/block (at most 63 characters after the slash)",
+    (typed) => {
+      const name = typed.replace(/\/+$/, "");
+      return PROVISIONER_NAME.test(name) && !/^kubernetes\.io\//i.test(name) ? name : undefined;
+    },
+  );
+  const csiDriver = readParsed(environment, "CSI_DRIVER_NAME", "a DNS name of at most 63 characters", (name) =>
+    CSI_DRIVER_NAME.test(name) ? name : undefined,
+  );
+  return deriveNames(provisioner ?? DEFAULT_PROVISIONER_NAME, csiDriver);
+}
+
+export function noCsiDriverName({ provisioner }: Names): Failure {
+  return invalid(
+    `PROVISIONER_NAME ${provisioner} gives no legal CSI driver name`,
+    "Set CSI_DRIVER_NAME, on the controller and the nodes, to a DNS name of at most 63 characters.",
+  );
+}
+
+/** Marks the volumes of one provisioner name in one cluster (or one Nomad scope). */
+export function ownerTag(clusterId: string, provisioner: string): string {
+  return digest(8, clusterId, provisioner);
+}

@@ -1,0 +1,142 @@
+// Real etcd, kube-apiserver and controller manager on loopback, with RBAC.
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { selfSigned } from "./certificates.ts";
+import { condaPrograms } from "./components.ts";
+import { kubeApi } from "./kube-api.ts";
+import { freePort } from "./ports.ts";
+import { until } from "./wait.ts";
+
+export const KUBERNETES_VERSION = process.env.KUBERNETES_VERSION ?? "1.34.3";
+
+const CONTROLLERS =
+  "persistentvolume-binder,persistentvolume-expander,pvc-protection,pv-protection,attachdetach,namespace,garbagecollector,serviceaccount,serviceaccount-token";
+
+export function kubernetesPrograms(version = KUBERNETES_VERSION) {
+  return condaPrograms(
+    `k8s-${version}`,
+    [`kubernetes-server=${version}`, `kubernetes-client=${version}`, "etcd"],
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
+    { usePath: !process.env.KUBERNETES_VERSION },
+  );
+}
+
+export function writeKubeconfig(file, { server, ca, token }, namespace) {
+  const cluster = { server, "certificate-authority-data": Buffer.from(ca).toString("base64") };
+  const config = {
+    apiVersion: "v1",
+    kind: "Config",
+    clusters: [{ name: "lab", cluster }],
+    users: [{ name: "user", user: { token } }],
+    contexts: [{ name: "lab", context: { cluster: "lab", user: "user", namespace } }],
+    "current-context": "lab",
+  };
+  writeFileSync(file, JSON.stringify(config), { mode: 0o600 });
+  return file;
+}
+
+export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
+  const programs = kubernetesPrograms(version);
+  const folder = mkdtempSync(join(tmpdir(), "stowage-cluster-"));
+  const [port, clientPort, peerPort] = [await freePort(), await freePort(), await freePort()];
+  const tls = selfSigned();
+  const access = { server: `https://127.0.0.1:${port}`, ca: tls.cert, token: randomBytes(16).toString("hex") };
+  writeFileSync(join(folder, "tls.key"), tls.key);
+  writeFileSync(join(folder, "tls.crt"), tls.cert);
+  writeFileSync(join(folder, "tokens.csv"), `${access.token},admin,admin,system:masters\n`);
+  const kubeconfig = writeKubeconfig(join(folder, "kubeconfig"), access);
+  const api = kubeApi(access);
+
+  const running = new Map();
+  const launch = (program, flags) => {
+    const log = openSync(join(folder, `${program}.log`), "a");
+    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+    // A group of its own keeps Ctrl-C from reaching it before its users have cleaned up.
+    running.set(program, spawn(programs[program], args, { cwd: folder, stdio: ["ignore", log, log], detached: true }));
+  };
+  const halt = async (program) => {
+    const child = running.get(program);
+    running.delete(program);
+    if (child?.kill("SIGKILL")) await once(child, "exit");
+  };
+  const killAll = () => running.forEach((child) => child.kill("SIGKILL"));
+  process.once("exit", killAll);
+
+  const hasInsecurePorts = /^1\.1\d\./.test(version);
+  const [client, peer] = [clientPort, peerPort].map((one) => `http://127.0.0.1:${one}`);
+  const startApiServer = async () => {
+    launch("kube-apiserver", {
+      "etcd-servers": client,
+      "bind-address": "127.0.0.1",
+      "advertise-address": "127.0.0.1",
+      "secure-port": port,
+      "endpoint-reconciler-type": "none",
+      "tls-cert-file": "tls.crt",
+      "tls-private-key-file": "tls.key",
+      "cert-dir": ".",
+      "token-auth-file": "tokens.csv",
+      "authorization-mode": "RBAC",
+      "allow-privileged": true,
+      "service-account-key-file": "tls.key",
+      "service-account-signing-key-file": "tls.key",
+      "service-account-issuer": "https://localhost",
+      "api-audiences": "https://localhost",
+      "service-cluster-ip-range": "127.77.0.0/16",
+      ...(hasInsecurePorts && { "insecure-port": 0 }),
+    });
+    await until("kube-apiserver", () => api.request("GET", "/readyz"), { timeout: 120_000, interval: 100 }).catch(
+      (error) => {
+        throw new Error(`${error.message}\n${readFileSync(join(folder, "kube-apiserver.log"), "utf8").slice(-2000)}`);
+      },
+    );
+  };
+  const startControllerManager = () =>
+    launch("kube-controller-manager", {
+      kubeconfig,
+      "leader-elect": false,
+      "secure-port": 0,
+      "kube-api-qps": 2000,
+      "kube-api-burst": 4000,
+      "service-account-private-key-file": "tls.key",
+      "root-ca-file": "tls.crt",
+      "flex-volume-plugin-dir": join(folder, "flex"),
+      controllers: CONTROLLERS,
+      ...(hasInsecurePorts && { port: 0 }),
+    });
+
+  launch("etcd", {
+    "data-dir": "etcd-data",
+    "listen-client-urls": client,
+    "advertise-client-urls": client,
+    "listen-peer-urls": peer,
+    "initial-advertise-peer-urls": peer,
+    "initial-cluster": `default=${peer}`,
+    "unsafe-no-fsync": true,
+  });
+  await startApiServer();
+  startControllerManager();
+  await until("the controller manager", () => api.get("ServiceAccount", "default/default"), { interval: 100 });
+
+  return {
+    /** Plain data, which can be handed to another process. */
+    info: { access, tls, kubeconfig, folder, programs, version },
+    api,
+    stopApiServer: () => halt("kube-apiserver"),
+    startApiServer,
+    /** Its watches back off for up to half a minute after an outage; a restart spares tests that wait. */
+    async restartControllerManager() {
+      await halt("kube-controller-manager");
+      startControllerManager();
+    },
+    async stop() {
+      api.close();
+      await Promise.all([...running.keys()].map(halt));
+      process.off("exit", killAll);
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}

@@ -1,0 +1,17 @@
+import { defineConfig } from "vitest/config";
+
+const project = (name, test) => ({ test: { name, testTimeout: 180_000, hookTimeout: 600_000, ...test } });
+
+export default defineConfig({
+  test: {
+    globalSetup: "test/support/build.ts",
+    // Most tests wait on other processes, so a small machine can run more files than it has cores.
+    maxWorkers: 3,
+    projects: [
+      project("unit", { include: ["test/**/*.test.ts"], exclude: ["test/{cluster,system}/**"] }),
+      project("cluster", { include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/shared-cluster.ts" }),
+      // Each of these starts components of its own: a control plane to break, kubelet, Gluster or Nomad.
+      project("system", { include: ["test/system/**/*.test.ts"] }),
+    ],
+  },
+});
