@@ -1,0 +1,108 @@
+import { randomUUID } from "node:crypto";
+import { API, flag, json, link, listOf, notFound, showAttachment, showDisk, showDomain, showVm } from "./wire.ts";
+
+/** `/disks/:id` as a pattern for the whole path. */
+export function patternOf(route) {
+  return new RegExp(`^${route.replaceAll(":id", "([^/]+)")}$`);
+}
+
+export function createRouter(engine, disks, attachments) {
+  const found = (thing) => {
+    if (!thing) throw notFound();
+    return thing;
+  };
+  const domain = (id) => found(engine.domains.find((one) => one.id === id));
+  const attachment = (vmId, diskId) => showAttachment(diskId, vmId, attachments.get(vmId, diskId));
+  const visible = ({ isFiltered }, disk) => !(isFiltered && disk.hidden);
+
+  const routes = {
+    "GET /": () => {
+      const [major, minor, build] = engine.version.split(".");
+      const version = { major, minor, build, revision: "0", full_version: `${engine.version}-1.el8` };
+      return json(200, { product_info: { name: "oVirt Engine", version }, time: Date.now() + engine.skewMs });
+    },
+    "GET /storagedomains": () =>
+      json(
+        200,
+        listOf(
+          "storage_domain",
+          engine.domains.map((one) => showDomain(one)),
+        ),
+      ),
+    "GET /storagedomains/:id": (_, id) => json(200, showDomain(domain(id))),
+    "GET /datacenters/:id/storagedomains/:id": (_, dataCenterId, id) => {
+      found(domain(id).dataCenterId === dataCenterId);
+      return json(200, showDomain(domain(id), { withStatus: true }));
+    },
+
+    "GET /disks": (request) => {
+      const shown = [...disks.all.values()].filter((disk) => visible(request, disk) && matches(disk, request.query));
+      return json(
+        200,
+        listOf(
+          "disk",
+          shown.map((disk) => showDisk(disk)),
+        ),
+      );
+    },
+    "POST /disks": ({ body }) => json(202, { ...showDisk(disks.create(body)), creation_status: "pending" }),
+    "GET /disks/:id": (request, id) => {
+      found(visible(request, disks.get(id)));
+      return json(200, showDisk(disks.get(id), flag(request.headers["all-content"]) && !request.isFiltered));
+    },
+    "PUT /disks/:id": ({ body }, id) => {
+      const disk = disks.get(id);
+      disks.grow(disk, Number(body.provisioned_size ?? disk.size));
+      return json(200, showDisk(disk));
+    },
+    "DELETE /disks/:id": (request, id) => {
+      found(visible(request, disks.get(id)));
+      disks.remove(disks.get(id));
+      return json(200, { status: "complete", job: link("jobs", randomUUID()) });
+    },
+
+    "GET /vms/:id": (_, id) => json(200, showVm(found(engine.vms.get(id)))),
+    "GET /vms/:id/diskattachments": (_, vmId) => {
+      const held = [...disks.all.values()].filter((disk) => disk.attachments.has(vmId));
+      return json(
+        200,
+        listOf(
+          "disk_attachment",
+          held.map(({ id }) => attachment(vmId, id)),
+        ),
+      );
+    },
+    "POST /vms/:id/diskattachments": async ({ body }, vmId) =>
+      json(201, attachment(vmId, await attachments.attach(vmId, body))),
+    "GET /vms/:id/diskattachments/:id": (_, vmId, diskId) => json(200, attachment(vmId, diskId)),
+    "PUT /vms/:id/diskattachments/:id": async ({ body }, vmId, diskId) => {
+      await attachments.update(vmId, diskId, body);
+      return json(200, attachment(vmId, diskId));
+    },
+    "DELETE /vms/:id/diskattachments/:id": async ({ query }, vmId, diskId) => {
+      await attachments.detach(vmId, diskId, query);
+      return json(200, { status: "complete" });
+    },
+  };
+
+  const table = Object.entries(routes).map(([route, handle]) => [patternOf(route), handle]);
+  return (request) => {
+    for (const [pattern, handle] of table) {
+      const match = pattern.exec(`${request.method} ${request.path.toLowerCase()}`);
+      if (match) return handle(request, ...match.slice(1));
+    }
+    throw notFound();
+  };
+}
+
+/** The path below the API's root, or `undefined` for one outside it. */
+export function apiPathOf(pathname) {
+  return `${pathname}/`.startsWith(`${API}/`) ? pathname.slice(API.length) || "/" : undefined;
+}
+
+/** Only searches by alias are understood. As in the engine, a search that is not understood finds nothing. */
+function matches(disk, { search }) {
+  if (search === undefined) return true;
+  const wanted = /^(?:alias|name)=([\w.*-]+)$/.exec(search)?.[1];
+  return !!wanted && new RegExp(`^${wanted.replaceAll(".", "\\.").replaceAll("*", ".*")}$`, "i").test(disk.name);
+}
