@@ -7,7 +7,9 @@ import { isUsageError } from "./usage.ts";
 type Command = (args: string[]) => Promise<number>;
 
 // Each command is loaded on demand, so that `--help` and the node service never load a cluster client.
-const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Command }> }> = {};
+const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Command }> }> = {
+  node: { summary: "Mount volumes on this machine, for kubelet or Nomad", load: () => import("./node.ts") },
+};
 
 function help(): string {
   const commands = Object.entries(COMMANDS).map(([name, { summary }]) => `  ${name.padEnd(9)}${summary}`);

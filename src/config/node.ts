@@ -1,0 +1,89 @@
+import { readFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import { invalid } from "../base/failure.ts";
+import { readLogLevel, readParsed, type Environment } from "./environment.ts";
+import { noCsiDriverName, readNames } from "./names.ts";
+
+/** The most that the kernel takes as the path of a Unix socket. */
+const SOCKET_PATH_BYTES = 107;
+const SYSTEM_UUID_FILE = "/sys/class/dmi/id/product_uuid";
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+/** What `stowage node` and `stowage csi` have in common. */
+export interface PluginConfig {
+  driverName: string;
+  socket: string;
+  logLevel: string;
+}
+
+export interface NodeConfig extends PluginConfig {
+  nodeId: string;
+  /** Absent when the socket is outside kubelet's folder, as it is under Nomad. */
+  registrationSocket?: string;
+  deviceFolder: string;
+  deviceWaitMs: number;
+}
+
+function readFolder(environment: Environment, variable: string): string | undefined {
+  return readParsed(environment, variable, "an absolute path", (path) =>
+    isAbsolute(path) ? resolve(path) : undefined,
+  );
+}
+
+function readKubeletRoot(environment: Environment): string {
+  return readFolder(environment, "KUBELET_ROOT") ?? "/var/lib/kubelet";
+}
+
+function checkedSocket(path: string): string {
+  if (Buffer.byteLength(path) <= SOCKET_PATH_BYTES) return path;
+  throw invalid(
+    `the socket path ${path} is longer than ${SOCKET_PATH_BYTES} bytes`,
+    "Shorten CSI_ENDPOINT, KUBELET_ROOT or CSI_DRIVER_NAME.",
+  );
+}
+
+export function readPluginConfig(environment: Environment, defaultSocketName: string): PluginConfig {
+  const names = readNames(environment);
+  if (!names.csiDriver) throw noCsiDriverName(names);
+  const socket = readParsed(environment, "CSI_ENDPOINT", "a Unix socket, as unix:///path/csi.sock", (endpoint) => {
+    const path = endpoint.replace(/^unix:(\/\/)?/i, "");
+    return isAbsolute(path) ? resolve(path) : undefined;
+  });
+  return {
+    driverName: names.csiDriver,
+    socket: checkedSocket(socket ?? join(readKubeletRoot(environment), "plugins", names.csiDriver, defaultSocketName)),
+    logLevel: readLogLevel(environment),
+  };
+}
+
+/** On oVirt the system UUID is the VM's id. A machine without one can still mount Gluster volumes. */
+function defaultNodeId(): string {
+  try {
+    return readFileSync(SYSTEM_UUID_FILE, "utf8").trim().toLowerCase() || hostname();
+  } catch {
+    return hostname();
+  }
+}
+
+export function readNodeConfig(environment: Environment): NodeConfig {
+  const plugin = readPluginConfig(environment, "csi.sock");
+  const root = readKubeletRoot(environment);
+  const nodeId = readParsed(environment, "NODE_ID", "at most 128 characters", (id) => {
+    if (UUID.test(id)) return id.toLowerCase();
+    return id.length <= 128 ? id : undefined;
+  });
+  const waitSeconds = readParsed(environment, "DEVICE_WAIT_SECONDS", "a number from 0 to 100", (typed) => {
+    const seconds = Number(/^([\d.]+) ?s?$/i.exec(typed)?.[1]);
+    return seconds <= 100 ? seconds : undefined;
+  });
+  return {
+    ...plugin,
+    nodeId: nodeId ?? defaultNodeId(),
+    registrationSocket: plugin.socket.startsWith(`${root}/`)
+      ? checkedSocket(join(root, "plugins_registry", `${plugin.driverName}-reg.sock`))
+      : undefined,
+    deviceFolder: readFolder(environment, "DEVICE_FOLDER") ?? "/dev/disk/by-id",
+    deviceWaitMs: 1000 * (waitSeconds ?? 30),
+  };
+}

@@ -1,0 +1,96 @@
+import { lstat, mkdir, unlink } from "node:fs/promises";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
+import * as z from "zod/mini";
+import { asFailure, Failure, invalid, messageOf } from "../base/failure.ts";
+import type { Logger } from "../base/log.ts";
+import { excerpt } from "../base/text.ts";
+import { serviceDefinition, type MethodOf, type ServiceName } from "./protocol.ts";
+import { statusOf } from "./status.ts";
+
+export interface Context {
+  /** Fires when the caller gives up. */
+  signal: AbortSignal;
+  /** Logs what the call is waiting for. */
+  progress(message: string): void;
+}
+
+export type Handler = (request: unknown, context: Context) => Promise<object>;
+export type Service<Name extends ServiceName> = Record<MethodOf<Name>, Handler>;
+export type Services = { [Name in ServiceName]?: Service<Name> };
+
+/** A handler that sees only requests that fit its schema. */
+export function handler<Request>(
+  schema: z.ZodMiniType<Request>,
+  handle: (request: Request, context: Context) => Promise<object | void>,
+): Handler {
+  return async (request, context) => {
+    const parsed = z.safeParse(schema, request);
+    if (parsed.success) return (await handle(parsed.data, context)) ?? {};
+    const [issue] = parsed.error.issues;
+    const field = issue?.path.join(".").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+    const problem = issue?.code === "invalid_type" ? "is missing" : issue?.message;
+    throw invalid(`${field} ${problem}`, "Correct the request.");
+  };
+}
+
+export function constant(response: object): Handler {
+  return () => Promise.resolve(response);
+}
+
+/** Calls that orchestrators make on a timer. */
+const ROUTINE = /Get|Probe|List|Validate/;
+
+/** Every call passes through here. Of a request, only the volume's id or name is ever logged. */
+function wrap(method: string, handle: Handler, parent: Logger): handleUnaryCall<Record<string, unknown>, object> {
+  return (call, reply) => {
+    const volume = call.request.volumeId ?? call.request.name;
+    const log = parent.child({ method, volume: typeof volume === "string" ? excerpt(volume, 128) : undefined });
+    const started = performance.now();
+    const elapsed = (): number => Math.round(performance.now() - started);
+    const cancelled = new AbortController();
+    call.once("cancelled", () =>
+      cancelled.abort(new Failure("Timeout", "the caller gave up", { fix: "Repeat the call.", outcome: "unknown" })),
+    );
+    let waitingFor: string | undefined;
+    const progress = (message: string): void => {
+      if (message !== waitingFor) log.info((waitingFor = message));
+    };
+    handle(call.request, { signal: cancelled.signal, progress }).then(
+      (response) => {
+        log[ROUTINE.test(method) ? "debug" : "info"]({ ms: elapsed() }, "done");
+        reply(null, response);
+      },
+      (error: unknown) => {
+        const failure = asFailure(
+          cancelled.signal.aborted && !(error instanceof Failure) ? cancelled.signal.reason : error,
+        );
+        const code = statusOf(failure);
+        log.warn({ ms: elapsed(), status: status[code] }, failure.explanation);
+        reply({ code, details: failure.explanation });
+      },
+    );
+  };
+}
+
+/** Resolves, once it listens, with a function that lets the calls in flight finish and then stops. */
+export async function serve(socket: string, services: Services, log: Logger): Promise<() => Promise<void>> {
+  const server = new Server();
+  for (const [name, handlers] of Object.entries(services)) {
+    const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, handle, log)]);
+    server.addService(serviceDefinition(name as ServiceName), Object.fromEntries(wrapped));
+  }
+  try {
+    await mkdir(dirname(socket), { recursive: true, mode: 0o750 });
+    // A process that was killed leaves its socket behind.
+    if ((await lstat(socket).catch(() => undefined))?.isSocket()) await unlink(socket);
+    await promisify(server.bindAsync.bind(server))(`unix:${socket}`, ServerCredentials.createInsecure());
+  } catch (error) {
+    throw invalid(
+      `cannot listen on ${socket}: ${messageOf(error)}`,
+      "Point CSI_ENDPOINT at a socket in a folder that this user can write to.",
+    );
+  }
+  return promisify(server.tryShutdown.bind(server));
+}

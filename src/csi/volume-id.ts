@@ -1,0 +1,19 @@
+// DeleteVolume gets nothing but an id, and must prove a volume gone that the back end no longer shows. So the ids
+// that `stowage csi` issues are `ID@LOCATION@TAG`. A bare back-end id, as on a PV, names the same volume.
+import type { Volume } from "../backends/backend.ts";
+
+export interface VolumeId {
+  id: string;
+  location?: string;
+  /** The owner tag of the deployment that issued the id. */
+  tag?: string;
+}
+
+export function formatVolumeId({ id, location }: Volume, tag: string): string {
+  return [id, location, tag].join("@");
+}
+
+export function parseVolumeId(volumeId: string): VolumeId {
+  const [id = "", location, tag] = volumeId.toLowerCase().split("@");
+  return { id, location, tag };
+}

@@ -1,0 +1,48 @@
+// mount.glusterfs is a shell script that splits its arguments into words, so each is checked to be one plain word.
+import { isIP } from "node:net";
+import { invalid } from "../base/failure.ts";
+import { clean, excerpt } from "../base/text.ts";
+import type { Mount } from "./mount-table.ts";
+import { mountFileSystem } from "./mounts.ts";
+
+export const GLUSTER_FS_TYPE = "fuse.glusterfs";
+
+export interface GlusterVolume {
+  name: string;
+  servers: readonly string[];
+}
+
+export function parseGlusterVolume(typedName: string, typedServers: string): GlusterVolume {
+  const name = clean(typedName);
+  if (!/^\w[\w-]*$/.test(name)) {
+    throw invalid(`"${excerpt(name, 80)}" is not a Gluster volume name`, "Correct the volume attribute named volume.");
+  }
+  const listed = clean(typedServers).split(/[\s,]+/);
+  const servers = [...new Set(listed.filter(Boolean).map((server) => server.replace(/^\[(.*)\]$/, "$1")))];
+  const bad = servers.find((server) => !isIP(server) && !/^\w[\w.-]*$/.test(server));
+  if (bad !== undefined || servers.length === 0) {
+    throw invalid(
+      bad === undefined ? `Gluster volume ${name} has no servers` : `"${excerpt(bad, 80)}" is not a Gluster server`,
+      "Set the volume attribute named servers to host names or addresses, with commas between them.",
+    );
+  }
+  return { name, servers };
+}
+
+export function isMountOf({ name }: GlusterVolume, mount: Mount): boolean {
+  return mount.fsType === GLUSTER_FS_TYPE && /:\/?([^:/]+)(\/[^:]*)?$/.exec(mount.source)?.[1] === name;
+}
+
+/** The client asks each server in turn for the volume's layout, and from then on talks to all of its bricks. */
+export async function mountGluster(volume: GlusterVolume, path: string, options: readonly string[]): Promise<void> {
+  if (/[\s*?\\]/.test(path)) {
+    throw invalid(`Gluster cannot mount at "${excerpt(path)}"`, "Use a path with no white space, \\, * or ?.");
+  }
+  const servers = volume.servers.join(",");
+  await mountFileSystem(path, {
+    fsType: "glusterfs",
+    source: `${servers}:${volume.name}`,
+    options,
+    fix: `Check that volume ${volume.name} is started, and that this node reaches ${servers} on port 24007 and the bricks' ports. The client's log is in /var/log/glusterfs beside the node plugin.`,
+  });
+}

@@ -1,0 +1,78 @@
+// The kernel's mount table is the only state that the node service has.
+import { readFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { isWithin } from "./paths.ts";
+
+export interface Mount {
+  id: string;
+  parentId: string;
+  /** `major:minor` of the file system. */
+  deviceNumber: string;
+  /** The part of the file system that is mounted. */
+  root: string;
+  path: string;
+  /** This mount's own flags, such as `ro` and `nosuid`. */
+  flags: string[];
+  /** Shared by a mount and the bind mounts made from it. */
+  peerGroup?: string;
+  fsType: string;
+  source: string;
+}
+
+function unescapeOctal(field: string): string {
+  return field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8)));
+}
+
+function parseLine(line: string): Mount {
+  const fields = line.split(" ").map(unescapeOctal);
+  const [id = "", parentId = "", deviceNumber = "", root = "", path = "", flags = "", ...rest] = fields;
+  const separator = rest.indexOf("-");
+  const [fsType = "", source = ""] = rest.slice(separator + 1);
+  const peerGroup = rest.slice(0, separator).find((tag) => tag.startsWith("shared:"));
+  return { id, parentId, deviceNumber, root, path, flags: flags.split(","), peerGroup, fsType, source };
+}
+
+export class MountTable {
+  readonly #mounts: readonly Mount[];
+
+  static async read(): Promise<MountTable> {
+    return new MountTable(await readFile("/proc/self/mountinfo", "utf8"));
+  }
+
+  constructor(mountinfo: string) {
+    this.#mounts = mountinfo.split("\n").filter(Boolean).map(parseLine);
+  }
+
+  /** The uppermost mount at a canonical path. */
+  at(path: string): Mount | undefined {
+    const stack = this.#mounts.filter((mount) => mount.path === path);
+    return stack.findLast((mount) => !stack.some((other) => other !== mount && other.parentId === mount.id));
+  }
+
+  hasFileSystemOn(deviceNumber: string): boolean {
+    return this.#mounts.some((mount) => mount.deviceNumber === deviceNumber);
+  }
+
+  /** The bind mounts of `origin`, or of a part of it. The same mount seen through a second path is not one. */
+  bindsOf(origin: Mount): Mount[] {
+    return this.#mounts.filter(
+      (mount) =>
+        mount.deviceNumber === origin.deviceNumber &&
+        isWithin(origin.root, mount.root) &&
+        (origin.peerGroup === undefined || mount.peerGroup === origin.peerGroup) &&
+        mount.path !== origin.path &&
+        this.#place(mount) !== this.#place(origin),
+    );
+  }
+
+  /** Every mount of exactly what `mount` shows, itself included. */
+  alike(mount: Mount): Mount[] {
+    return this.#mounts.filter((other) => other.deviceNumber === mount.deviceNumber && other.root === mount.root);
+  }
+
+  /** The folder that a mount covers, named by its own file system. */
+  #place(mount: Mount): string {
+    const parent = this.#mounts.find(({ id }) => id === mount.parentId);
+    return parent ? parent.deviceNumber + join(parent.root, relative(parent.path, mount.path)) : mount.path;
+  }
+}

@@ -1,0 +1,119 @@
+import { invalid } from "../base/failure.ts";
+import { clean } from "../base/text.ts";
+import { attempt, failed, run } from "./command.ts";
+import { MountTable, type Mount } from "./mount-table.ts";
+import { makeMountPoint, removeMountPoint, type MountPointKind } from "./paths.ts";
+
+const MOUNT_TIMEOUT_MS = 110_000;
+const STAT_TIMEOUT_MS = 10_000;
+const CHECK_NODE = "Check the node's kernel log, and that the node plugin is privileged.";
+
+/** Options with which mount(8) would do something other than mount the volume. */
+const OTHER_OPERATIONS =
+  /^(r?bind|move|remount|loop|offset|sizelimit|u?helper|nofail|volume-id|x-mount\..*|verity\..*|r?(shared|slave|private|unbindable))(=|$)/i;
+
+/** One option an entry, however they were grouped. Commas inside double quotes belong to an SELinux context. */
+export function parseMountOptions(typed: readonly string[]): string[] {
+  const options = typed.flatMap((entry) => clean(entry).match(/(?:[^,"]|"[^"]*"|")+/g) ?? []).map((one) => one.trim());
+  for (const option of options.filter(Boolean)) {
+    const name = /^[\w.-]*/.exec(option)?.[0].slice(0, 40);
+    if (OTHER_OPERATIONS.test(option)) {
+      throw invalid(`mount option ${name} would change what is mounted`, "Remove it from the mount options.");
+    }
+    if (!/^\w[\w.-]*(=([\w.:/@%+=[\]-]*|"[\w.:,-]*"))?$/.test(option)) {
+      throw invalid(`mount option "${name}…" is malformed`, "Write each option as name or name=value, with no spaces.");
+    }
+  }
+  return options.filter(Boolean);
+}
+
+export interface FileSystemMount {
+  fsType: string;
+  source: string;
+  options: readonly string[];
+  /** The advice if it fails. */
+  fix: string;
+}
+
+export async function mountFileSystem(path: string, { fsType, source, options, fix }: FileSystemMount): Promise<void> {
+  await makeMountPoint(path, "folder");
+  const flags = options.length > 0 ? ["-o", options.join(",")] : [];
+  await run("mount", ["-t", fsType, ...flags, "--", source, path], { fix, timeoutMs: MOUNT_TIMEOUT_MS });
+}
+
+async function mount(...args: string[]): Promise<void> {
+  await run("mount", ["--no-canonicalize", ...args], { fix: CHECK_NODE, timeoutMs: MOUNT_TIMEOUT_MS });
+}
+
+/** Gives a mount a peer group, by which its binds are told from other mounts of the same file system. */
+export async function share(path: string): Promise<void> {
+  if (!(await MountTable.read()).at(path)?.peerGroup) await mount("--make-shared", "--", path);
+}
+
+export async function bind(source: string, path: string, kind: MountPointKind): Promise<void> {
+  await makeMountPoint(path, kind);
+  await mount("--bind", "--", source, path);
+}
+
+const scratchBeside = (path: string): string => `${path}.stowage-ro`;
+
+/**
+ * A bind becomes read-only by a second system call, which a crash can cut off and which does not propagate from the
+ * plugin's container to the host. A bind of a read-only bind is read-only from the start, everywhere.
+ */
+export async function bindReadOnly(source: Mount, path: string, kind: MountPointKind): Promise<void> {
+  const scratch = scratchBeside(path);
+  const kept = source.flags.filter((flag) => /^(no(suid|dev|exec|atime|diratime)|relatime)$/.test(flag));
+  try {
+    await clear(scratch);
+    await bind(source.path, scratch, kind);
+    await mount("-o", ["remount", "bind", "ro", ...kept].join(","), "--", source.path, scratch);
+    await bind(scratch, path, kind);
+  } finally {
+    await clear(scratch);
+  }
+}
+
+/** Unmounts all that is at exactly this path. `lazy` is for a dead mount, which open files would hold for ever. */
+export async function unmount(path: string, { lazy = false } = {}): Promise<void> {
+  while ((await MountTable.read()).at(path)) {
+    await run("umount", ["--no-canonicalize", "--internal-only", ...(lazy ? ["--lazy"] : []), "--", path], {
+      fix: `Stop the processes that use ${path}.`,
+      timeoutMs: MOUNT_TIMEOUT_MS,
+    });
+  }
+}
+
+async function clear(path: string): Promise<void> {
+  await unmount(path);
+  await removeMountPoint(path);
+}
+
+/** Undoes `bind` or `bindReadOnly`, however far it got. */
+export async function unbind(path: string): Promise<void> {
+  await clear(scratchBeside(path));
+  await clear(path);
+}
+
+export interface Usage {
+  total: number;
+  used: number;
+  available: number;
+}
+
+/**
+ * `undefined` for a FUSE mount whose client has died. It asks a child process, because a call that hangs on
+ * unreachable storage would take one of this process's four I/O threads for good.
+ */
+export async function usageOf(path: string): Promise<{ bytes: Usage; inodes: Usage } | undefined> {
+  const exit = await attempt("stat", ["-f", "-c", "%S %b %f %a %c %d", "--", path], { timeoutMs: STAT_TIMEOUT_MS });
+  if (/Transport endpoint is not connected|connection abort/.test(exit.stderr)) return undefined;
+  if (exit.code !== 0) throw failed("stat", exit, { fix: CHECK_NODE });
+  const [size = 0, blocks = 0, free = 0, available = 0, inodes = 0, freeInodes = 0] = exit.stdout
+    .split(" ")
+    .map(Number);
+  return {
+    bytes: { total: blocks * size, used: (blocks - free) * size, available: available * size },
+    inodes: { total: inodes, used: inodes - freeInodes, available: freeInodes },
+  };
+}
