@@ -1,11 +1,15 @@
 // mount.glusterfs is a shell script that splits its arguments into words, so each is checked to be one plain word.
-import { isIP } from "node:net";
+import { once } from "node:events";
+import { connect, isIP } from "node:net";
 import { invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
 import type { Mount } from "./mount-table.ts";
 import { mountFileSystem } from "./mounts.ts";
 
 export const GLUSTER_FS_TYPE = "fuse.glusterfs";
+
+const GLUSTERD_PORT = 24007;
+const KNOCK_MS = 3_000;
 
 export interface GlusterVolume {
   name: string;
@@ -33,16 +37,26 @@ export function isMountOf({ name }: GlusterVolume, mount: Mount): boolean {
   return mount.fsType === GLUSTER_FS_TYPE && /:\/?([^:/]+)(\/[^:]*)?$/.exec(mount.source)?.[1] === name;
 }
 
+/** The client would wait two minutes for a server that is switched off before it tried the next. */
+async function answeringFirst(servers: readonly string[]): Promise<string[]> {
+  const sockets = servers.map((host) => ({ host, socket: connect(GLUSTERD_PORT, host).on("error", () => {}) }));
+  const signal = AbortSignal.timeout(KNOCK_MS);
+  const answers = sockets.map(({ host, socket }) => once(socket, "connect", { signal }).then(() => [host]));
+  const first = await Promise.any(answers).catch(() => []);
+  for (const { socket } of sockets) socket.destroy();
+  return [...new Set([...first, ...servers])];
+}
+
 /** The client asks each server in turn for the volume's layout, and from then on talks to all of its bricks. */
 export async function mountGluster(volume: GlusterVolume, path: string, options: readonly string[]): Promise<void> {
   if (/[\s*?\\]/.test(path)) {
     throw invalid(`Gluster cannot mount at "${excerpt(path)}"`, "Use a path with no white space, \\, * or ?.");
   }
-  const servers = volume.servers.join(",");
+  const servers = (await answeringFirst(volume.servers)).join(",");
   await mountFileSystem(path, {
     fsType: "glusterfs",
     source: `${servers}:${volume.name}`,
     options,
-    fix: `Check that volume ${volume.name} is started, and that this node reaches ${servers} on port 24007 and the bricks' ports. The client's log is in /var/log/glusterfs beside the node plugin.`,
+    fix: `Check that volume ${volume.name} is started, and that this node reaches ${servers} on port ${GLUSTERD_PORT} and the bricks' ports. The client's log is in /var/log/glusterfs beside the node plugin.`,
   });
 }
