@@ -1,0 +1,190 @@
+// Real kubelet and containerd in a sandbox, joined to a test control plane. There is no scheduler and no pod network.
+import { randomUUID } from "node:crypto";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
+import { join } from "node:path";
+import { ROOT } from "./build.ts";
+import { condaPrograms, debianPackages } from "./components.ts";
+import { freePort } from "./ports.ts";
+import { until } from "./wait.ts";
+
+const IMAGE = "localhost/busybox:test";
+const RUNTIME_SOCKET = "/run/containerd/containerd.sock";
+
+// Kubelet insists on these kernel settings, so it is shown files that hold them. It also gets a VM's system UUID.
+const DISGUISE = `
+show() { echo "$2" > "/run/\${1##*/}"; mount --bind "/run/\${1##*/}" "/proc/sys/$1"; }
+show vm/overcommit_memory 1; show vm/panic_on_oom 0; show kernel/panic 10; show kernel/panic_on_oops 1
+show kernel/keys/root_maxkeys 1000000; show kernel/keys/root_maxbytes 25000000
+mkdir -p /run/class/net /run/class/block /run/class/dmi/id
+echo "$0" > /run/class/dmi/id/product_uuid
+for class in net block; do mount --bind /sys/class/$class /run/class/$class; done
+mount --rbind /run/class /sys/class`;
+
+const BUILD_IMAGE = `
+mkdir -p /run/image/bin; cd /run
+cp /bin/busybox image/bin/
+for applet in sh sleep cat df id stat; do ln -s busybox image/bin/$applet; done
+build() { buildah --root /run/buildah --runroot /run/buildah-run --storage-driver vfs "$@"; }
+container=$(build from scratch)
+build copy -q $container image /
+build config --env PATH=/bin --cmd "sleep 86400" $container
+build commit -q $container docker-archive:image.tar:$0
+ctr -n k8s.io images import image.tar`;
+
+const containerdConfig = (folder) => `version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "${IMAGE}"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  cni = { bin_dir = "/usr/lib/cni", conf_dir = "${folder}/cni" }
+  containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"`;
+
+/** `cluster` is a control plane's `info`. Call `stop` in place of the sandbox's own. */
+export async function startKubelet(box, cluster, api, { name = "worker", systemUuid = randomUUID() } = {}) {
+  debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
+  const { version } = cluster;
+  const { kubelet } = condaPrograms(`k8s-${version}`, [`kubernetes-node=${version}`], ["kubelet"], { usePath: false });
+  const write = (file, content) => {
+    writeFileSync(join(box.folder, file), typeof content === "string" ? content : JSON.stringify(content));
+    return join(box.folder, file);
+  };
+
+  await box.shell(DISGUISE, systemUuid.toUpperCase());
+  box.mkdir("cni");
+  write("cni/loopback.conf", { cniVersion: "0.3.1", name: "loopback", type: "loopback" });
+  const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
+  box.start("containerd", ["containerd", "--config", runtimeConfig], { hostNetwork: true });
+  await until("containerd", () => existsSync(box.path(RUNTIME_SOCKET)));
+  await box.shell(BUILD_IMAGE, IMAGE);
+
+  const config = write("kubelet.json", {
+    kind: "KubeletConfiguration",
+    apiVersion: "kubelet.config.k8s.io/v1beta1",
+    containerRuntimeEndpoint: `unix://${RUNTIME_SOCKET}`,
+    address: "127.0.0.1",
+    port: await freePort(),
+    healthzPort: 0,
+    readOnlyPort: 0,
+    volumePluginDir: box.mkdir("flex"),
+    resolvConf: "",
+    cgroupsPerQOS: false,
+    enforceNodeAllocatable: [],
+    failSwapOn: false,
+    makeIPTablesUtilChains: false,
+    oomScoreAdj: 0,
+    evictionHard: { "memory.available": "1Mi" },
+    imageGCHighThresholdPercent: 100,
+    // Volumes are mounted only once the Node's status lists them, and grown only when their pod is next looked at.
+    nodeStatusUpdateFrequency: "1s",
+    syncFrequency: "1s",
+  });
+  const flags = [`--config=${config}`, `--kubeconfig=${cluster.kubeconfig}`, `--hostname-override=${name}`];
+  const daemon = box.start("kubelet", [kubelet, ...flags], { hostNetwork: true });
+  const isReady = (node) => node?.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
+  await until("the Node", async () => isReady(await api.get("Node", name))).catch((error) => {
+    throw new Error(`${error.message}\n${daemon.log().slice(-3000)}`);
+  });
+
+  const containerOf = async (key) => {
+    const [status] = (await api.get("Pod", key)).status.containerStatuses ?? [];
+    return status?.state.running && status.containerID.replace("containerd://", "");
+  };
+  const ctr = (...args) => box.run("ctr", "-n", "k8s.io", ...args);
+
+  async function runPod(key, { container, ...spec }) {
+    const [namespace, podName] = key.split("/");
+    await api.create({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { namespace, name: podName },
+      spec: {
+        nodeName: name,
+        hostNetwork: true,
+        automountServiceAccountToken: false,
+        enableServiceLinks: false,
+        terminationGracePeriodSeconds: 1,
+        containers: [{ name: "main", image: IMAGE, imagePullPolicy: "Never", ...container }],
+        ...spec,
+      },
+    });
+    const id = await until(`pod ${key}`, () => containerOf(key), { interval: 100 }).catch(async (error) => {
+      const events = await api.list("Event", namespace);
+      throw new Error([error.message, ...events.map((event) => `${event.reason}: ${event.message}`)].join("\n"));
+    });
+    return {
+      /** Runs a script as the container's own user, and resolves with its output. */
+      shell: (script) => ctr("tasks", "exec", "--exec-id", randomUUID(), id, "/bin/sh", "-ec", script),
+      async delete() {
+        await api.delete("Pod", key);
+        await until(`pod ${key} to go`, async () => !(await api.get("Pod", key)), { interval: 100 });
+      },
+    };
+  }
+
+  return {
+    name,
+    systemUuid,
+    log: daemon.log,
+    runPod,
+    /** Runs `stowage node` as its DaemonSet does, in a privileged container, and waits for it to register. */
+    async runPlugin(key, driverName, env) {
+      // A container mounts a /sys of its own, which lacks the disguise.
+      const pod = await runPod(key, pluginPod({ NODE_ID: systemUuid, ...env }));
+      const drivers = async () => (await api.get("CSINode", name)).spec.drivers ?? [];
+      const { nodeID } = await until("the plugin", async () =>
+        (await drivers()).find((one) => one.name === driverName),
+      );
+      return {
+        nodeId: nodeID,
+        async delete() {
+          await pod.delete();
+          await until("the plugin to leave", async () => !(await drivers()).some((one) => one.name === driverName));
+        },
+      };
+    },
+    async stop() {
+      await daemon.stop("SIGKILL");
+      const containers = (await ctr("containers", "list", "-q")).split("\n").filter(Boolean);
+      await box.stop();
+      await removeControlGroups(containers);
+    },
+  };
+}
+
+/** The image is only busybox, so the plugin borrows this machine's programs. Gluster is on the sandbox's network. */
+function pluginPod(env) {
+  const mounts = [
+    { mountPath: "/var/lib/kubelet", mountPropagation: "Bidirectional" },
+    { mountPath: "/dev" },
+    { mountPath: "/var/log/glusterfs", type: "DirectoryOrCreate" },
+    { mountPath: "/sandbox-proc", path: "/proc" },
+    ...(env.DEVICE_FOLDER ? [{ mountPath: env.DEVICE_FOLDER }] : []),
+    ...["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/mke2fs.conf"]
+      .filter((path) => existsSync(path))
+      .map((mountPath) => ({ mountPath, readOnly: true })),
+    { mountPath: "/node", path: process.execPath, readOnly: true },
+    { mountPath: "/stowage", path: ROOT, readOnly: true },
+  ];
+  return {
+    volumes: mounts.map(({ mountPath, path = mountPath, type }, i) => ({ name: `v${i}`, hostPath: { path, type } })),
+    container: {
+      command: ["nsenter", "--net=/sandbox-proc/1/ns/net", "/node", "/stowage/dist/stowage.js", "node"],
+      env: Object.entries({ PATH: "/usr/sbin:/usr/bin", ...env }).map(([name, value]) => ({ name, value })),
+      securityContext: { privileged: true },
+      volumeMounts: mounts.map(({ path: _path, type: _type, ...mount }, i) => ({ name: `v${i}`, ...mount })),
+    },
+  };
+}
+
+/** Containers that end with the sandbox leave their empty control groups on the host. */
+async function removeControlGroups(containers) {
+  const root = "/sys/fs/cgroup";
+  for (const hierarchy of ["", ...readdirSync(root)]) {
+    for (const id of [...containers, ""]) {
+      // Most of these do not exist, and the last may be in use by another kubelet.
+      await rmdir(join(root, hierarchy, "k8s.io", id)).catch(() => {});
+    }
+  }
+}

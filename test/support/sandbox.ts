@@ -1,0 +1,83 @@
+// A machine within the machine: mounts, processes and a network of its own, which all end with it. Tests mount only
+// in here, since a mount on the host would be copied into, and held busy by, every sandbox that starts meanwhile.
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { debianPackages } from "./components.ts";
+
+// Its first process ends when the test process does, and the kernel then ends the rest.
+const INIT = `set -e
+for place in run var/lib var/log; do mkdir -p "$0/$place"; mount --bind "$0/$place" "/$place"; done
+mount --bind "$0" "$0"
+mount --make-rshared /
+ip link set lo up
+echo ready
+cat`;
+
+export async function startSandbox() {
+  debianPackages(["iproute2", "e2fsprogs", "xfsprogs"]);
+  const folder = mkdtempSync(join(tmpdir(), "stowage-box-"));
+  const namespaces = ["--mount", "--net", "--pid", "--fork", "--mount-proc"];
+  const holder = spawn("unshare", [...namespaces, "bash", "-c", INIT, folder], { stdio: ["pipe", "pipe", "inherit"] });
+  const ended = once(holder, "exit");
+  await Promise.race([once(holder.stdout, "data"), ended.then(() => Promise.reject(new Error("unshare failed")))]);
+  const init = childOf(holder.pid);
+  const enter = (hostNetwork) => ["--target", init, "--mount", "--pid", ...(hostNetwork ? [] : ["--net"]), "--"];
+  const run = async (...command) =>
+    (await promisify(execFile)("nsenter", [...enter(false), ...command], { maxBuffer: 2 ** 26 })).stdout.trim();
+
+  return {
+    /** Has the same path inside and outside. */
+    folder,
+    /** The way from outside to a path as the sandbox sees it. */
+    path: (path) => `/proc/${init}/root${path}`,
+    mkdir(...parts) {
+      mkdirSync(join(folder, ...parts), { recursive: true });
+      return join(folder, ...parts);
+    },
+    run,
+    /** `$0`, `$1`… are the further arguments. */
+    shell: (script, ...args) => run("sh", "-ec", script, ...args),
+    /** The mount points below `prefix`. */
+    mounts: (prefix = `${folder}/`) =>
+      readFileSync(`/proc/${init}/mountinfo`, "utf8")
+        .split("\n")
+        .map((line) => line.split(" ")[4])
+        .filter((path) => path?.startsWith(prefix)),
+    /** Starts a daemon, with its output in `NAME.log`. */
+    start(name, command, { env = {}, hostNetwork = false } = {}) {
+      const file = join(folder, `${name}.log`);
+      const output = openSync(file, "a");
+      const options = { stdio: ["ignore", output, output], env: { PATH: process.env.PATH, ...env } };
+      const child = spawn("nsenter", [...enter(hostNetwork), ...command], options);
+      const exit = once(child, "exit");
+      return {
+        log: () => readFileSync(file, "utf8"),
+        async stop(signal = "SIGTERM") {
+          if (child.exitCode === null && child.signalCode === null) process.kill(Number(childOf(child.pid)), signal);
+          return (await exit)[0];
+        },
+      };
+    },
+    async stop() {
+      holder.stdin.end();
+      await ended;
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+function childOf(pid) {
+  const [child] = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ");
+  if (!child) throw new Error(`Process ${pid} has no child`);
+  return child;
+}
+
+/** The kernel grows a mounted ext4 only for a process with CAP_SYS_RESOURCE, which some machines withhold from root. */
+export function canGrowMountedExt4() {
+  const effective = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "utf8"))[1];
+  return ((BigInt(`0x${effective}`) >> 24n) & 1n) === 1n;
+}
