@@ -8,6 +8,7 @@ type Command = (args: string[]) => Promise<number>;
 
 // Each command is loaded on demand, so that `--help` and the node service never load a cluster client.
 const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Command }> }> = {
+  run: { summary: "Run the controller (the default)", load: () => import("./run.ts") },
   node: { summary: "Mount volumes on this machine, for kubelet or Nomad", load: () => import("./node.ts") },
 };
 

@@ -1,0 +1,64 @@
+import type { AddressInfo } from "node:net";
+import { createDrivers } from "../backends/table.ts";
+import { createLogger } from "../base/log.ts";
+import { readControllerConfig } from "../config/controller.ts";
+import { DEFAULT_PROVISIONER_NAME } from "../config/names.ts";
+import { Metrics } from "../controllers/metrics.ts";
+import { Replica } from "../controllers/replica.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
+import { shutdownSignal } from "./shutdown.ts";
+import { serveStatus } from "./status-server.ts";
+import { parseFlags } from "./usage.ts";
+
+const HELP = `Usage: stowage [run] [-id NAME] [-master URL] [-kubeconfig FILE]
+
+Runs the controller. The flags are the old provisioner's; the environment wins.
+
+  PROVISIONER_NAME  the name that classes point at (${DEFAULT_PROVISIONER_NAME})
+  POD_NAMESPACE     the storage namespace (the service account's or the context's)
+  POD_NAME          the Lease identity (host name and a random suffix)
+  KUBECONFIG        as for kubectl (in-cluster)
+  LEASE_SECONDS     the Lease's duration (15)
+  HTTP_ADDRESS      for /healthz, /readyz and /metrics (:8080)
+  CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
+  LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseFlags("run", {
+    args: args.map((arg) => arg.replace(/^-(id|master|kubeconfig|help)(?==|$)/, "--$1")),
+    options: {
+      id: { type: "string" },
+      master: { type: "string" },
+      kubeconfig: { type: "string" },
+      help: { type: "boolean", short: "h" },
+    },
+  });
+  if (values.help) {
+    console.log(HELP);
+    return 0;
+  }
+
+  const config = readControllerConfig(process.env, values);
+  const kubeConfig = loadKubeConfig(config.kube);
+  const namespace = config.namespace ?? namespaceOf(kubeConfig);
+  const log = createLogger(config.logLevel);
+  const metrics = new Metrics();
+  const replica = new Replica(
+    new KubeClient(kubeConfig),
+    { ...config, namespace, drivers: createDrivers(metrics) },
+    metrics,
+    log,
+  );
+  const shutdown = shutdownSignal();
+  const server = await serveStatus(config.http, {
+    problems: () => replica.problems,
+    metrics: () => metrics.render(replica.readings),
+  });
+  const { port } = server.address() as AddressInfo;
+  log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");
+
+  await replica.run(shutdown);
+  log.info("stopped");
+  return 0;
+}

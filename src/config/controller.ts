@@ -1,0 +1,51 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
+import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
+
+export interface ListenAddress {
+  /** Absent for every interface. */
+  host?: string;
+  port: number;
+}
+
+export interface ControllerConfig extends ClusterConfig {
+  identity: string;
+  leaseSeconds: number;
+  http: ListenAddress;
+  logLevel: string;
+}
+
+/** The retired provisioner's flags. */
+export interface ControllerFlags {
+  id?: string;
+  master?: string;
+  kubeconfig?: string;
+}
+
+export function readControllerConfig(environment: Environment, flags: ControllerFlags): ControllerConfig {
+  const kubeconfig = readText(environment, "KUBECONFIG");
+  const merged = {
+    ...environment,
+    PROVISIONER_NAME: readText(environment, "PROVISIONER_NAME") ?? flags.id,
+    KUBECONFIG: kubeconfig ?? flags.kubeconfig,
+  };
+  return {
+    ...readClusterConfig(merged, kubeconfig ? undefined : flags.master || undefined),
+    identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
+    leaseSeconds: readParsed(environment, "LEASE_SECONDS", "a whole number from 1 to 3600", parseSeconds) ?? 15,
+    http: readParsed(environment, "HTTP_ADDRESS", "HOST:PORT or :PORT", parseAddress) ?? { port: 8080 },
+    logLevel: readLogLevel(environment),
+  };
+}
+
+function parseSeconds(typed: string): number | undefined {
+  const seconds = Number(/^(\d+)s?$/i.exec(typed)?.[1]);
+  return seconds >= 1 && seconds <= 3600 ? seconds : undefined;
+}
+
+function parseAddress(typed: string): ListenAddress | undefined {
+  const match = /^(?:http:\/\/)?(?:(?:\[([\da-f:]+)\]|([\w.-]*)):)?(\d{1,5})\/?$/i.exec(typed);
+  if (!match || Number(match[3]) > 65_535) return undefined;
+  return { host: match[1] || match[2] || undefined, port: Number(match[3]) };
+}

@@ -1,0 +1,69 @@
+import type { Backend, Call, Volume } from "../backends/backend.ts";
+import { asFailure, Failure } from "../base/failure.ts";
+import { keyOf } from "../kube/objects.ts";
+import type { Task } from "../kube/work-queue.ts";
+import type { LegacyRecord } from "../records/legacy.ts";
+import type { Cluster } from "./cluster.ts";
+import type { CredentialStore } from "./credentials.ts";
+import { TOPICS } from "./topics.ts";
+import { candidateSites, ledgerName, trustedEntry, type Site } from "./trust.ts";
+
+export type Dependent = Pick<Task, "dependsOn" | "interrupt">;
+
+/** Opens back ends, through the ledger and with a Secret of the right type. There is no other way to one. */
+export class Backends {
+  readonly #cluster: Cluster;
+  readonly #credentials: CredentialStore;
+
+  constructor(cluster: Cluster, credentials: CredentialStore) {
+    this.#cluster = cluster;
+    this.#credentials = credentials;
+  }
+
+  async open(site: Site, task: Dependent): Promise<Backend> {
+    task.dependsOn(TOPICS.endpoint(site.endpoint));
+    const driver = this.#cluster.driverNamed(site.backend);
+    if (!driver) {
+      throw new Failure("NotOwned", `this release has no back end named ${site.backend}`, { fix: "Upgrade Stowage." });
+    }
+    const { url, user, secret } = trustedEntry(this.#cluster, site.endpoint);
+    if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
+    return driver.open({ url, user, secret }, secret ? await this.#credentials.read(secret, task.interrupt) : {});
+  }
+
+  /** Looks for the volume of a PV that records no endpoint of ours. */
+  async locate(
+    legacy: LegacyRecord,
+    className: string | undefined,
+    task: Dependent,
+  ): Promise<Site & { volume: Volume }> {
+    task.dependsOn(TOPICS.ledger);
+    const sites = candidateSites(this.#cluster, legacy, className);
+    if (sites.length === 0) {
+      throw new Failure("NotOwned", `no StorageClass of ours has named the back end of volume ${legacy.id}`, {
+        fix: `Create a StorageClass for ${this.#cluster.names.provisioner} with the address and Secret of that back end. Stowage records it in ${ledgerName(this.#cluster)}.`,
+      });
+    }
+    let trouble: Failure | undefined;
+    for (const site of sites) {
+      try {
+        const call: Call = { signal: task.interrupt };
+        const volume = await (await this.open(site, task)).inspect(legacy.id, call);
+        if (volume) return { ...site, volume };
+      } catch (error) {
+        task.interrupt.throwIfAborted();
+        trouble ??= asFailure(error);
+      }
+    }
+    throw (
+      trouble ??
+      new Failure(
+        "NotFound",
+        `volume ${legacy.id} is not at the back end, and this PV does not record where it was made`,
+        {
+          fix: "Check that the StorageClass names the back end that made it. If the volume is gone, delete the PV by hand.",
+        },
+      )
+    );
+  }
+}

@@ -1,0 +1,243 @@
+import type { Backend, Volume } from "../backends/backend.ts";
+import { sleep } from "../base/async.ts";
+import { asFailure, Failure } from "../base/failure.ts";
+import { formatQuantity } from "../base/quantity.ts";
+import { excerpt } from "../base/text.ts";
+import type { RequestOptions } from "../kube/client.ts";
+import { CLAIMS } from "../kube/resources.ts";
+import type { Result, Task } from "../kube/work-queue.ts";
+import { attemptChange, settlingDeadline } from "../lifecycle/attempt.ts";
+import { freeGid } from "../lifecycle/gids.ts";
+import { clearIntent, intentText, recordIntent, type Claim } from "../records/claim.ts";
+import { KEYS, KUBERNETES_KEYS } from "../records/keys.ts";
+import { decideClaim, type ClaimStep } from "./claim-decision.ts";
+import { noteFailure, type Context, type Controller } from "./controller.ts";
+import { publish } from "./publish.ts";
+import { about, staleRun } from "./reporter.ts";
+import { TOPICS } from "./topics.ts";
+import type { Site } from "./trust.ts";
+
+/** Gives the PV controller's own cache time to learn of a new class. */
+const NUDGE_DELAY_MS = 200;
+
+type Step<Name> = Extract<ClaimStep, { do: Name }>;
+
+/** What this process knows about an intent beyond what the claim says. Losing it costs only time. */
+interface Knowledge {
+  intent: string;
+  /** `delivered`: the create has arrived, so its deadline need not be waited out. */
+  state: "absent" | "delivered";
+}
+
+/** Takes a claim from assigned to bound: intent, create, publish, release. */
+export class ClaimController implements Controller<Claim> {
+  readonly cache: Context["cluster"]["claims"];
+  readonly #context: Context;
+  readonly #knowledge = new Map<string, Knowledge>();
+  /** Group ids of intents that are being written. */
+  readonly #gidsInFlight = new Set<number>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.cache = context.cluster.claims;
+  }
+
+  needsWork(claim: Claim): boolean {
+    return !["nothing", "wait"].includes(this.#decide(claim).do);
+  }
+
+  wakes(after: Claim, before: Claim): boolean {
+    return (
+      after.deleting !== before.deleting ||
+      after.volumeName !== before.volumeName ||
+      after.request?.selectedNode !== before.request?.selectedNode
+    );
+  }
+
+  forget({ uid }: Claim): void {
+    this.#knowledge.delete(uid);
+  }
+
+  async reconcile(claim: Claim, task: Task): Promise<Result | void> {
+    const step = this.#decide(claim);
+    task.dependsOn(TOPICS.storageClass(claim.className));
+    switch (step.do) {
+      case "refuse":
+        throw step.failure;
+      case "nudge":
+        await sleep(NUDGE_DELAY_MS, task.interrupt);
+        await this.cache.edit(
+          claim,
+          { annotations: { [KEYS.classSeen]: step.storageClass.uid } },
+          this.#context.fenced,
+        );
+        return;
+      case "reschedule":
+        return this.#reschedule(claim, step.node);
+      case "create":
+        return this.#create(claim, step, task);
+      case "settle":
+        await this.#settle(claim, step, task);
+        return { next: "recheck", afterMs: 0 };
+      case "release":
+        return this.#release(
+          claim,
+          claim.phase === "Bound" && !claim.deleting ? { lane: "later", signal: task.interrupt } : {},
+        );
+    }
+  }
+
+  async explain(claim: Claim, failure: Failure, task: Task): Promise<void> {
+    this.#context.report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
+    // A claim whose back end made nothing must stay deletable, even if this process never runs again.
+    if (this.#knows(claim) === "absent") await this.#release(claim, {});
+    await noteFailure(this.#context, this.cache, claim, { noted: claim.lastFailure, failure, task });
+  }
+
+  #decide(claim: Claim): ClaimStep {
+    return decideClaim(this.#context.cluster, claim, this.#knows(claim) === "absent");
+  }
+
+  #knows({ uid, intent }: Claim): Knowledge["state"] | undefined {
+    const knowledge = this.#knowledge.get(uid);
+    return knowledge?.intent === intent?.text ? knowledge?.state : undefined;
+  }
+
+  #progress(claim: Claim): (message: string) => void {
+    return (message) => this.#context.report.tell(about(CLAIMS, claim), "Provisioning", message);
+  }
+
+  async #open(claim: Claim, site: Site, task: Task): Promise<Backend> {
+    await this.#context.ledger.ensure(claim.className ?? "", site);
+    return this.#context.backends.open(site, task);
+  }
+
+  async #create(started: Claim, { site, profile }: Step<"create">, task: Task): Promise<Result | void> {
+    const { report, shift, ownerTag } = this.#context;
+    const { uid, namespace, name, bytes } = started;
+    const backend = await report.step("open", "open the back end", () => this.#open(started, site, task));
+    let claim = started;
+    let sent = false;
+    const attempt = {
+      signal: shift.signal,
+      interrupt: task.interrupt,
+      progress: this.#progress(claim),
+      queued: (ahead: number) => {
+        const queue = ahead > 0 ? "; waiting for a job slot there, as earlier jobs fill them all" : "";
+        const message = `Creating a ${formatQuantity(bytes)} ${site.backend} volume at ${profile.endpoint.url ?? "the back end"}${queue}`;
+        report.tell(about(CLAIMS, claim), "Provisioning", message, { routine: true });
+      },
+      record: async (deadline: number) => {
+        claim = await this.#recordIntent(claim, site, deadline, profile.gidRange);
+      },
+      sending: () => {
+        shift.assertHeld();
+        this.#knowledge.delete(uid);
+        sent = true;
+      },
+    };
+
+    let volume: Volume;
+    try {
+      volume = await report.step("create", `create the ${formatQuantity(bytes)} volume`, () =>
+        attemptChange(backend, attempt, (job) => {
+          const gid = claim.intent?.parsed?.gid;
+          return backend.create(
+            { owner: { tag: ownerTag, uid }, namespace, claim: name, bytes, gid, settings: profile.settings },
+            job,
+          );
+        }),
+      );
+    } catch (error) {
+      if (!sent || shift.signal.aborted) throw error;
+      return this.#afterFailedCreate(claim, site, asFailure(error), task);
+    }
+    this.#learn(claim, "delivered");
+    await publish(this.#context, claim, { site, backend, volumes: [volume] });
+    return { next: "recheck", afterMs: 0 };
+  }
+
+  /** Writes the intent on the claim as it is now, which may have changed while the create was queued. */
+  async #recordIntent(
+    queued: Claim,
+    site: Site,
+    deadline: number,
+    gidRange?: { min: number; max: number },
+  ): Promise<Claim> {
+    const { cluster, report, fenced } = this.#context;
+    const claim = this.cache.get(queued.key);
+    if (claim?.uid !== queued.uid || this.#decide(claim).do !== "create") throw staleRun();
+    const gid =
+      gidRange &&
+      freeGid(
+        gidRange,
+        (one) => this.#gidsInFlight.has(one) || (one !== claim.intent?.parsed?.gid && cluster.isGidTaken(one)),
+      );
+    const text = intentText({ attempt: (claim.intent?.parsed?.attempt ?? 0) + 1, ...site, deadline, gid });
+    // Until the create is sent, this intent is known to be empty, even if the reply to its write is lost.
+    this.#knowledge.set(claim.uid, { intent: text, state: "absent" });
+    if (gid) this.#gidsInFlight.add(gid);
+    try {
+      return await report.step("intent", "record the intent on the claim", () =>
+        this.cache.edit(claim, recordIntent(cluster.names, text), fenced),
+      );
+    } finally {
+      if (gid) this.#gidsInFlight.delete(gid);
+    }
+  }
+
+  /** Settles a doubtful create at once, and backs off only if it made nothing. */
+  async #afterFailedCreate(claim: Claim, site: Site, failure: Failure, task: Task): Promise<Result> {
+    if (failure.outcome !== "unknown") this.#learn(claim, failure.outcome === "known" ? "absent" : "delivered");
+    if (failure.outcome === "known") throw failure;
+    await this.explain(claim, failure, task).catch(() => undefined);
+    await this.#settle(claim, { do: "settle", site, deadline: claim.intent?.parsed?.deadline ?? Infinity }, task);
+    if (this.#knows(claim) !== "absent") return { next: "recheck", afterMs: 0 };
+    const latest = this.cache.get(claim.key);
+    if (latest && this.#knows(latest) === "absent") await this.#release(latest, {});
+    return { next: "retry", atLeastMs: failure.retryAfterMs };
+  }
+
+  async #settle(claim: Claim, { site, deadline }: Step<"settle">, task: Task): Promise<void> {
+    const { cluster, report, ownerTag } = this.#context;
+    const found = await report.step("settle", "find out whether an earlier attempt made a volume", async () => {
+      const backend = await this.#open(claim, site, task);
+      const call = { signal: task.interrupt, progress: this.#progress(claim) };
+      const volumes = await backend.settle(
+        { tag: ownerTag, uid: claim.uid },
+        {
+          ...call,
+          deadline: await settlingDeadline(backend, this.#knows(claim) === "delivered" ? 0 : deadline, call),
+          accountedFor: (id) => cluster.volumesWithId(id).length > 0,
+        },
+      );
+      return { site, backend, volumes };
+    });
+    if (found.volumes.length === 0) return this.#learn(claim, "absent");
+    this.#learn(claim, "delivered");
+    await publish(this.#context, claim, found);
+  }
+
+  #learn({ uid, intent }: Claim, state: Knowledge["state"]): void {
+    if (intent) this.#knowledge.set(uid, { intent: intent.text, state });
+  }
+
+  async #release(claim: Claim, options: RequestOptions): Promise<void> {
+    const { cluster, report, fenced } = this.#context;
+    await report.step("release", "remove the finalizer from the claim", () =>
+      this.cache.edit(claim, clearIntent(cluster.names, claim), { ...fenced, ...options }),
+    );
+    this.forget(claim);
+  }
+
+  async #reschedule(claim: Claim, node: string): Promise<Result | void> {
+    const { cluster, report, fenced } = this.#context;
+    const isLegalName = /^[a-z0-9][-a-z0-9.]{0,252}$/.test(node);
+    if (isLegalName && (await cluster.nodes.fetch({ name: node }, fenced))) return { next: "recheck", afterMs: 100 };
+    await this.cache.edit(claim, { annotations: { [KUBERNETES_KEYS.selectedNode]: null } }, fenced);
+    const failure = new Failure("NotFound", `the selected node ${excerpt(node, 253)} no longer exists`, {
+      fix: "None is needed; the claim has been handed back to the scheduler.",
+    });
+    report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
+  }
+}

@@ -1,0 +1,129 @@
+import type * as k8s from "@kubernetes/client-node";
+import type { Driver } from "../backends/backend.ts";
+import type { Names } from "../config/names.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { readLease, type Lease } from "../kube/lease.ts";
+import { keyOf, type Stored } from "../kube/objects.ts";
+import {
+  ATTACHMENTS,
+  CLAIMS,
+  CLASSES,
+  CONFIG_MAPS,
+  ENDPOINTS,
+  LEASES,
+  NODES,
+  SECRETS,
+  VOLUMES,
+} from "../kube/resources.ts";
+import { WatchCache } from "../kube/watch-cache.ts";
+import { readAttachment, type Attachment } from "../records/attachment.ts";
+import { readClaim, type Claim } from "../records/claim.ts";
+import { KEYS } from "../records/keys.ts";
+import { readLedger, type Ledger } from "../records/ledger.ts";
+import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
+import { readNode, type Node } from "../records/node.ts";
+import { readSecret, type Secret } from "../records/secret.ts";
+import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
+import { readVolume, type AnyVolume } from "../records/volume.ts";
+
+/** One deployment of Stowage. */
+export interface Deployment {
+  names: Names;
+  /** The storage namespace. */
+  namespace: string;
+  drivers: readonly Driver[];
+}
+
+type Lookup<T> = (value: string) => readonly T[];
+
+/** The cluster as one deployment sees it. Decisions read it; nothing in it starts until a cache is run or loaded. */
+export class Cluster implements Deployment {
+  readonly names: Names;
+  readonly namespace: string;
+  readonly drivers: readonly Driver[];
+
+  readonly claims: WatchCache<k8s.V1PersistentVolumeClaim, Claim>;
+  readonly volumes: WatchCache<k8s.V1PersistentVolume, AnyVolume>;
+  readonly classes: WatchCache<k8s.V1StorageClass, StorageClass>;
+  readonly nodes: WatchCache<k8s.V1Node, Node>;
+  readonly attachments: WatchCache<k8s.V1VolumeAttachment, Attachment>;
+  /** Those of the storage namespace. */
+  readonly secrets: WatchCache<k8s.V1Secret, Secret>;
+  readonly ledgers: WatchCache<k8s.V1ConfigMap, Ledger>;
+  /** Those of every Stowage in the cluster. */
+  readonly leases: WatchCache<k8s.V1Lease, Lease>;
+  readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
+
+  readonly volumesWithId: Lookup<AnyVolume>;
+  /** PVs that record no id, such as hand-written ones, by what they connect to. */
+  readonly anonymousVolumesAt: Lookup<AnyVolume>;
+  readonly attachmentsOfVolume: Lookup<Attachment>;
+  readonly attachmentsWithId: Lookup<Attachment>;
+  readonly nodesOnMachine: Lookup<Node>;
+  readonly isGidTaken: (gid: number) => boolean;
+
+  constructor(client: KubeClient, { names, namespace, drivers }: Deployment) {
+    this.names = names;
+    this.namespace = namespace;
+    this.drivers = drivers;
+
+    this.claims = new WatchCache(client, { resource: CLAIMS, read: (raw) => readClaim(raw, names) });
+    this.volumes = new WatchCache(client, { resource: VOLUMES, read: (raw) => readVolume(raw, names) });
+    this.classes = new WatchCache(client, {
+      resource: CLASSES,
+      read: (raw) => readStorageClass(raw, drivers, namespace),
+    });
+    this.nodes = new WatchCache(client, { resource: NODES, read: readNode });
+    this.attachments = new WatchCache(client, { resource: ATTACHMENTS, read: readAttachment });
+    this.secrets = new WatchCache(client, { resource: SECRETS, namespace, read: (raw) => readSecret(raw, names) });
+    this.ledgers = new WatchCache(client, {
+      resource: CONFIG_MAPS,
+      namespace,
+      query: named(names.ledger),
+      read: readLedger,
+    });
+    this.leases = new WatchCache(client, {
+      resource: LEASES,
+      query: { labelSelector: KEYS.nameHash },
+      read: readLease,
+    });
+    // Only our own namespace counts: otherwise any tenant could halt provisioning with a look-alike lock.
+    const legacyLock = { resource: ENDPOINTS, namespace, query: named(names.legacyLock), read: readLegacyLock };
+    this.legacyLocks = new WatchCache(client, legacyLock);
+
+    this.volumesWithId = this.volumes.index((volume) => volume.volumeId);
+    this.anonymousVolumesAt = this.volumes.index((volume) => (volume.volumeId ? undefined : volume.target));
+    this.attachmentsOfVolume = this.attachments.index((attachment) => attachment.volumeName);
+    this.attachmentsWithId = this.attachments.index((attachment) => attachment.record?.volumeId);
+    this.nodesOnMachine = this.nodes.index((node) => node.machineId);
+    const volumesWithGid = this.volumes.index((volume) => volume.details?.gid);
+    const intentsWithGid = this.claims.index((claim) => claim.intent?.parsed?.gid);
+    this.isGidTaken = (gid) => volumesWithGid(gid).length + intentsWithGid(gid).length > 0;
+  }
+
+  get caches(): Pick<
+    WatchCache<unknown, Stored>,
+    "run" | "load" | "synced" | "failure" | "firstAnswer" | "silentSeconds" | "source"
+  >[] {
+    const { leases, claims, volumes, classes, secrets, ledgers, nodes, attachments, legacyLocks } = this;
+    return [leases, claims, volumes, classes, secrets, ledgers, nodes, attachments, legacyLocks];
+  }
+
+  get ledger(): Ledger | undefined {
+    return this.ledgers.get(keyOf({ namespace: this.namespace, name: this.names.ledger }));
+  }
+
+  driverNamed(name: string): Driver | undefined {
+    return this.drivers.find((driver) => driver.name === name);
+  }
+
+  /** The claim's class, if it names us. */
+  ownClassOf({ className }: { className?: string }): StorageClass | undefined {
+    const storageClass = this.classes.get(className ?? "");
+    return storageClass?.provisioner === this.names.provisioner ? storageClass : undefined;
+  }
+}
+
+export function named(name: string): { fieldSelector: string } {
+  return { fieldSelector: `metadata.name=${name}` };
+}

@@ -1,0 +1,108 @@
+import type { V1Secret } from "@kubernetes/client-node";
+import type { Credentials, SecretName } from "../backends/backend.ts";
+import { abortable } from "../base/async.ts";
+import { Failure } from "../base/failure.ts";
+import type { Logger } from "../base/log.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { keyOf } from "../kube/objects.ts";
+import { SECRETS } from "../kube/resources.ts";
+import { WatchCache } from "../kube/watch-cache.ts";
+import { readSecret, type Secret } from "../records/secret.ts";
+import { named, type Cluster } from "./cluster.ts";
+
+/** A watch that we may not keep is given up once nothing has asked for its Secret for this long. */
+const FORBIDDEN_WATCH_LIFETIME_MS = 60_000;
+
+interface ForeignWatch {
+  cache: WatchCache<V1Secret, Secret>;
+  idle: NodeJS.Timeout;
+}
+
+/** Reads credentials. A Secret outside the storage namespace gets a watch of its own on first use. */
+export class CredentialStore {
+  /** Hears of each change to a Secret outside the storage namespace, or to our right to read it. */
+  onForeignChange?: (secretKey: string) => void;
+  readonly #client: KubeClient;
+  readonly #cluster: Cluster;
+  readonly #lifetime: AbortSignal;
+  readonly #log: Logger;
+  readonly #foreign = new Map<string, ForeignWatch>();
+
+  constructor(client: KubeClient, cluster: Cluster, lifetime: AbortSignal, log: Logger) {
+    this.#client = client;
+    this.#cluster = cluster;
+    this.#lifetime = lifetime;
+    this.#log = log;
+  }
+
+  async read(name: SecretName, signal: AbortSignal): Promise<Credentials> {
+    const { names, namespace, secrets } = this.#cluster;
+    const cache = name.namespace === namespace ? secrets : await this.#watchForeign(name, signal);
+    const secret = cache.get(keyOf(name));
+    if (secret?.credentials) return secret.credentials;
+    throw secret ? wrongType(name, secret.type, names.provisioner) : missing(name, names.provisioner);
+  }
+
+  async #watchForeign(name: SecretName, signal: AbortSignal): Promise<WatchCache<V1Secret, Secret>> {
+    const { cache, idle } = this.#foreign.get(keyOf(name)) ?? this.#startWatch(name);
+    idle.refresh();
+    if (!cache.synced) await abortable(cache.firstAnswer, signal);
+    if (cache.failure?.code === "Permission") {
+      throw cache.failure.with({
+        message: `cannot read Secret ${keyOf(name)}: ${cache.failure.message}`,
+        fix:
+          `Give Stowage's service account a Role in namespace ${name.namespace}: kubectl -n ${name.namespace} create role ` +
+          `stowage-credentials --verb=get,list,watch --resource=secrets --resource-name=${name.name}, and a RoleBinding ` +
+          `for it. Or keep the Secret in namespace ${this.#cluster.namespace}.`,
+      });
+    }
+    if (!cache.synced && cache.failure) throw cache.failure;
+    return cache;
+  }
+
+  #startWatch(name: SecretName): ForeignWatch {
+    const key = keyOf(name);
+    const cache = new WatchCache<V1Secret, Secret>(this.#client, {
+      resource: SECRETS,
+      namespace: name.namespace,
+      query: named(name.name),
+      read: (raw) => readSecret(raw, this.#cluster.names),
+    });
+    const giveUp = new AbortController();
+    const signal = AbortSignal.any([this.#lifetime, giveUp.signal]);
+    const idle = setTimeout(() => {
+      if (!cache.failure) return void idle.refresh();
+      this.#foreign.delete(key);
+      giveUp.abort();
+    }, FORBIDDEN_WATCH_LIFETIME_MS).unref();
+    const announce = (): void => this.onForeignChange?.(key);
+    cache.subscribe(signal, announce);
+    void cache.run(signal, this.#log, announce);
+    const watch = { cache, idle };
+    this.#foreign.set(key, watch);
+    return watch;
+  }
+}
+
+function missing(name: SecretName, provisioner: string): Failure {
+  return new Failure("Credentials", `Secret ${keyOf(name)} does not exist`, {
+    fix: `Create it with the back end's keys: kubectl -n ${name.namespace} create secret generic ${name.name} --type=${provisioner} --from-literal=KEY=VALUE`,
+  });
+}
+
+function wrongType(name: SecretName, type: string, provisioner: string): Failure {
+  const kubectl = `kubectl -n ${name.namespace}`;
+  const patch = JSON.stringify({
+    type: provisioner,
+    metadata: { uid: null, resourceVersion: null, annotations: null },
+  });
+  return new Failure(
+    "Credentials",
+    `Secret ${keyOf(name)} has type "${type}", but it must have type "${provisioner}"`,
+    {
+      fix:
+        "A Secret's type cannot be edited, so replace it with a copy of the right type: " +
+        `${kubectl} get secret ${name.name} -o json | kubectl patch --local -f - --type=merge -p '${patch}' -o json | ${kubectl} replace --force -f -`,
+    },
+  );
+}

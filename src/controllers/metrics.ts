@@ -1,0 +1,73 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { DriverContext } from "../backends/backend.ts";
+
+const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
+
+/** The gauges, which are read at each scrape. */
+export interface Readings {
+  leading: boolean;
+  ready: boolean;
+  holdingOff: boolean;
+  queueDepths: Readonly<Record<string, number>>;
+  watchSilences: Readonly<Record<string, number>>;
+  waitingClaims: number;
+  oldestWaitSeconds: number;
+  stuckDeletes: number;
+}
+
+export class Metrics implements DriverContext {
+  readonly #registry = new Registry();
+  readonly #steps = this.#histogram("stowage_step_duration_seconds", "Time taken by steps that succeeded.", ["step"]);
+  readonly #requests = this.#histogram("stowage_backend_request_duration_seconds", "Requests to back ends.", [
+    "backend",
+    "operation",
+    "result",
+  ]);
+  readonly #failures = new Counter({
+    name: "stowage_failures_total",
+    help: "Failures, by event reason and cause.",
+    labelNames: ["reason", "cause"],
+    registers: [this.#registry],
+  });
+  readonly #leading = this.#gauge("stowage_leader", "1 while this replica holds the Lease.");
+  readonly #ready = this.#gauge("stowage_ready", "1 while /readyz succeeds.");
+  readonly #holdingOff = this.#gauge("stowage_holding_off", "1 while the leader may not work.");
+  readonly #queueDepth = this.#gauge("stowage_queue_depth", "Objects being worked on or due for a retry.", ["queue"]);
+  readonly #silence = this.#gauge("stowage_watch_silence_seconds", "Time since a watch showed life.", ["resource"]);
+  readonly #waiting = this.#gauge("stowage_waiting_claims", "Claims of ours that have no volume yet.");
+  readonly #oldestWait = this.#gauge("stowage_oldest_waiting_claim_seconds", "Age of the oldest of those claims.");
+  readonly #stuckDeletes = this.#gauge("stowage_stuck_deletes", "Released PVs of ours whose last delete failed.");
+
+  observe(backend: string, operation: string, result: string, seconds: number): void {
+    this.#requests.observe({ backend, operation, result }, seconds);
+  }
+
+  observeStep(step: string, seconds: number): void {
+    this.#steps.observe({ step }, seconds);
+  }
+
+  countFailure(reason: string, cause: string): void {
+    this.#failures.inc({ reason, cause });
+  }
+
+  async render(readings: Readings): Promise<{ contentType: string; text: string }> {
+    this.#leading.set(Number(readings.leading));
+    this.#ready.set(Number(readings.ready));
+    this.#holdingOff.set(Number(readings.holdingOff));
+    this.#waiting.set(readings.waitingClaims);
+    this.#oldestWait.set(readings.oldestWaitSeconds);
+    this.#stuckDeletes.set(readings.stuckDeletes);
+    this.#queueDepth.reset();
+    for (const [queue, depth] of Object.entries(readings.queueDepths)) this.#queueDepth.set({ queue }, depth);
+    for (const [resource, seconds] of Object.entries(readings.watchSilences)) this.#silence.set({ resource }, seconds);
+    return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  #gauge(name: string, help: string, labelNames: string[] = []): Gauge {
+    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  #histogram(name: string, help: string, labelNames: string[]): Histogram {
+    return new Histogram({ name, help, labelNames, buckets: LATENCY_BUCKETS, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,176 @@
+import type { Volume } from "../backends/backend.ts";
+import { Failure } from "../base/failure.ts";
+import { tolerate } from "../kube/errors.ts";
+import type { Subject } from "../kube/events.ts";
+import { keyOf, targetOf } from "../kube/objects.ts";
+import { CLAIMS, SECRETS, VOLUMES } from "../kube/resources.ts";
+import type { Result, Task } from "../kube/work-queue.ts";
+import { removeVolume } from "../lifecycle/remove.ts";
+import { KEYS, VOLUME_FINALIZER } from "../records/keys.ts";
+import type { LegacyRecord } from "../records/legacy.ts";
+import { chapSecretName } from "../records/secret.ts";
+import {
+  claimKeyOf,
+  iscsiTarget,
+  isKnown,
+  recordAnnotations,
+  type AnyVolume,
+  type KnownVolume,
+  type VolumeRecord,
+} from "../records/volume.ts";
+import type { Cluster } from "./cluster.ts";
+import { noteFailure, type Context, type Controller } from "./controller.ts";
+import { deleteChapSecret, ensureChapSecret } from "./publish.ts";
+import { about, staleRun } from "./reporter.ts";
+import { TOPICS } from "./topics.ts";
+import { decideVolume, isDoomed } from "./volume-decision.ts";
+
+/** A PV's claim, if that still exists, as the subject of an event. */
+export function claimOf(cluster: Cluster, volume: AnyVolume | undefined): Subject[] {
+  const claim = volume?.details && cluster.claims.get(claimKeyOf(volume.details) ?? "");
+  return claim && claim.uid === volume?.details?.claim?.uid ? [about(CLAIMS, claim)] : [];
+}
+
+/** Looks after PVs: adopts old ones, keeps their CHAP Secrets, and deletes their volumes. */
+export class VolumeController implements Controller<AnyVolume> {
+  readonly cache: Cluster["volumes"];
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.cache = context.cluster.volumes;
+  }
+
+  needsWork(volume: AnyVolume): boolean {
+    return decideVolume(this.#context.cluster, volume).do !== "nothing";
+  }
+
+  wakes(after: AnyVolume, before: AnyVolume): boolean {
+    const gist = ({ deleting, details }: AnyVolume): string =>
+      JSON.stringify([deleting, details?.phase, details?.policy, details?.claim, details?.record]);
+    return gist(after) !== gist(before);
+  }
+
+  async reconcile(volume: AnyVolume, task: Task): Promise<Result | void> {
+    if (!isKnown(volume)) return;
+    const { cluster, fenced } = this.#context;
+    const step = decideVolume(cluster, volume);
+    switch (step.do) {
+      case "refuse":
+        for (const name of [volume.name, volume.volumeId, volume.target]) task.dependsOn(TOPICS.references(name));
+        throw step.failure;
+      case "adopt":
+        return this.#adopt(volume, step.legacy, task);
+      case "protect":
+        return void (await this.cache.edit(volume, { addFinalizer: VOLUME_FINALIZER }, fenced));
+      case "rebuild-secret":
+        return this.#rebuildSecret(volume, step.record, task);
+      case "delete":
+        return this.#delete(volume, step.record, task);
+      case "release":
+        return void (await this.cache.edit(volume, { removeFinalizers: step.finalizers }, fenced));
+      case "clear-failure":
+        return void (await this.cache.edit(volume, { annotations: { [KEYS.lastFailure]: null } }, fenced));
+    }
+  }
+
+  async explain(volume: AnyVolume, failure: Failure, task: Task): Promise<void> {
+    const { cluster, report } = this.#context;
+    const reason = isKnown(volume) && isDoomed(cluster, volume) ? "VolumeFailedDelete" : "VolumeNeedsAttention";
+    report.fail([about(VOLUMES, volume), ...claimOf(cluster, volume)], reason, failure);
+    await noteFailure(this.#context, this.cache, volume, { noted: volume.details?.lastFailure, failure, task });
+  }
+
+  async #adopt(volume: KnownVolume, legacy: LegacyRecord, task: Task): Promise<void> {
+    const { backends, report, fenced } = this.#context;
+    await report.step("adopt", "adopt the PV", async () => {
+      const { volume: found, ...site } = await backends.locate(legacy, volume.details.className, task);
+      if (!isSameVolume(volume, legacy, found)) {
+        throw new Failure("NotOwned", `volume ${legacy.id} is named ${found.name}, which is not what this PV records`, {
+          fix: "Correct the PV's annotations, or delete the volume and the PV by hand.",
+        });
+      }
+      const annotations = recordAnnotations({ ...found, ...site });
+      // The API server takes no new finalizer on an object that is being deleted.
+      await this.cache.edit(
+        volume,
+        { annotations, addFinalizer: volume.deleting ? undefined : VOLUME_FINALIZER },
+        fenced,
+      );
+    });
+    report.tell(about(VOLUMES, volume), "VolumeAdopted", `Adopted ${legacy.backend} volume ${legacy.id}`, {
+      routine: true,
+    });
+  }
+
+  async #rebuildSecret(volume: KnownVolume, record: VolumeRecord, task: Task): Promise<void> {
+    const { backends, cluster, report, fenced } = this.#context;
+    const secret = { namespace: cluster.namespace, name: chapSecretName(record.id) };
+    // The cache of Secrets can trail the cache of PVs.
+    if (await cluster.secrets.fetch(secret, fenced)) return;
+    await report.step("rebuild", `rebuild Secret ${keyOf(secret)}`, async () => {
+      const found = await (await backends.open(record, task)).inspect(record.id, { signal: task.interrupt });
+      if (found?.access.kind !== "iscsi" || !found.access.chap) {
+        throw new Failure("NotFound", `the back end shows no CHAP credentials for volume ${record.id}`, {
+          fix: "Check that the volume still exists, with stowage audit.",
+        });
+      }
+      await ensureChapSecret(this.#context, found);
+    });
+    report.tell(about(VOLUMES, volume), "ChapSecretRebuilt", `Rebuilt the missing Secret ${keyOf(secret)}`);
+  }
+
+  async #delete(started: KnownVolume, record: VolumeRecord, task: Task): Promise<void> {
+    const { backends, client, cluster, report, fenced, shift } = this.#context;
+    let volume: AnyVolume = started;
+    const stillProven = (): boolean => {
+      shift.assertHeld();
+      const latest = this.cache.get(volume.key);
+      return latest?.resourceVersion === volume.resourceVersion && decideVolume(cluster, latest).do === "delete";
+    };
+    const prove = async (): Promise<void> => {
+      // The write succeeds only if the PV is still the one that was judged.
+      volume = await this.cache.edit(volume, { annotations: { [KEYS.deleting]: new Date().toISOString() } }, fenced);
+      // Once the watch has echoed it, the cache holds every other PV that could refer to this volume.
+      await this.cache.caughtUpWith(volume, task.interrupt);
+      if (!stillProven()) throw staleRun();
+    };
+
+    await report.step("delete", `delete volume ${record.id}`, async () =>
+      removeVolume(await backends.open(record, task), record, {
+        signal: shift.signal,
+        interrupt: task.interrupt,
+        progress: (message) => report.tell(about(VOLUMES, volume), "VolumeDeleting", message),
+        failedBefore: started.details.lastFailure !== undefined,
+        prove,
+        stillProven,
+      }),
+    );
+    await report.step("retire", `remove the PV of deleted volume ${record.id}`, async () => {
+      await this.#deleteSecrets(started, record);
+      // With the finalizer still on, a crash here leaves a PV that the next leader finishes off.
+      if (!started.deleting) await client.delete(targetOf(VOLUMES, volume), { uid: volume.uid }, fenced);
+      const lift = { unconditional: true, removeFinalizers: started.details.finalizers };
+      await this.cache.edit(volume, lift, fenced).catch(tolerate(404));
+    });
+  }
+
+  async #deleteSecrets(volume: KnownVolume, record: VolumeRecord): Promise<void> {
+    const { client, fenced } = this.#context;
+    const { chapSecret, legacy } = volume.details;
+    if (chapSecret?.name === chapSecretName(record.id)) await deleteChapSecret(this.#context, record.id);
+    const old = legacy?.chapSecret;
+    if (!old) return;
+    const isShared = [...this.cache.values()].some(({ name, details }) => {
+      const theirs = details?.legacy?.chapSecret;
+      return name !== volume.name && theirs && keyOf(theirs) === keyOf(old);
+    });
+    // The right to delete Secrets in tenants' namespaces is an optional role.
+    if (!isShared) await client.delete(targetOf(SECRETS, old), {}, fenced).catch(tolerate(403));
+  }
+}
+
+function isSameVolume(volume: KnownVolume, legacy: LegacyRecord, found: Volume): boolean {
+  if (legacy.name !== undefined) return found.name === legacy.name;
+  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
+}

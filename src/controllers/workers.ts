@@ -1,0 +1,104 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Stored } from "../kube/objects.ts";
+import type { WorkQueue } from "../kube/work-queue.ts";
+import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
+import { claimKeyOf } from "../records/volume.ts";
+import { AttachmentController } from "./attachments.ts";
+import { ClaimController } from "./claims.ts";
+import { startController, type Context, type Controller } from "./controller.ts";
+import type { CredentialStore } from "./credentials.ts";
+import { ExpansionController } from "./expansions.ts";
+import { MismatchController } from "./mismatch.ts";
+import type { Peers } from "./peers.ts";
+import { TOPICS } from "./topics.ts";
+import { VolumeController } from "./volumes.ts";
+
+interface Worker {
+  queue: WorkQueue;
+  /** Looks at an object again because something that its decision reads has changed. */
+  review(key: string | undefined): void;
+  reviewAll(): void;
+}
+
+/** Starts every controller, and tells each of the changes to other objects that concern it. */
+export function startWorkers(context: Context, peers: Peers, credentials: CredentialStore): Record<string, WorkQueue> {
+  const { client, cluster, ledger, shift } = context;
+  // A failure here is reported on the first claim that needs the entry.
+  const syncLedger = (): void => void ledger.sync().catch(() => undefined);
+  syncLedger();
+
+  const workers = {
+    claims: startWorker(context, new ClaimController(context)),
+    volumes: startWorker(context, new VolumeController(context)),
+    attachments: startWorker(context, new AttachmentController(context)),
+    expansions: startWorker(context, new ExpansionController(context)),
+    mismatches: startWorker(context, new MismatchController(context, peers)),
+  };
+  const announce = (topic: string): void => Object.values(workers).forEach(({ queue }) => queue.wakeDependents(topic));
+  const announceReferences = (...names: (string | undefined)[]): void => {
+    for (const name of names.filter(Boolean)) {
+      workers.volumes.queue.wakeDependents(TOPICS.references(name));
+      workers.attachments.queue.wakeDependents(TOPICS.references(name));
+    }
+  };
+
+  credentials.onForeignChange = (key) => announce(TOPICS.secret(key));
+  cluster.secrets.subscribe(shift.signal, (key, after, before) => {
+    if ((after ?? before)?.type !== CHAP_SECRET_TYPE) {
+      announce(TOPICS.secret(key));
+      if (!before) workers.mismatches.reviewAll();
+    } else if (before && !after) {
+      for (const volume of cluster.volumesWithId(volumeIdOfChapSecret(before.name) ?? ""))
+        workers.volumes.review(volume.key);
+    }
+  });
+  cluster.classes.subscribe(shift.signal, (name) => {
+    syncLedger();
+    announce(TOPICS.storageClass(name));
+    workers.claims.reviewAll();
+    workers.mismatches.reviewAll();
+  });
+  cluster.ledgers.subscribe(shift.signal, (_, after, before) => {
+    syncLedger();
+    announce(TOPICS.ledger);
+    for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {
+      if (!isDeepStrictEqual(after?.entries.get(key), before?.entries.get(key))) announce(TOPICS.endpoint(key));
+    }
+  });
+  cluster.nodes.subscribe(shift.signal, (name, after, before) => {
+    const changed = !isDeepStrictEqual({ ...after, resourceVersion: "" }, { ...before, resourceVersion: "" });
+    if (changed) workers.attachments.queue.wakeDependents(TOPICS.node(name));
+  });
+  cluster.claims.subscribe(shift.signal, (_, after, before) => {
+    if (after?.intent && after.phase !== before?.phase) client.traffic.noteActivity();
+    if (!after) workers.volumes.review(before?.volumeName);
+  });
+  cluster.volumes.subscribe(shift.signal, (name, after, before) => {
+    const details = (after ?? before)?.details;
+    const claimKey = details && claimKeyOf(details);
+    workers.claims.review(claimKey);
+    workers.expansions.review(claimKey);
+    if (before && before.deleting !== after?.deleting) announceReferences(before.volumeId, before.target);
+    if (!before) workers.attachments.queue.wakeDependents(TOPICS.references(name));
+  });
+  cluster.attachments.subscribe(shift.signal, (_, after, before) => {
+    if (after || !before) return;
+    announceReferences(before.volumeName, before.record?.volumeId);
+    workers.volumes.review(before.volumeName);
+  });
+
+  return Object.fromEntries(Object.entries(workers).map(([name, { queue }]) => [name, queue]));
+}
+
+function startWorker<T extends Stored>(context: Context, controller: Controller<T>): Worker {
+  const queue = startController(context, controller);
+  const review = (key = ""): void => {
+    const object = controller.cache.get(key);
+    if (object && controller.needsWork(object)) queue.touch(key);
+  };
+  const reviewAll = (): void => {
+    for (const { key } of controller.cache.values()) review(key);
+  };
+  reviewAll();
+  return { queue, review, reviewAll };
+}

@@ -1,0 +1,171 @@
+import type { IncomingMessage } from "node:http";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { finished } from "node:stream/promises";
+import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import * as z from "zod/mini";
+import { Failure, messageOf } from "../base/failure.ts";
+import { Connection } from "./connection.ts";
+import { KubeError, tolerate } from "./errors.ts";
+import type { Wire } from "./objects.ts";
+import { apiVersionOf, describeAction, pathOf, type Target } from "./resources.ts";
+import { Traffic, type Lane } from "./traffic.ts";
+
+const REQUEST_TIMEOUT_MS = 10_000;
+const LIST_TIMEOUT_MS = 30_000;
+const PAGE_SIZE = "250";
+
+export interface RequestOptions {
+  lane?: Lane;
+  signal?: AbortSignal;
+  timeoutMs?: number;
+  /** Runs straight before the request is sent, and throws to veto it. */
+  guard?(): void;
+}
+
+export type Query = Readonly<Record<string, string>>;
+
+export interface WatchEvent<T> {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  object: Wire<T>;
+}
+
+interface Page<T> {
+  metadata: { resourceVersion: string; continue?: string };
+  items: Wire<T>[];
+}
+
+const METHODS = { get: "GET", list: "GET", create: "POST", update: "PUT", patch: "PATCH", delete: "DELETE" } as const;
+const Status = z.object({ code: z.number(), message: z.string() });
+
+/** The API server's verbs. A refusal is a `KubeError`; any other trouble is a `Failure` with an unknown outcome. */
+export class KubeClient {
+  readonly traffic = new Traffic();
+  readonly #connection: Connection;
+
+  constructor(config: KubeConfig) {
+    this.#connection = new Connection(config);
+  }
+
+  get<T>(target: Target, options: RequestOptions = {}): Promise<Wire<T> | undefined> {
+    return this.#request<Wire<T>>("get", target, options).catch(tolerate(404));
+  }
+
+  create<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
+    return this.#request("create", { ...target, name: undefined }, options, typed(target, object));
+  }
+
+  update<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
+    return this.#request("update", target, options, typed(target, object));
+  }
+
+  /** A strategic merge patch. */
+  patch<T>(target: Target, patch: object, options: RequestOptions = {}): Promise<Wire<T>> {
+    return this.#request("patch", target, options, patch);
+  }
+
+  /** An object that is already gone is a success. */
+  async delete(target: Target, preconditions: { uid?: string } = {}, options: RequestOptions = {}): Promise<void> {
+    await this.#request("delete", target, options, { preconditions }).catch(tolerate(404));
+  }
+
+  /** Hands over one consistent listing page by page, and resolves with its resource version. */
+  async list<T>(target: Target, query: Query, signal: AbortSignal, onItem: (item: Wire<T>) => void): Promise<string> {
+    const options = { signal, timeoutMs: LIST_TIMEOUT_MS };
+    for (let next = ""; ;) {
+      const pageQuery = { ...query, limit: PAGE_SIZE, continue: next };
+      const { metadata, items } = await this.#request<Page<T>>("list", target, options, undefined, pageQuery);
+      items.forEach((item) => onItem(item));
+      if (!metadata.continue) return metadata.resourceVersion;
+      next = metadata.continue;
+    }
+  }
+
+  /** Resolves when the server ends the stream. An error event, such as a 410, is thrown like an error status. */
+  async watch<T>(
+    target: Target,
+    query: Query,
+    { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
+    listener: { opened(): void; event(event: WatchEvent<T>): void },
+  ): Promise<void> {
+    const path = `${pathOf(target)}?${new URLSearchParams({ ...query, watch: "true" })}`;
+    try {
+      const reply = await this.#connection.open({ method: "GET", path, timeoutMs, signal });
+      await this.#requireSuccess(reply, "watch", target);
+      listener.opened();
+      const lines = createInterface({ input: reply });
+      // The stream's own error is the one that `finished` reports.
+      lines.on("error", () => undefined);
+      const broken = new Promise<never>((_, reject) => {
+        lines.on("line", (line) => {
+          try {
+            const event = JSON.parse(line) as WatchEvent<T> | { type: "ERROR"; object: z.infer<typeof Status> };
+            if (event.type === "ERROR") throw new KubeError(event.object.code, event.object.message, "watch", target);
+            listener.event(event);
+          } catch (error) {
+            reject(error);
+            lines.removeAllListeners("line");
+            reply.destroy();
+          }
+        });
+      });
+      await Promise.race([broken, finished(reply)]);
+    } catch (error) {
+      throw this.#classify(error, "watch", target, signal);
+    }
+  }
+
+  #request<T>(
+    verb: keyof typeof METHODS,
+    target: Target,
+    options: RequestOptions,
+    object?: object,
+    query?: Query,
+  ): Promise<T> {
+    const { lane = "work", signal, timeoutMs = REQUEST_TIMEOUT_MS, guard } = options;
+    return this.traffic.run(lane, signal, async () => {
+      const body = object && JSON.stringify(object);
+      const type = verb === "patch" ? "application/strategic-merge-patch+json" : "application/json";
+      const headers = body ? { "content-type": type, "content-length": Buffer.byteLength(body) } : undefined;
+      const path = pathOf(target) + (query ? `?${new URLSearchParams(query)}` : "");
+      try {
+        const exchange = { method: METHODS[verb], path, headers, body, timeoutMs, signal, guard };
+        const reply = await this.#connection.open(exchange);
+        await this.#requireSuccess(reply, verb, target);
+        return JSON.parse(await text(reply)) as T;
+      } catch (error) {
+        throw this.#classify(error, verb, target, signal);
+      }
+    });
+  }
+
+  async #requireSuccess(reply: IncomingMessage, verb: string, target: Target): Promise<void> {
+    const status = reply.statusCode ?? 0;
+    if (status < 300) return;
+    if (status === 401) this.#connection.forgetCredentials();
+    const body = await text(reply);
+    const stated = reply.headers["content-type"] === "application/json" && Status.safeParse(JSON.parse(body)).data;
+    // Only the API server's own word proves that an object is missing or has changed; a proxy's page does not.
+    if (!stated) throw new Error(`status ${status} from something other than the API server`);
+    throw new KubeError(status, stated.message, verb, target);
+  }
+
+  #classify(error: unknown, verb: string, target: Target, signal: AbortSignal | undefined): unknown {
+    if (signal?.aborted) return signal.reason;
+    if (error instanceof Failure) return error;
+    // A parser's message quotes its input, which may be part of a Secret.
+    const cause = error instanceof SyntaxError ? "the reply is not JSON" : messageOf(error);
+    return new Failure(
+      "Unreachable",
+      `cannot ${describeAction(verb, target)} at ${this.#connection.server}: ${cause}`,
+      {
+        fix: "Check the health of the Kubernetes API server and the network to it.",
+        outcome: "unknown",
+      },
+    );
+  }
+}
+
+function typed({ resource }: Target, object: object): object {
+  return { apiVersion: apiVersionOf(resource), kind: resource.kind, ...object };
+}

@@ -1,0 +1,148 @@
+import { randomBytes } from "node:crypto";
+import { backOffMs, sleep } from "../base/async.ts";
+import { asFailure } from "../base/failure.ts";
+import type { Logger } from "../base/log.ts";
+import { digest } from "../base/text.ts";
+import type { KubeClient } from "./client.ts";
+import { hasStatus, tolerate } from "./errors.ts";
+import { keyOf } from "./objects.ts";
+import { apiVersionOf, EVENTS, type Resource } from "./resources.ts";
+
+const REMEMBERED_SERIES = 5_000;
+const WRITE_TRIES = 8;
+/** Repeats are written ever more rarely, but often enough that an event outlives the server's one-hour limit. */
+const LONGEST_REPEAT_GAP_MS = 120_000;
+
+export interface Subject {
+  resource: Resource;
+  namespace?: string;
+  name: string;
+  uid?: string;
+}
+
+export interface Notice {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+  /** Good news, which can wait for a lull and is seldom repeated. */
+  routine?: boolean;
+  /** At most one such event on the subject, whichever process sends it. */
+  once?: boolean;
+}
+
+interface Series {
+  name: string;
+  count: number;
+  firstSeen: string;
+  lastSeen: string;
+  writes: number;
+  quietUntil: number;
+  writing: boolean;
+}
+
+/** Writes events off the caller's path, and folds repeats into a count. */
+export class EventRecorder {
+  readonly #client: KubeClient;
+  readonly #source: { component: string; host: string };
+  readonly #fallback: () => Subject;
+  readonly #log: Logger;
+  readonly #series = new Map<string, Series>();
+  readonly #writes = new Set<Promise<void>>();
+
+  /** `fallback` takes the events of a namespace that is being deleted, which accepts none. */
+  constructor(client: KubeClient, source: { component: string; host: string }, fallback: () => Subject, log: Logger) {
+    this.#client = client;
+    this.#source = source;
+    this.#fallback = fallback;
+    this.#log = log;
+  }
+
+  record(subject: Subject, notice: Notice): void {
+    const now = new Date().toISOString();
+    const series = this.#seriesOf(subject, notice, now);
+    series.count++;
+    series.lastSeen = now;
+    if (series.writing || performance.now() < series.quietUntil || (notice.once && series.writes > 0)) return;
+
+    series.writing = true;
+    const write = this.#writeWithRetries(subject, notice, series).finally(() => {
+      series.writing = false;
+      series.quietUntil = performance.now() + Math.min(LONGEST_REPEAT_GAP_MS, 250 * 2 ** series.writes);
+      this.#writes.delete(write);
+    });
+    this.#writes.add(write);
+  }
+
+  /** Resolves when everything recorded so far is written or given up on. */
+  async flush(): Promise<void> {
+    await Promise.all(this.#writes);
+  }
+
+  #seriesOf(subject: Subject, { reason, message, once }: Notice, now: string): Series {
+    const id = digest(16, subject.uid ?? keyOf(subject), reason, once ? "" : message);
+    const series = this.#series.get(id) ?? {
+      name: `${subject.name.slice(0, 200).replace(/[^a-z0-9]+$/, "")}.${once ? id : randomBytes(8).toString("hex")}`,
+      count: 0,
+      firstSeen: now,
+      lastSeen: now,
+      writes: 0,
+      quietUntil: 0,
+      writing: false,
+    };
+    // A map keeps its insertion order, so its first key is the one least recently used.
+    this.#series.delete(id);
+    this.#series.set(id, series);
+    if (this.#series.size > REMEMBERED_SERIES) this.#series.delete(this.#series.keys().next().value ?? id);
+    return series;
+  }
+
+  async #writeWithRetries(subject: Subject, notice: Notice, series: Series): Promise<void> {
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.#write(subject, notice, series);
+        series.writes++;
+        return;
+      } catch (error) {
+        if (hasStatus(error, 404) || (hasStatus(error, 403) && error.namespaceIsTerminating)) {
+          return this.#divert(subject, notice);
+        }
+        if (tries === WRITE_TRIES || hasStatus(error, 400, 403, 422)) {
+          return this.#log.warn({ object: keyOf(subject), reason: notice.reason }, asFailure(error).explanation);
+        }
+        await sleep(backOffMs(tries, 250, 15_000));
+      }
+    }
+  }
+
+  #divert(subject: Subject, notice: Notice): void {
+    const fallback = this.#fallback();
+    if (notice.routine || subject.namespace === fallback.namespace) return;
+    this.record(fallback, {
+      ...notice,
+      once: false,
+      message: `${subject.resource.kind} ${keyOf(subject)}: ${notice.message}`,
+    });
+  }
+
+  async #write(subject: Subject, { type, reason, message, routine }: Notice, series: Series): Promise<void> {
+    // Events about cluster-scoped objects belong in the default namespace.
+    const target = { resource: EVENTS, namespace: subject.namespace ?? "default", name: series.name };
+    const options = { lane: routine ? "later" : "notice" } as const;
+    const tally = { count: series.count, lastTimestamp: series.lastSeen };
+    if (series.writes > 0 && (await this.#client.patch(target, tally, options).catch(tolerate(404)))) return;
+
+    const { resource, namespace, name, uid } = subject;
+    const event = {
+      metadata: { name: series.name },
+      involvedObject: { apiVersion: apiVersionOf(resource), kind: resource.kind, namespace, name, uid },
+      source: this.#source,
+      reportingComponent: this.#source.component,
+      firstTimestamp: series.firstSeen,
+      type,
+      reason,
+      message,
+      ...tally,
+    };
+    await this.#client.create(target, event, options).catch(tolerate(409));
+  }
+}

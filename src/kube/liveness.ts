@@ -1,0 +1,31 @@
+/** A lock that is this much older than its duration is dead on sight; no two nodes' clocks differ by more. */
+const CLOCK_SKEW_MS = 60_000;
+
+export interface Lock {
+  key: string;
+  holder: string;
+  /** Epoch milliseconds on the holder's clock. */
+  renewedAt: number;
+  durationMs: number;
+}
+
+/** Tells whether locks are being renewed, by when each was seen to change, so that it needs no common clock. */
+export class Liveness {
+  readonly #seen = new Map<string, { state: string; expiresAt: number }>();
+
+  /** Call it on every change of the lock, so that the change is timed from when it happened. */
+  remainingMs(lock: Lock): number {
+    const state = `${lock.holder} ${lock.renewedAt}`;
+    let seen = this.#seen.get(lock.key);
+    if (seen?.state !== state) {
+      const longDead = !seen && Date.now() - lock.renewedAt > lock.durationMs + CLOCK_SKEW_MS;
+      seen = { state, expiresAt: longDead ? 0 : performance.now() + lock.durationMs };
+      this.#seen.set(lock.key, seen);
+    }
+    return Math.max(0, seen.expiresAt - performance.now());
+  }
+
+  forget(key: string): void {
+    this.#seen.delete(key);
+  }
+}

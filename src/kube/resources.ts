@@ -1,0 +1,45 @@
+export interface Resource {
+  group: string;
+  plural: string;
+  kind: string;
+}
+
+/** An object, or a collection when it has no name. */
+export interface Target {
+  resource: Resource;
+  namespace?: string;
+  name?: string;
+  subresource?: "status";
+}
+
+const resource = (group: string, plural: string, kind: string): Resource => ({ group, plural, kind });
+
+export const ACCESS_REVIEWS = resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview");
+export const ATTACHMENTS = resource("storage.k8s.io", "volumeattachments", "VolumeAttachment");
+export const CLAIMS = resource("", "persistentvolumeclaims", "PersistentVolumeClaim");
+export const CLASSES = resource("storage.k8s.io", "storageclasses", "StorageClass");
+export const CONFIG_MAPS = resource("", "configmaps", "ConfigMap");
+export const ENDPOINTS = resource("", "endpoints", "Endpoints");
+export const EVENTS = resource("", "events", "Event");
+export const LEASES = resource("coordination.k8s.io", "leases", "Lease");
+export const NAMESPACES = resource("", "namespaces", "Namespace");
+export const NODES = resource("", "nodes", "Node");
+export const SECRETS = resource("", "secrets", "Secret");
+export const VOLUMES = resource("", "persistentvolumes", "PersistentVolume");
+
+/** Every resource that Stowage uses is at v1. */
+export function apiVersionOf({ group }: Resource): string {
+  return group ? `${group}/v1` : "v1";
+}
+
+export function pathOf({ resource, namespace, name, subresource }: Target): string {
+  const segments = [...(namespace ? ["namespaces", namespace] : []), resource.plural, name, subresource];
+  const tail = segments.flatMap((segment) => (segment ? [encodeURIComponent(segment)] : []));
+  return `/${resource.group ? "apis" : "api"}/${apiVersionOf(resource)}/${tail.join("/")}`;
+}
+
+/** An action in RBAC's words, such as `list secrets in namespace storage`. */
+export function describeAction(verb: string, { resource, namespace, subresource }: Target): string {
+  const name = `${resource.plural}${resource.group && `.${resource.group}`}${subresource ? `/${subresource}` : ""}`;
+  return `${verb} ${name} ${namespace ? `in namespace ${namespace}` : "at cluster scope"}`;
+}

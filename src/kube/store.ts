@@ -1,0 +1,50 @@
+import type { Stored } from "./objects.ts";
+
+/** `before` is absent for a new object, and `after` for a deleted one. */
+export type Listener<T> = (key: string, after: T | undefined, before: T | undefined) => void;
+
+/** Objects by key, with indexes and listeners. */
+export class Store<T extends Stored> {
+  readonly #items = new Map<string, T>();
+  readonly #indexers: Listener<T>[] = [];
+  readonly #listeners = new Set<Listener<T>>();
+
+  get(key: string): T | undefined {
+    return this.#items.get(key);
+  }
+
+  values(): IterableIterator<T> {
+    return this.#items.values();
+  }
+
+  /** Listens until the signal fires. */
+  subscribe(signal: AbortSignal, listener: Listener<T>): void {
+    if (signal.aborted) return;
+    this.#listeners.add(listener);
+    signal.addEventListener("abort", () => this.#listeners.delete(listener), { once: true });
+  }
+
+  /** A look-up by a derived value. Make it before the store is filled. */
+  index<V>(valueOf: (item: T) => V | undefined): (value: V) => readonly T[] {
+    const groups = new Map<V, T[]>();
+    this.#indexers.push((_, after, before) => {
+      const left = before && valueOf(before);
+      if (left !== undefined) {
+        const others = groups.get(left)?.filter((item) => item !== before) ?? [];
+        if (others.length > 0) groups.set(left, others);
+        else groups.delete(left);
+      }
+      const joined = after && valueOf(after);
+      if (after && joined !== undefined) groups.set(joined, (groups.get(joined) ?? []).concat(after));
+    });
+    return (value) => groups.get(value) ?? [];
+  }
+
+  protected put(key: string, after: T | undefined): void {
+    const before = this.#items.get(key);
+    if (after) this.#items.set(key, after);
+    else if (!this.#items.delete(key)) return;
+    for (const indexer of this.#indexers) indexer(key, after, before);
+    for (const listener of this.#listeners) listener(key, after, before);
+  }
+}

@@ -1,0 +1,68 @@
+import type { V1VolumeAttachment } from "@kubernetes/client-node";
+import * as z from "zod/mini";
+import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+import { parseJson } from "./json.ts";
+import { ATTACHMENT_FINALIZER, FORMAT, KEYS } from "./keys.ts";
+import { isLegacyAttacherFinalizer } from "./legacy.ts";
+
+const AttachmentRecord = z.object({
+  format: z.literal(FORMAT),
+  backend: z.string(),
+  endpoint: z.string(),
+  volumeId: z.string(),
+  machineId: z.string(),
+});
+
+/** All that a detach needs, so that it works after the Node and the PV are gone. */
+export type AttachmentRecord = Omit<z.infer<typeof AttachmentRecord>, "format">;
+
+export interface Attachment extends Stored {
+  attacher: string;
+  nodeName: string;
+  volumeName?: string;
+  deleting: boolean;
+  attached: boolean;
+  /** Ours, and the retired driver's. */
+  finalizers: readonly string[];
+  record?: AttachmentRecord;
+  /** The node id that the retired driver's attacher noted. */
+  legacyMachineId?: string;
+  /** The attach error, or the detach error once it is being deleted. */
+  lastFailure?: string;
+}
+
+export function readAttachment(raw: Wire<V1VolumeAttachment>): Attachment {
+  const { metadata, spec, status } = raw;
+  const deleting = metadata.deletionTimestamp !== undefined;
+  return {
+    ...identityOf(raw),
+    attacher: spec.attacher,
+    nodeName: spec.nodeName,
+    volumeName: spec.source.persistentVolumeName,
+    deleting,
+    attached: status?.attached ?? false,
+    finalizers: (metadata.finalizers ?? []).filter(
+      (one) => one === ATTACHMENT_FINALIZER || isLegacyAttacherFinalizer(one),
+    ),
+    record: parseJson(AttachmentRecord, metadata.annotations?.[KEYS.attachment]),
+    legacyMachineId: metadata.annotations?.["csi.alpha.kubernetes.io/node-id"]?.toLowerCase(),
+    lastFailure: (deleting ? status?.detachError : status?.attachError)?.message,
+  };
+}
+
+export function recordAttachment({ backend, endpoint, volumeId, machineId }: AttachmentRecord): Edit {
+  const text = JSON.stringify({ format: FORMAT, backend, endpoint, volumeId, machineId });
+  return { addFinalizer: ATTACHMENT_FINALIZER, annotations: { [KEYS.attachment]: text } };
+}
+
+/** Kubelet hands the metadata to the node service as the publish context. */
+export function markAttached(attachmentMetadata?: Record<string, string>): Edit {
+  return { status: { attached: true, attachError: null, attachmentMetadata } };
+}
+
+export function markFailed({ deleting }: Attachment, message: string): Edit {
+  // The API server refuses a longer message. The end is kept, since that is where the fix is.
+  const fitted = Buffer.byteLength(message) > 1024 ? `…${Buffer.from(message).subarray(-1000).toString()}` : message;
+  const error = { time: new Date().toISOString(), message: fitted };
+  return { unconditional: true, status: { [deleting ? "detachError" : "attachError"]: error } };
+}

@@ -1,0 +1,129 @@
+import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import * as z from "zod/mini";
+import { parseQuantity } from "../base/quantity.ts";
+import { clean } from "../base/text.ts";
+import type { Names } from "../config/names.ts";
+import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+import { parseJson } from "./json.ts";
+import { FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+
+const Intent = z.object({
+  format: z.literal(FORMAT),
+  attempt: z.int(),
+  backend: z.string(),
+  /** A key into the ledger. Tenants can edit their claims, so an intent names no address, Secret or volume. */
+  endpoint: z.string(),
+  /** Epoch milliseconds on the back end's clock. */
+  deadline: z.number(),
+  gid: z.optional(z.int()),
+});
+
+/** The record, made before a create is sent, that a volume may come to exist for this claim. */
+export type Intent = z.infer<typeof Intent>;
+
+/** What a claim asks for. Only a claim that may yet need a volume keeps it. */
+export interface ClaimRequest {
+  createdAt: number;
+  accessModes: readonly string[];
+  volumeMode: string;
+  hasSelector: boolean;
+  dataSource?: { group: string; kind: string };
+  attributesClass?: string;
+  selectedNode?: string;
+  classSeen?: string;
+}
+
+export interface Claim extends Stored {
+  namespace: string;
+  deleting: boolean;
+  phase: string;
+  className?: string;
+  volumeName?: string;
+  /** The PV controller has found no existing PV for it, and has asked for our name. */
+  assigned: boolean;
+  bytes: number;
+  capacity: number;
+  request?: ClaimRequest;
+  /** Present when the claim has our finalizer or our annotation; `parsed` is absent if that was tampered with. */
+  intent?: { text: string; parsed?: Intent };
+  lastFailure?: string;
+  resizing?: { type: ResizeCondition; message: string };
+  /** The size to which the operator says that the node's side has been grown. */
+  grownTo?: string;
+}
+
+export type ResizeCondition = "Resizing" | "FileSystemResizePending";
+const RESIZE_CONDITIONS: readonly ResizeCondition[] = ["Resizing", "FileSystemResizePending"];
+
+export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Claim {
+  const { metadata, spec = {}, status = {} } = raw;
+  const annotations = metadata.annotations ?? {};
+  const { key, name, uid, resourceVersion } = identityOf(raw);
+  const text = annotations[intentKey(names)] ?? (metadata.finalizers?.includes(intentKey(names)) ? "" : undefined);
+  const resizing = status.conditions?.find(({ type }) => RESIZE_CONDITIONS.some((known) => known === type));
+  return {
+    key,
+    name,
+    namespace: metadata.namespace ?? "",
+    uid,
+    resourceVersion,
+    deleting: metadata.deletionTimestamp !== undefined,
+    phase: status.phase ?? "Pending",
+    // Kubernetes lets the beta annotation win.
+    className: (annotations[KUBERNETES_KEYS.betaClass] ?? spec.storageClassName) || undefined,
+    volumeName: spec.volumeName || undefined,
+    assigned: [KUBERNETES_KEYS.provisioner, KUBERNETES_KEYS.betaProvisioner].some(
+      (annotation) => annotations[annotation] === names.provisioner,
+    ),
+    bytes: parseQuantity(spec.resources?.requests?.storage ?? "") ?? 0,
+    capacity: parseQuantity(status.capacity?.storage ?? "") ?? 0,
+    request: spec.volumeName && text === undefined ? undefined : readRequest(raw),
+    intent: text === undefined ? undefined : { text, parsed: parseJson(Intent, text) },
+    lastFailure: annotations[KEYS.lastFailure],
+    resizing: resizing && { type: resizing.type as ResizeCondition, message: resizing.message ?? "" },
+    grownTo: annotations[KEYS.grownTo] && clean(annotations[KEYS.grownTo] ?? ""),
+  };
+}
+
+function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): ClaimRequest {
+  const source = spec.dataSourceRef ?? spec.dataSource;
+  const { matchLabels = {}, matchExpressions = [] } = spec.selector ?? {};
+  return {
+    createdAt: timeOf(metadata.creationTimestamp),
+    accessModes: spec.accessModes ?? [],
+    volumeMode: spec.volumeMode ?? "Filesystem",
+    hasSelector: Object.keys(matchLabels).length + matchExpressions.length > 0,
+    dataSource: source && { group: source.apiGroup ?? "", kind: source.kind },
+    attributesClass: spec.volumeAttributesClassName || undefined,
+    selectedNode: metadata.annotations?.[KUBERNETES_KEYS.selectedNode],
+    classSeen: metadata.annotations?.[KEYS.classSeen],
+  };
+}
+
+export function volumeNameFor({ uid }: Claim): string {
+  return `pvc-${uid}`;
+}
+
+export function intentText(intent: Omit<Intent, "format">): string {
+  return JSON.stringify({ format: FORMAT, ...intent });
+}
+
+export function recordIntent(names: Names, text: string): Edit {
+  return { addFinalizer: intentKey(names), annotations: { [intentKey(names)]: text } };
+}
+
+/** A claim that is still waiting keeps its last failure. */
+export function clearIntent(names: Names, claim: Claim): Edit {
+  const annotations = { [intentKey(names)]: null, ...(claim.volumeName && { [KEYS.lastFailure]: null }) };
+  return { removeFinalizers: [intentKey(names)], annotations };
+}
+
+/** Sets the one resize condition that holds, or none, and with it the capacity if one is given. */
+export function resizeStatus(condition: Claim["resizing"], capacity?: string): Edit {
+  const conditions = RESIZE_CONDITIONS.map((type) =>
+    type === condition?.type
+      ? { ...condition, status: "True", lastTransitionTime: new Date().toISOString() }
+      : { type, $patch: "delete" },
+  );
+  return { status: { conditions, capacity: capacity && { storage: capacity } } };
+}

@@ -1,0 +1,43 @@
+// Every key that Stowage stores. Later releases must go on reading all of them.
+import type { Names } from "../config/names.ts";
+
+/** The format of PVs, and of the JSON in annotations. */
+export const FORMAT = 1;
+
+const own = (name: string): string => `stowage.internal/${name}`;
+
+export const KEYS = {
+  format: own("format"),
+  backend: own("backend"),
+  endpoint: own("endpoint"),
+  volumeId: own("volume-id"),
+  volumeName: own("volume-name"),
+  location: own("location"),
+  deleting: own("deleting"),
+  expansion: own("expansion"),
+  servers: own("servers"),
+  attachment: own("attachment"),
+  lastFailure: own("last-failure"),
+  classSeen: own("class-seen"),
+  grownTo: own("grown-to"),
+  nameHash: own("name-hash"),
+  provisioner: own("provisioner"),
+  since: own("since"),
+} as const;
+
+export const VOLUME_FINALIZER = own("volume");
+export const ATTACHMENT_FINALIZER = own("attachment");
+
+/** A claim's finalizer and annotation. Each name has its own, since a class can pass from one name to another. */
+export function intentKey({ hash }: Names): string {
+  return own(`intent-${hash}`);
+}
+
+export const KUBERNETES_KEYS = {
+  provisionedBy: "pv.kubernetes.io/provisioned-by",
+  provisioner: "volume.kubernetes.io/storage-provisioner",
+  betaProvisioner: "volume.beta.kubernetes.io/storage-provisioner",
+  betaClass: "volume.beta.kubernetes.io/storage-class",
+  selectedNode: "volume.kubernetes.io/selected-node",
+  gid: "pv.beta.kubernetes.io/gid",
+} as const;

@@ -1,0 +1,41 @@
+import type { V1StorageClass, V1TopologySelectorTerm } from "@kubernetes/client-node";
+import type { Driver } from "../backends/backend.ts";
+import { readClassProfile, type ClassProfile } from "../backends/profile.ts";
+import { asFailure, type Failure } from "../base/failure.ts";
+import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
+
+export interface StorageClass extends Stored {
+  provisioner: string;
+  parameters: Readonly<Record<string, string>>;
+  /** What the parameters mean to Stowage, whichever provisioner the class names. */
+  profile: ClassProfile | Failure;
+  policy: string;
+  mountOptions?: readonly string[];
+  waitsForConsumer: boolean;
+  topologies?: readonly V1TopologySelectorTerm[];
+}
+
+export function readStorageClass(
+  raw: Wire<V1StorageClass>,
+  drivers: readonly Driver[],
+  storageNamespace: string,
+): StorageClass {
+  const parameters = raw.parameters ?? {};
+  let profile: StorageClass["profile"];
+  try {
+    profile = readClassProfile(drivers, parameters, storageNamespace);
+  } catch (error) {
+    const failure = asFailure(error);
+    profile = failure.with({ message: `StorageClass ${raw.metadata.name}: ${failure.message}` });
+  }
+  return {
+    ...identityOf(raw),
+    provisioner: raw.provisioner,
+    parameters,
+    profile,
+    policy: raw.reclaimPolicy ?? "Delete",
+    mountOptions: raw.mountOptions,
+    waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",
+    topologies: raw.allowedTopologies,
+  };
+}
