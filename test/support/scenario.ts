@@ -1,0 +1,24 @@
+import { inject, test } from "vitest";
+import { checkInvariants } from "./invariants.ts";
+import { deploy } from "./rig.ts";
+
+/**
+ * A test on the shared control plane. `stage(options)` deploys a rig. When the body ends, the invariants are checked
+ * on every rig, given what the body has put in `rig.expected` (see `violations`).
+ */
+export function scenario(title, body) {
+  test.concurrent(title, async ({ expect }) => {
+    const rigs = [];
+    const stage = async (options, cluster = inject("cluster")) => {
+      const rig = await deploy(cluster, options);
+      rigs.push(Object.assign(rig, { expected: { retained: [], doomed: [], pending: [], duplicated: [] } }));
+      return rig;
+    };
+    try {
+      await body({ stage, expect });
+      for (const rig of rigs) await checkInvariants(rig, rig.expected);
+    } finally {
+      await Promise.all(rigs.map((rig) => rig.close()));
+    }
+  });
+}
