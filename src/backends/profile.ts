@@ -14,9 +14,11 @@ export function readClassProfile(
 ): ClassProfile {
   const parameters = new Parameters(typed);
   const driver = selectDriver(drivers, parameters);
-  const unknown = parameters.names.find((name) => name.toLowerCase() !== "backend" && !takes(driver, name));
+  const unknown = strangers(driver, parameters)[0];
   if (unknown !== undefined) {
-    const other = drivers.find((candidate) => takes(candidate, unknown));
+    const [other] = drivers
+      .filter((candidate) => takes(candidate, unknown))
+      .sort((a, b) => strangers(a, parameters).length - strangers(b, parameters).length);
     const rename = `The nearest valid parameter is ${nearest(unknown, ["backend", ...driver.parameters])}.`;
     throw badParameter(
       `parameter "${excerpt(unknown, 80)}" is not known to the ${driver.name} back end`,
@@ -28,6 +30,11 @@ export function readClassProfile(
 
 function takes(driver: Driver, name: string): boolean {
   return driver.parameters.some((known) => known.toLowerCase() === name.toLowerCase());
+}
+
+/** The parameters that a driver does not take. */
+function strangers(driver: Driver, parameters: Parameters): string[] {
+  return parameters.names.filter((name) => name.toLowerCase() !== "backend" && !takes(driver, name));
 }
 
 function selectDriver(drivers: readonly Driver[], parameters: Parameters): Driver {

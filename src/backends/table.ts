@@ -1,8 +1,7 @@
 import type { Driver, DriverContext } from "./backend.ts";
+import { heketiDrivers } from "./heketi/drivers.ts";
 
-const FAMILIES: readonly ((context: DriverContext) => Driver[])[] = [
-  //
-];
+const FAMILIES: readonly ((context: DriverContext) => Driver[])[] = [heketiDrivers];
 
 /** Every back end. Call it once per process: the drivers hold the pooled connections, logins and slots. */
 export function createDrivers(context: DriverContext): Driver[] {

@@ -1,0 +1,76 @@
+import type { Failure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
+import type { Check } from "../backend.ts";
+import type { CommonSettings, Kind } from "./kind.ts";
+import type { Cluster } from "./topology.ts";
+
+/** Stowage copes with any skew, but Heketi refuses other clients' tokens from here on. */
+const HARMFUL_SKEW_SECONDS = 120;
+
+function usable(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Cluster[] {
+  const named = clusters.filter(({ id }) => settings.clusters.length === 0 || settings.clusters.includes(id));
+  return named.filter((cluster) => cluster[kind.name]);
+}
+
+/** Nodes needed against nodes online, in the cluster that has the most. */
+export function checkNodes(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
+  const { nodes, reason } = kind.needs(settings);
+  const [best] = usable(clusters, kind, settings).sort((a, b) => b.online.length - a.online.length);
+  const online = best?.online.length ?? 0;
+  const detail = `${nodes} ${nodes === 1 ? "node" : "nodes"} needed (${reason}); Heketi lists ${online} of ${best?.nodes ?? 0} nodes online`;
+  const fix = 'Bring nodes back with "heketi-cli node enable", add some, or ask for fewer replicas.';
+  return verdict("nodes", online >= nodes, detail, fix);
+}
+
+export function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check[] {
+  const candidates = usable(clusters, kind, settings);
+  const missing = settings.clusters.filter((id) => !clusters.some((cluster) => cluster.id === id));
+  if (missing.length > 0) {
+    const known = clusters.map(({ id }) => id).join(", ") || "none";
+    return [verdict("clusters", false, `Heketi has no cluster ${missing.join(", ")}`, `Use one of its own: ${known}.`)];
+  }
+  const detail = `${candidates.length} of ${clusters.length} clusters can take this class's ${kind.name} volumes`;
+  const fix = `Load a topology, or allow ${kind.name} volumes with "heketi-cli cluster setflags".`;
+  const found = verdict("clusters", candidates.length > 0, detail, fix);
+  return found.ok ? [found, checkNodes(clusters, kind, settings), checkRoom(candidates, kind, settings)] : [found];
+}
+
+function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
+  const { nodes } = kind.needs(settings);
+  const rooms = clusters.map(({ online }) => online.toSorted((a, b) => b - a)[nodes - 1] ?? 0);
+  const gib = Math.floor(Math.max(...rooms) / GIB);
+  const besides = kind.name === "block" ? ", besides any room in block-hosting volumes" : "";
+  const detail = `${gib} GiB free on each of ${nodes} online nodes${besides}`;
+  return verdict("free space", gib > 0, detail, 'Add devices with "heketi-cli device add", or delete unused volumes.');
+}
+
+export function checkClock(aheadMs: number): Check {
+  const seconds = Math.round(Math.abs(aheadMs) / 1000);
+  const detail = `Heketi's clock is ${seconds} s ${aheadMs < 0 ? "behind" : "ahead of"} this one`;
+  return verdict("clock", seconds < HARMFUL_SKEW_SECONDS, detail, "Run NTP on both hosts.");
+}
+
+/** The steps of connecting, up to the one that failed. */
+export function checkConnection(url: string, insecure: boolean, failure?: Failure): Check[] {
+  const steps: Check[] = [{ subject: "address", ok: true, detail: `${url} answers` }];
+  if (url.startsWith("https:")) {
+    steps.push({ subject: "certificate", ok: true, detail: insecure ? "not verified, as the Secret asks" : "trusted" });
+  }
+  steps.push({ subject: "login", ok: true, detail: "accepted" });
+  if (!failure) return steps;
+  const subjects: Partial<Record<Failure["code"], string>> = {
+    Certificate: "certificate",
+    Credentials: "login",
+    Permission: "login",
+  };
+  const subject = subjects[failure.code] ?? "address";
+  const passed = steps.slice(
+    0,
+    steps.findIndex((step) => step.subject === subject),
+  );
+  return [...passed, verdict(subject, false, failure.message, failure.fix)];
+}
+
+export function verdict(subject: string, ok: boolean, detail: string, fix: string): Check {
+  return ok ? { subject, ok, detail } : { subject, ok, detail, fix };
+}

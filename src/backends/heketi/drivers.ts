@@ -1,0 +1,108 @@
+import { asFailure, invalid } from "../../base/failure.ts";
+import type { Backend, Call, Check, Credentials, Driver, DriverContext, Endpoint } from "../backend.ts";
+import { Slots } from "../slots.ts";
+import { blockClass, blockKind } from "./block.ts";
+import { Catalog } from "./catalog.ts";
+import { checkClock, checkConnection, checkTopology, verdict } from "./checks.ts";
+import { normalizeUrl } from "./class-parameters.ts";
+import { ServerClock } from "./clock.ts";
+import type { Connection } from "./connection.ts";
+import { fileClass, fileKind } from "./file.ts";
+import { JobRunner } from "./jobs.ts";
+import type { CommonSettings, Kind } from "./kind.ts";
+import { readLogin, type Login } from "./login.ts";
+import { Operations } from "./operations.ts";
+import { createVolume, expandVolume } from "./provision.ts";
+import { removeVolume } from "./remove.ts";
+import { Session } from "./session.ts";
+import { settleCreate, settleExpansion } from "./settle.ts";
+import { Topology } from "./topology.ts";
+import { withoutRepeats } from "./waiting.ts";
+
+/** Heketi's default limit on operations in flight. */
+const SLOTS = 8;
+/** Each change to a Secret leaves a login behind. */
+const MOST_LOGINS = 32;
+
+type Backends = Record<Kind["name"], Backend<CommonSettings>>;
+
+/** What every class and login at one address shares. */
+interface Server {
+  slots: Slots;
+  jobs: JobRunner;
+  clock: ServerClock;
+  logins: Map<string, Backends>;
+}
+
+export function heketiDrivers(context: DriverContext): Driver[] {
+  const servers = new Map<string, Server>();
+
+  function open(endpoint: Endpoint, credentials: Credentials): Backends {
+    if (!endpoint.url) throw invalid("no Heketi address is recorded", "Set resturl.");
+    const url = normalizeUrl(endpoint.url);
+    const server = servers.get(url) ?? newServer();
+    servers.set(url, server);
+    const login = readLogin(endpoint, credentials);
+    const key = JSON.stringify(login);
+    const backends = server.logins.get(key) ?? connect(url, server, login, context);
+    server.logins.delete(key);
+    server.logins.set(key, backends);
+    const [leastRecent] = server.logins.keys();
+    if (leastRecent && server.logins.size > MOST_LOGINS) server.logins.delete(leastRecent);
+    return backends;
+  }
+
+  const block: Driver<CommonSettings> = { ...blockClass, open: (...login) => open(...login).block };
+  const file: Driver<CommonSettings> = { ...fileClass, open: (...login) => open(...login).file };
+  return [block, file];
+}
+
+function newServer(): Server {
+  const slots = new Slots(SLOTS);
+  return { slots, jobs: new JobRunner(slots), clock: new ServerClock(), logins: new Map() };
+}
+
+function connect(url: string, { slots, jobs, clock }: Server, login: Login, context: DriverContext): Backends {
+  const session = new Session(url, login, clock, (...request) => context.observe("heketi", ...request));
+  const [operations, topology] = [new Operations(session), new Topology(session)];
+  const shared = { slots, jobs, session, operations, topology, insecure: login.insecure };
+  const serve = (kind: Kind): Backend<CommonSettings> =>
+    backendOver({ ...shared, kind, catalog: new Catalog(session, kind) });
+  return { block: serve(blockKind), file: serve(fileKind) };
+}
+
+function backendOver(connection: Connection): Backend<CommonSettings> {
+  const { slots, session, catalog } = connection;
+  return {
+    slots,
+    ready: ({ signal }) => session.ready(signal),
+    create: (spec, job) => createVolume(connection, spec, withoutRepeats(job)),
+    settle: (owner, call) => settleCreate(connection, owner, withoutRepeats(call)),
+    inspect: (id, { signal }) => catalog.inspect(id, signal),
+    remove: (volume, job) => removeVolume(connection, volume, withoutRepeats(job)),
+    list: ({ signal }) => catalog.list(signal),
+    check: (settings, call) => check(connection, settings, call),
+    expander: {
+      settle: (volume, call) => settleExpansion(connection, volume, withoutRepeats(call)),
+      expand: (volume, bytes, job) => expandVolume(connection, volume, bytes, withoutRepeats(job)),
+    },
+  };
+}
+
+async function check(connection: Connection, settings: CommonSettings, { signal }: Call): Promise<Check[]> {
+  const { kind, session, topology, insecure } = connection;
+  try {
+    await session.probe(signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    return checkConnection(session.url, insecure, asFailure(error));
+  }
+  const reached = [...checkConnection(session.url, insecure), checkClock(session.clock.aheadMs)];
+  try {
+    return [...reached, ...checkTopology(await topology.survey(signal), kind, settings)];
+  } catch (error) {
+    signal.throwIfAborted();
+    const { message, fix } = asFailure(error);
+    return [...reached, verdict("clusters", false, message, fix)];
+  }
+}

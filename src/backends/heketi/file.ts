@@ -1,0 +1,154 @@
+import * as z from "zod/mini";
+import { GIB } from "../../base/quantity.ts";
+import type { Driver, Profile } from "../backend.ts";
+import { badParameter, type Parameters } from "../parameters.ts";
+import { readClusters, readEndpoint, splitList } from "./class-parameters.ts";
+import type { CommonSettings, Described, Kind } from "./kind.ts";
+import { ownerOf } from "./names.ts";
+import { Hosts, Id } from "./replies.ts";
+
+const BACKEND = "heketi-file";
+const DEFAULT_GID_MIN = 2_000;
+/** Classes may name this one, the removed plugin's default, though Heketi takes only those below it. */
+const GID_CEILING = 2 ** 31 - 1;
+
+type Durability =
+  | { type: "none" }
+  | { type: "replicate"; replicate: { replica: number } }
+  | { type: "disperse"; disperse: { data: number; redundancy: number } };
+
+interface FileSettings extends CommonSettings {
+  durability: Durability;
+  options: readonly string[];
+  snapFactor: number;
+}
+
+const FileVolume = z.object({
+  id: Id,
+  name: z.string().check(z.regex(/^[\w-]+$/)),
+  size: z.int().check(z.positive()),
+  cluster: Id,
+  gid: z.optional(z.int()),
+  block: z.optional(z.boolean()),
+  durability: z.optional(z.object({ disperse: z.optional(z.object({ data: z.optional(z.int()) })) })),
+  mount: z.object({ glusterfs: z.object({ hosts: Hosts }) }),
+});
+
+function describe({ id, name, size, cluster, gid, block, durability, mount }: z.infer<typeof FileVolume>): Described {
+  const attributes = { backend: BACKEND, volume: name, servers: mount.glusterfs.hosts.join(",") };
+  return {
+    volume: {
+      id,
+      name,
+      location: cluster,
+      bytes: size * GIB,
+      owner: ownerOf(name),
+      gid: gid || undefined,
+      access: { kind: "csi", attributes },
+    },
+    isHosting: block ?? false,
+    expansionTo: (gib) => ({ expand_size: Math.max(gib - size, durability?.disperse?.data ?? 1) }),
+  };
+}
+
+export const fileKind: Kind<FileSettings> = {
+  name: "file",
+  collection: "volumes",
+  operationSuffix: "volume",
+  // Gluster joins the name, a host name and a brick path of about 100 characters into a file name of at most 255.
+  nameLimit: 96,
+  schema: z.pipe(FileVolume, z.transform(describe)),
+  creation: ({ gid, settings: { durability, options, snapFactor } }, gib) => ({
+    // Heketi makes no brick under 1 GiB, and a dispersed volume has one for each data fragment.
+    size: Math.max(gib, durability.type === "disperse" ? durability.disperse.data : 1),
+    gid,
+    durability,
+    glustervolumeoptions: options,
+    snapshot: { enable: true, factor: snapFactor },
+  }),
+  needs: ({ durability }) => {
+    if (durability.type === "none") return { nodes: 1, reason: "the volume has 1 replica" };
+    if (durability.type === "replicate") {
+      const { replica } = durability.replicate;
+      return { nodes: replica, reason: `the volume has ${replica} replicas` };
+    }
+    const { data, redundancy } = durability.disperse;
+    return { nodes: data + redundancy, reason: `the volume is dispersed ${data}+${redundancy}` };
+  },
+};
+
+export const fileClass: Omit<Driver<FileSettings>, "open"> = {
+  name: BACKEND,
+  parameters: [
+    "resturl",
+    "restuser",
+    "secretName",
+    "secretNamespace",
+    "restauthenabled",
+    "clusterid",
+    "volumetype",
+    "volumeoptions",
+    "gidMin",
+    "gidMax",
+    "volumenameprefix",
+    "snapfactor",
+    "customepnameprefix",
+    "restuserkey",
+  ],
+  impliedBy: [],
+  accessKind: "csi",
+  accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
+  isBlockDevice: false,
+
+  readProfile(parameters, storageNamespace) {
+    if (parameters.text("restuserkey")) {
+      throw badParameter(
+        "parameter restuserkey shows Heketi's key to everyone who can read the class",
+        'Move the key to "key" in a Secret, name that Secret in secretName, and remove restuserkey.',
+      );
+    }
+    const volumeTypes = "replicate:1 to replicate:3, disperse:DATA:REDUNDANCY (such as disperse:4:2), or none";
+    const optionList = 'pairs of an option and its value, such as "performance.stat-prefetch off, nfs.disable on"';
+    return {
+      endpoint: readEndpoint(parameters, { name: "secretName", namespace: "secretNamespace" }, storageNamespace),
+      gidRange: readGidRange(parameters),
+      settings: {
+        clusters: readClusters(parameters, "clusterid"),
+        prefix: parameters.text("volumenameprefix") ?? "vol",
+        durability: parameters.parsed("volumetype", volumeTypes, parseDurability) ?? replicated(3),
+        options: parameters.parsed("volumeoptions", optionList, parseOptions) ?? [],
+        snapFactor: parameters.parsed("snapfactor", "a number from 1 to 100", parseSnapFactor) ?? 1,
+      },
+    };
+  },
+};
+
+function readGidRange(parameters: Parameters): Profile["gidRange"] {
+  const min = parameters.integer("gidMin", 1, GID_CEILING - 1) ?? DEFAULT_GID_MIN;
+  const max = Math.min(parameters.integer("gidMax", 1, GID_CEILING) ?? GID_CEILING, GID_CEILING - 1);
+  if (min > max) throw badParameter(`gidMin (${min}) is above gidMax (${max})`, "Lower gidMin or raise gidMax.");
+  return { min, max };
+}
+
+function replicated(replica: number): Durability {
+  return { type: "replicate", replicate: { replica } };
+}
+
+function parseDurability(typed: string): Durability | undefined {
+  const text = typed.toLowerCase().replace(/\s*:\s*/g, ":");
+  if (text === "none") return { type: "none" };
+  const [, replica] = /^replicate:([1-3])$/.exec(text) ?? [];
+  if (replica) return replicated(Number(replica));
+  const [, data, redundancy] = /^disperse:([1-9]\d?):([1-9])$/.exec(text) ?? [];
+  return data ? { type: "disperse", disperse: { data: Number(data), redundancy: Number(redundancy) } } : undefined;
+}
+
+/** Heketi pastes each option into a shell command on a storage node, so nothing that a shell acts on may pass. */
+function parseOptions(text: string): string[] | undefined {
+  const options = splitList(text).map((option) => option.replace(/\s+/g, " "));
+  return options.every((option) => /^\w[\w.-]* [\w.:/*%@+=-]+$/.test(option)) ? options : undefined;
+}
+
+function parseSnapFactor(text: string): number | undefined {
+  return /^\d+(\.\d+)?$/.test(text) && Number(text) >= 1 && Number(text) <= 100 ? Number(text) : undefined;
+}

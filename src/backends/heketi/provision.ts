@@ -1,0 +1,105 @@
+import { asFailure, Failure, invalid } from "../../base/failure.ts";
+import { formatQuantity, GIB } from "../../base/quantity.ts";
+import type { DeadlineJob, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
+import { checkNodes } from "./checks.ts";
+import type { Connection } from "./connection.ts";
+import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
+import type { Change } from "./jobs.ts";
+import type { CommonSettings } from "./kind.ts";
+import { volumeName } from "./names.ts";
+import { checkSameName } from "./remove.ts";
+import { explained } from "./waiting.ts";
+
+const LARGEST_GIB = 2 ** 20;
+/** A refusal is reported without the count of nodes rather than late. */
+const SURVEY_PATIENCE_MS = 700;
+const READING = "Waiting for Heketi to describe the volume. If this lasts, check its health.";
+
+export async function createVolume(
+  connection: Connection,
+  spec: VolumeSpec<CommonSettings>,
+  job: DeadlineJob,
+): Promise<Volume> {
+  const { kind } = connection;
+  const { prefix, clusters } = spec.settings;
+  const gib = wholeGib(spec.bytes);
+  const name = volumeName(prefix, spec, kind.nameLimit);
+  const body = { ...kind.creation(spec, gib), name, clusters: clusters.length > 0 ? clusters : undefined };
+  const step = `create a ${gib} GiB ${kind.name} volume`;
+  try {
+    return await change(connection, { route: `/${kind.collection}`, body, step }, { name, gib }, job);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    if (/already in use/.test(error.message)) throw error.with({ outcome: "unknown-delivered" });
+    if (error.code !== "NoSpace") throw error;
+    job.ended();
+    throw await withNodeCount(connection, error, spec.settings);
+  }
+}
+
+export async function expandVolume(
+  connection: Connection,
+  volume: VolumeRef,
+  bytes: number,
+  job: DeadlineJob,
+): Promise<Volume> {
+  const { kind, catalog } = connection;
+  const { id, name } = volume;
+  const gib = wholeGib(bytes);
+  const step = `expand ${kind.name} volume ${id} to ${gib} GiB`;
+  const current = await explained(job, READING, catalog.describe(id, job.signal));
+  if (!current) {
+    throw new Failure("NotFound", `could not ${step}: Heketi does not show it`, {
+      fix: `Check that the volume still exists, and that ${OPERATION_LIST} shows no delete of it.`,
+    });
+  }
+  checkSameName(volume, current.volume.name);
+  if (current.volume.bytes >= bytes) return current.volume;
+  const request = { route: `/${kind.collection}/:id/expand`, id, body: current.expansionTo(gib), step };
+  return change(connection, request, { name, gib }, job);
+}
+
+/** Runs a job that ends by pointing at a volume, and checks that the volume is the one wanted. */
+async function change(
+  { kind, jobs, session, catalog }: Connection,
+  request: Omit<Change, "method">,
+  wanted: { name: string; gib: number },
+  job: DeadlineJob,
+): Promise<Volume> {
+  const { step } = request;
+  const end = await jobs.run(session, { ...request, method: "POST", deadline: job.deadline }, job);
+  if (end.status === 404) throw session.diagnose(end, step);
+  try {
+    const id = session.idIn(end, `/${kind.collection}`);
+    const volume = id ? await explained(job, READING, catalog.inspect(id, job.signal)) : undefined;
+    if (volume?.name !== wanted.name) {
+      throw new Failure("BadReply", `Heketi's job to ${step} ended without leading to that volume`, {
+        fix: CHECK_ADDRESS,
+      });
+    }
+    if (volume.bytes < wanted.gib * GIB) {
+      throw new Failure("Refused", `Heketi's job to ${step} left only ${volume.bytes / GIB} GiB usable`, {
+        fix: "Check that every storage node is up. Stowage then repeats the request.",
+      });
+    }
+    return volume;
+  } catch (error) {
+    job.signal.throwIfAborted();
+    throw asFailure(error).with({ outcome: "unknown-delivered" });
+  }
+}
+
+/** Heketi says "No space" also when there is plenty, but on too few nodes. */
+async function withNodeCount(connection: Connection, failure: Failure, settings: CommonSettings): Promise<Failure> {
+  const clusters = await connection.topology.survey(AbortSignal.timeout(SURVEY_PATIENCE_MS)).catch(() => undefined);
+  if (!clusters) return failure;
+  const { detail } = checkNodes(clusters, connection.kind, settings);
+  return failure.with({ message: `${failure.message.replace(/\.$/, "")}. ${detail}` });
+}
+
+function wholeGib(bytes: number): number {
+  const gib = Math.max(1, Math.ceil(bytes / GIB));
+  if (gib <= LARGEST_GIB) return gib;
+  const limit = formatQuantity(LARGEST_GIB * GIB);
+  throw invalid(`the requested size is above the limit of ${limit} for a Heketi volume`, "Ask for less.");
+}

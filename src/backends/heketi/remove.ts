@@ -1,0 +1,88 @@
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { RemoveJob, VolumeRef } from "../backend.ts";
+import type { Connection } from "./connection.ts";
+import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
+import { ID_PATTERN } from "./replies.ts";
+import { explained, pause } from "./waiting.ts";
+
+/** How long to wait for an operation that already holds the volume, before giving the place in the queue back. */
+const HELD_PATIENCE_MS = 10_000;
+
+export async function removeVolume(connection: Connection, volume: VolumeRef, job: RemoveJob): Promise<void> {
+  try {
+    await checkAndDelete(connection, volume, job);
+  } catch (error) {
+    // Another delete got in between the check and ours. The second time round, it is seen and waited out.
+    if (!(error instanceof Failure && error.code === "Conflict" && error.outcome === "known")) throw error;
+    await checkAndDelete(connection, volume, job);
+  }
+}
+
+async function checkAndDelete(connection: Connection, volume: VolumeRef, job: RemoveJob): Promise<void> {
+  const { kind, jobs, session } = connection;
+  const checking = "Waiting for Heketi to describe the volume before it is deleted. If this lasts, check its health.";
+  const isVisible = (): Promise<boolean> => explained(job, checking, checkName(connection, volume, job));
+  if (!(await isVisible())) {
+    await checkCluster(connection, volume, job);
+    await waitWhileHeld(connection, volume, job);
+    // A delete that failed meanwhile has made the volume, and its name, visible again.
+    await isVisible();
+  }
+  const step = `delete ${kind.name} volume ${volume.id}`;
+  const route = `/${kind.collection}/:id`;
+  const end = await jobs.run(session, { method: "DELETE", route, id: volume.id, step, confirm: job.confirm }, job);
+  if (end.status === 204) return;
+  if (end.status !== 404) throw session.diagnose(end, step).with({ outcome: "unknown-delivered" });
+  if ((await checkCluster(connection, volume, job)).includes(volume.id)) {
+    throw new Failure("BadReply", `could not ${step}: the answer was "Id not found", yet its cluster lists it`, {
+      fix: CHECK_ADDRESS,
+    });
+  }
+}
+
+/** Resolves with whether the volume is visible. */
+async function checkName({ catalog }: Connection, volume: VolumeRef, { signal }: RemoveJob): Promise<boolean> {
+  const name = await catalog.nameOf(volume.id, signal);
+  if (name !== undefined) checkSameName(volume, name);
+  return name !== undefined;
+}
+
+export function checkSameName(volume: VolumeRef, name: string): void {
+  if (name === volume.name) return;
+  throw new Failure(
+    "NotOwned",
+    `Heketi's volume ${volume.id} is named "${excerpt(name, 140)}", not "${excerpt(volume.name, 140)}" as recorded`,
+    { fix: "Stowage leaves it alone. Find out whose volume it is, and correct the recorded id." },
+  );
+}
+
+/** Resolves with the ids that the volume's cluster lists. Only the Heketi that has it can say that a volume is gone. */
+async function checkCluster(connection: Connection, volume: VolumeRef, { signal }: RemoveJob): Promise<string[]> {
+  const { kind, topology, session } = connection;
+  const cluster = ID_PATTERN.test(volume.location) ? await topology.cluster(volume.location, signal) : undefined;
+  if (cluster) return cluster[kind.collection] ?? [];
+  throw new Failure(
+    "NotFound",
+    `Heketi at ${session.url} has neither volume ${volume.id} nor its cluster "${excerpt(volume.location, 64)}", so it cannot vouch that the volume is gone`,
+    { fix: "Make this address lead to the Heketi that held the volume, or restore that Heketi's database." },
+  );
+}
+
+/** A delete sent before a crash may still be running. */
+async function waitWhileHeld({ kind, operations }: Connection, { id }: VolumeRef, job: RemoveJob): Promise<void> {
+  const { running } = await operations.snapshot(job.signal);
+  const deletes = running.filter(({ type_name }) => type_name === `delete-${kind.operationSuffix}`);
+  const targets = await Promise.all(deletes.map((operation) => operations.targets(operation, job)));
+  const holder = deletes.find((_, index) => targets[index]?.includes(id));
+  if (!holder) return;
+  job.progress?.(`Heketi is already deleting volume ${id}. Waiting for that to finish.`);
+  const giveUpAt = performance.now() + HELD_PATIENCE_MS;
+  for (let round = 1; performance.now() < giveUpAt; round++) {
+    await pause(Math.min(250, 20 * round), job.signal);
+    if (!(await operations.snapshot(job.signal)).running.some((operation) => operation.id === holder.id)) return;
+  }
+  throw new Failure("Busy", `Heketi is still deleting volume ${id} for an earlier request`, {
+    fix: `Stowage keeps checking. If this lasts, look for the operation with ${OPERATION_LIST}.`,
+  });
+}

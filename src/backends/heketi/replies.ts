@@ -1,0 +1,56 @@
+import * as z from "zod/mini";
+import type { HttpReply } from "../http.ts";
+
+/** Heketi's ids are hex. This is what matters: one can go into a path as it is. */
+export const ID_PATTERN = /^[\w-]{1,64}$/;
+export const Id = z.string().check(z.regex(ID_PATTERN));
+
+/** Go writes an empty list as `null` at times. */
+export function listOf<T>(item: z.ZodMiniType<T>): z.ZodMiniType<T[]> {
+  return z.pipe(
+    z.nullable(z.array(item)),
+    z.transform((items) => items ?? []),
+  );
+}
+
+/** Host names or addresses. They end up in mount options. */
+export const Hosts = z.array(z.string().check(z.regex(/^[\w[:][\w.:[\]-]{0,252}$/))).check(z.minLength(1));
+
+export const ClusterList = z.object({ clusters: listOf(Id) });
+
+export interface Reply extends HttpReply {
+  /** The request, with no ids in it, such as `GET /volumes/:id`. */
+  operation: string;
+  /** Heketi's clock when it answered, rounded down. */
+  date: number;
+}
+
+/** Heketi writes every error as plain text, so anything else came from something in front of it. */
+export function isPlainText({ headers, text }: HttpReply): boolean {
+  return /^text\/plain/i.test(headers["content-type"] ?? "text/plain") && !/^\s*</.test(text);
+}
+
+/** Heketi's own word that it has no such volume, job or cluster. */
+export function isIdNotFound(reply: HttpReply): boolean {
+  return reply.status === 404 && isPlainText(reply) && reply.text.startsWith("Id not found");
+}
+
+/** Whether Heketi itself turned the request down before it changed anything. */
+export function isRefusal(reply: HttpReply): boolean {
+  if (!isPlainText(reply)) return false;
+  if (reply.status === 500) return /^Failed to (allocate|set up) /.test(reply.text);
+  if (reply.status === 503) return reply.text.startsWith("Service disabled for maintenance");
+  return [400, 401, 403, 404, 405, 409, 422, 429].includes(reply.status);
+}
+
+export function parseJson<T>(text: string, schema: z.ZodMiniType<T>): { value: T } | { problem: string } {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    return { problem: "text that is not JSON" };
+  }
+  const result = schema.safeParse(json);
+  if (result.success) return { value: result.data };
+  return { problem: `JSON that lacks a valid ${result.error.issues[0]?.path.join(".") || "object"}` };
+}

@@ -1,0 +1,190 @@
+import { createHash, createSecretKey, type KeyObject } from "node:crypto";
+import jwt from "jsonwebtoken";
+import type * as z from "zod/mini";
+import { abortable } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { HttpClient, type HttpTarget } from "../http.ts";
+import { expiryOf, type ServerClock } from "./clock.ts";
+import { CHECK_ADDRESS, diagnose, UNTIMELY_TOKEN } from "./diagnosis.ts";
+import { CA_KEY, checkCa, type Login } from "./login.ts";
+import { ClusterList, ID_PATTERN, isIdNotFound, isPlainText, parseJson, type Reply } from "./replies.ts";
+
+const TOKEN_LIFE_MS = 10_000;
+const REQUEST_TIMEOUT_MS = 15_000;
+const PROBE_TIMEOUT_MS = 5_000;
+/** How long a good reply vouches for the address, the login and the clock. */
+const HEALTHY_FOR_MS = 10_000;
+/** How long a failed probe answers for the next. */
+const FAILED_FOR_MS = 250;
+
+export interface Request {
+  method?: "GET" | "POST" | "DELETE";
+  /** Such as `/volumes/:id`. */
+  route: string;
+  id?: string;
+  body?: object;
+  /** On Heketi's clock. The request is neither sent nor accepted after it. */
+  deadline?: number;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+export interface Read<T> extends Request {
+  /** Completes "could not …". */
+  step: string;
+  schema: z.ZodMiniType<T>;
+}
+
+/** Signed requests to one Heketi with one login. */
+export class Session {
+  readonly url: string;
+  readonly clock: ServerClock;
+  readonly #login: Login;
+  readonly #key: KeyObject | undefined;
+  readonly #prefix: string;
+  readonly #http: HttpClient;
+  #healthyUntil = 0;
+  #probe: Promise<unknown> | undefined;
+
+  constructor(url: string, login: Login, clock: ServerClock, observe: HttpTarget["observe"]) {
+    checkCa(login);
+    const { origin } = new URL(url);
+    this.url = url;
+    this.clock = clock;
+    this.#login = login;
+    this.#key = login.key ? createSecretKey(Buffer.from(login.key)) : undefined;
+    this.#prefix = url.slice(origin.length);
+    this.#http = new HttpClient({
+      product: "Heketi",
+      origin,
+      ca: login.ca,
+      insecure: login.insecure,
+      addressSetting: "the class's resturl",
+      caSetting: `"${CA_KEY}" of ${login.source}`,
+      observe,
+    });
+  }
+
+  async ready(signal: AbortSignal): Promise<number> {
+    signal.throwIfAborted();
+    if (performance.now() >= this.#healthyUntil) await this.probe(signal);
+    return this.clock.now();
+  }
+
+  /** Tries the address and the login, once for all who ask at the same time. */
+  async probe(signal: AbortSignal): Promise<void> {
+    await abortable((this.#probe ??= this.#startProbe()), signal);
+  }
+
+  #startProbe(): Promise<unknown> {
+    const step = `log in to Heketi at ${this.url}`;
+    const probe = this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
+    const forget = (): void => (this.#probe = undefined);
+    probe.then(forget, () => setTimeout(forget, FAILED_FOR_MS).unref());
+    return probe;
+  }
+
+  /** Resolves with any HTTP reply. */
+  async send(request: Request): Promise<Reply> {
+    const reply = await this.#exchange(request);
+    // The refusal has corrected the clock, and nothing was done, so a second token is safe and should pass.
+    return reply.status === 401 && UNTIMELY_TOKEN.test(reply.text) ? this.#exchange(request) : reply;
+  }
+
+  async read<T>(read: Read<T>): Promise<T> {
+    return this.parse(await this.look(read), read);
+  }
+
+  /** Like `read`, with `undefined` for Heketi's own "Id not found". */
+  async find<T>(read: Read<T>): Promise<T | undefined> {
+    const reply = await this.look(read);
+    return isIdNotFound(reply) ? undefined : this.parse(reply, read);
+  }
+
+  /** Sends a request that changes nothing, so that however it fails, its outcome is known. */
+  async look(request: Request): Promise<Reply> {
+    try {
+      return await this.send(request);
+    } catch (error) {
+      throw error instanceof Failure ? error.with({ outcome: "known" }) : error;
+    }
+  }
+
+  parse<T>(reply: Reply, { step, schema }: Read<T>): T {
+    if (reply.status !== 200) throw this.diagnose(reply, step).with({ outcome: "known" });
+    const parsed = parseJson(reply.text, schema);
+    if ("value" in parsed) return parsed.value;
+    this.#healthyUntil = 0;
+    const problem = /^\s*</.test(reply.text) ? "an HTML page" : parsed.problem;
+    throw new Failure("BadReply", `could not ${step}: ${reply.operation} answered with ${problem}`, {
+      fix: CHECK_ADDRESS,
+    });
+  }
+
+  diagnose(reply: Reply, step: string): Failure {
+    return diagnose(reply, step, this.#login);
+  }
+
+  /** The id in a Location header that points into `collection`. Nothing else of the header is ever used. */
+  idIn({ headers: { location } }: Reply, collection: string): string | undefined {
+    if (!location || !URL.canParse(location, this.url)) return undefined;
+    const { pathname } = new URL(location, this.url);
+    const id = pathname.slice(pathname.lastIndexOf("/") + 1);
+    return ID_PATTERN.test(id) && pathname.endsWith(`${collection}/${id}`) ? id : undefined;
+  }
+
+  async #exchange({ method = "GET", route, id, body, deadline, timeoutMs, signal }: Request): Promise<Reply> {
+    const operation = `${method} ${route}`;
+    const path = id === undefined ? route : route.replace(":id", checkedId(id));
+    if (deadline !== undefined && this.clock.now() > deadline) {
+      throw new Failure("Timeout", `the deadline of ${operation} passed before Heketi took it`, {
+        fix: "Stowage retries by itself. If this lasts, check the load on Stowage and on the API server.",
+      });
+    }
+    const headers = {
+      ...this.#authorization(method, path, deadline),
+      ...(body && { "content-type": "application/json" }),
+    };
+    const sentAt = Date.now();
+    try {
+      const reply = await this.#http.send({
+        method,
+        path: this.#prefix + path,
+        operation,
+        headers,
+        body: body && JSON.stringify(body),
+        timeoutMs: timeoutMs ?? REQUEST_TIMEOUT_MS,
+        signal,
+      });
+      const date = Date.parse(reply.headers.date ?? "");
+      const fromHeketi = isPlainText(reply) || reply.status === 303 || /json/.test(reply.headers["content-type"] ?? "");
+      if (fromHeketi && date) this.clock.observe(date, sentAt);
+      if (!fromHeketi || [401, 502, 504].includes(reply.status)) this.#healthyUntil = 0;
+      else if (reply.status < 300) this.#healthyUntil = performance.now() + HEALTHY_FOR_MS;
+      return { ...reply, operation, date: date || this.clock.now() };
+    } catch (error) {
+      if (error instanceof Failure) this.#healthyUntil = 0;
+      throw error;
+    }
+  }
+
+  /** Heketi serves from the root, so the path that it checks has lost any prefix to a proxy. */
+  #authorization(method: string, path: string, deadline: number | undefined): Record<string, string> {
+    if (!this.#key) return {};
+    const now = this.clock.now();
+    const claims = {
+      iss: this.#login.user,
+      iat: Math.floor(now / 1000),
+      exp: expiryOf(deadline ?? now + TOKEN_LIFE_MS),
+      qsh: createHash("sha256").update(`${method}&${path}`).digest("hex"),
+    };
+    return { authorization: `Bearer ${jwt.sign(claims, this.#key, { algorithm: "HS256" })}` };
+  }
+}
+
+function checkedId(id: string): string {
+  if (ID_PATTERN.test(id)) return id;
+  throw new Failure("InvalidInput", "the recorded volume or cluster id is not one that Heketi gives out", {
+    fix: 'Correct it from "heketi-cli blockvolume list" or "heketi-cli volume list".',
+  });
+}

@@ -1,0 +1,40 @@
+import type { Owner, SettleCall, Volume, VolumeRef } from "../backend.ts";
+import type { Search } from "./catalog.ts";
+import type { Connection } from "./connection.ts";
+import { Barrier, type Operation } from "./operations.ts";
+import { explained, pause } from "./waiting.ts";
+
+const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
+const SCANNING = "Searching Heketi's volumes for one that an earlier attempt made.";
+
+export async function settleCreate(connection: Connection, owner: Owner, call: SettleCall & Search): Promise<Volume[]> {
+  const { kind, operations, catalog } = connection;
+  const barrier = new Barrier(operations, call, async (operation) => {
+    if (operation.type_name === `create-${kind.operationSuffix}`) return true;
+    if (operation.type_name !== `delete-${kind.operationSuffix}`) return false;
+    // A delete hides its volume, and shows it again if it fails.
+    return !(await operations.targets(operation, call))?.some((id) => call.accountedFor(id));
+  });
+  for (let round = 1; ; round++) {
+    // The first search comes ahead of the barrier, since a match needs no proof that Heketi is quiet.
+    const obstacle = round === 1 ? SCANNING : await explained(call, READING_OPERATIONS, barrier.obstacle());
+    if (obstacle && round > 1) call.progress?.(obstacle);
+    const volumes = await explained(call, SCANNING, catalog.search(owner, call));
+    if (volumes.length > 0 || !obstacle) return volumes;
+    if (round > 1) await pause(barrier.gapMs(round), call.signal);
+  }
+}
+
+export async function settleExpansion(connection: Connection, volume: VolumeRef, call: SettleCall): Promise<void> {
+  const { kind, operations } = connection;
+  const mayGrowIt = async (operation: Operation): Promise<boolean> =>
+    operation.type_name === `expand-${kind.operationSuffix}` &&
+    ((await operations.targets(operation, call))?.includes(volume.id) ?? true);
+  const barrier = new Barrier(operations, call, mayGrowIt);
+  for (let round = 1; ; round++) {
+    const obstacle = await explained(call, READING_OPERATIONS, barrier.obstacle());
+    if (!obstacle) return;
+    call.progress?.(obstacle);
+    await pause(barrier.gapMs(round), call.signal);
+  }
+}
