@@ -1,0 +1,118 @@
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Attacher, Call, Machine } from "../backend.ts";
+import type { ApiRequest, Engine } from "./engine.ts";
+import { Locked, SEE_ENGINE_LOG } from "./replies.ts";
+import {
+  describeMachines,
+  findAttachment,
+  findDisk,
+  findHolders,
+  findMachine,
+  requireDisk,
+  requireLegal,
+} from "./resources.ts";
+import { AGAIN, waitFor } from "./waiting.ts";
+
+/** The engine waits 180 s for the host. */
+const PLUG_TIMEOUT_MS = 200_000;
+const ATTACHMENT = "/vms/:id/diskattachments/:id";
+
+/** The request that brings the wanted state nearer; `undefined` once it is reached. */
+type Plan = () => Promise<ApiRequest | undefined | typeof AGAIN>;
+
+export function createAttacher(engine: Engine): Attacher {
+  return {
+    machine: (machineId, call) => findMachine(engine, machineId.toLowerCase(), call),
+    async holders(volumeId, call): Promise<Machine[] | undefined> {
+      const disk = await findDisk(engine, volumeId, call);
+      return disk && findHolders(engine, disk.holders, call);
+    },
+    attach: (volumeId, machineId, call) =>
+      reach(engine, volumeId, call, () => planAttach(engine, volumeId, machineId.toLowerCase(), call)),
+    detach: (volumeId, machineId, call) =>
+      reach(engine, volumeId, call, () => planDetach(engine, volumeId, machineId.toLowerCase(), call)),
+  };
+}
+
+/** Sends one request, locks aside, and then judges by what the engine shows rather than by its reply. */
+async function reach(engine: Engine, diskId: string, call: Call, plan: Plan): Promise<void> {
+  await waitFor(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
+    const request = await plan();
+    if (request === undefined || request === AGAIN) return request;
+    let refusal: Failure | undefined;
+    try {
+      await engine.change({ ...request, timeoutMs: PLUG_TIMEOUT_MS }, call);
+    } catch (error) {
+      if (error instanceof Locked || !(error instanceof Failure)) throw error;
+      refusal = error;
+    }
+    const rest = await plan().catch((error: unknown) => {
+      if (!(error instanceof Failure) || error.code === "InUse") throw error;
+      throw refusal ?? error.with({ outcome: "unknown-delivered" });
+    });
+    if (rest === undefined) return undefined;
+    throw (
+      refusal ??
+      new Failure("Refused", `the oVirt engine accepted a change to disk ${diskId}'s attachment, but did not make it`, {
+        fix: SEE_ENGINE_LOG,
+        outcome: "unknown-delivered",
+      })
+    );
+  });
+}
+
+async function planAttach(
+  engine: Engine,
+  diskId: string,
+  machineId: string,
+  call: Call & { readOnly: boolean },
+): ReturnType<Plan> {
+  const disk = await requireDisk(engine, diskId, call);
+  const others = disk.holders.filter((id) => id !== machineId);
+  if (others.length > 0) {
+    const holders = describeMachines(await findHolders(engine, others, call));
+    throw new Failure("InUse", `disk ${disk.name} is attached to ${holders}`, {
+      fix: "Stop what uses the disk on that VM, and detach it there.",
+    });
+  }
+
+  const attachment = disk.holders.length > 0 ? await findAttachment(engine, machineId, disk.id, call) : undefined;
+  if (attachment?.isActive) {
+    // A writable attachment serves a reader, whose mount is read-only; the retired drivers made no other kind.
+    if (call.readOnly || !attachment.isReadOnly) return undefined;
+    throw new Failure("Conflict", `disk ${disk.name} is attached read-only to VM ${machineId}`, {
+      fix: "Stop its read-only users, so that it can be attached again for writing.",
+    });
+  }
+
+  requireLegal(disk);
+  const machine = await findMachine(engine, machineId, call);
+  if (!machine) {
+    throw new Failure("NotFound", `the oVirt engine has no VM with the id ${excerpt(machineId, 80)}`, {
+      fix: "Run the workload on a node that is a VM of this engine. A node's system UUID must be its VM's id.",
+    });
+  }
+  requireSteady(machine, "attached to");
+  if (disk.status === "locked") return AGAIN;
+  const state = { active: "true", read_only: String(call.readOnly) };
+  if (attachment) return { method: "PUT", route: ATTACHMENT, ids: [machineId, disk.id], body: state };
+  const body = { disk: { id: disk.id }, interface: "virtio_scsi", ...state };
+  return { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
+}
+
+async function planDetach(engine: Engine, diskId: string, machineId: string, call: Call): ReturnType<Plan> {
+  const machine =
+    (await findAttachment(engine, machineId, diskId, call)) && (await findMachine(engine, machineId, call));
+  if (!machine) return undefined;
+  requireSteady(machine, "detached from");
+  // With `false`, this request would destroy the disk.
+  return { method: "DELETE", route: ATTACHMENT, ids: [machineId, diskId], query: { detach_only: "true" } };
+}
+
+function requireSteady(machine: Machine, change: string): void {
+  if (machine.power !== "busy") return;
+  throw new Failure("Busy", `no disk can be ${change} ${describeMachines([machine])} until it is up or down`, {
+    fix: "Wait for the VM, or resume it or power it off in the engine. If its host is lost, fence that host.",
+  });
+}

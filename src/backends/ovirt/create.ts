@@ -1,0 +1,123 @@
+import { Failure, invalid } from "../../base/failure.ts";
+import { formatQuantity, MIB } from "../../base/quantity.ts";
+import type { DeadlineJob, Volume, VolumeSpec } from "../backend.ts";
+import type { Domain, Domains } from "./domains.ts";
+import { versionFailure, type Engine } from "./engine.ts";
+import { disksIn, survey, surveyAtRest, sweep, type Generation } from "./generations.ts";
+import { aliasOf, describe, idOf } from "./identity.ts";
+import type { Settings } from "./profile.ts";
+import { SEE_ENGINE_LOG } from "./replies.ts";
+import { requireLegal, volumeOf, type Disk } from "./resources.ts";
+import { requireInTime } from "./waiting.ts";
+
+const MAX_BYTES = 2 ** 50;
+const CREATE_TIMEOUT_MS = 60_000;
+/** A create that takes longer than this gives up its slot, so that stuck disks hold up no other claim. */
+const SLOT_LIMIT_MS = 30_000;
+
+type Spec = VolumeSpec<Settings>;
+
+/** The size to ask the engine for, as it writes numbers. */
+export function wireSize(bytes: number): string {
+  if (bytes <= MAX_BYTES) return String(Math.max(1, Math.ceil(bytes / MIB)) * MIB);
+  throw invalid(`an oVirt disk can be at most ${formatQuantity(MAX_BYTES)}`, "Ask for less.");
+}
+
+/** Makes the owner's disk, or adopts the one that an earlier attempt made. */
+export async function createDisk(engine: Engine, domains: Domains, spec: Spec, job: DeadlineJob): Promise<Volume> {
+  const size = wireSize(spec.bytes);
+  const tooOld = versionFailure(await engine.ready(job));
+  if (tooOld) throw tooOld;
+
+  const before = await survey(engine, spec.owner, job);
+  if (before.some(({ state }) => state === "ready" || state === "pending")) return finish(engine, domains, spec, job);
+
+  const generation = firstFree(before);
+  if (generation === undefined) {
+    await sweep(engine, domains, before, job);
+    throw new Failure(
+      "Refused",
+      `the oVirt engine failed to finish ${before.length} disks named ${aliasOf(spec.owner)}`,
+      {
+        fix: "Repair the storage domain. Free any of those disks that is locked with unlock_entity.sh, and remove it.",
+      },
+    );
+  }
+
+  const body = bodyOf(spec, generation, size, await domains.named(spec.settings.domain, job));
+  const guard = (): void => requireInTime(job);
+  try {
+    await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    // A lost reply hides a disk, and so does a refusal when a rival's request came first.
+    const [after] = await survey(engine, spec.owner, job, [generation]).catch(() => []);
+    job.signal.throwIfAborted();
+    if (after?.disk) return finish(engine, domains, spec, job, { generation, before, refusal: error });
+    throw !after && /already (exists|used)/.test(error.message) ? error.with({ outcome: "unknown-delivered" }) : error;
+  }
+  return finish(engine, domains, spec, job, { generation, before });
+}
+
+function firstFree(found: readonly Generation[]): number | undefined {
+  const [foreign] = disksIn(found, "foreign");
+  if (!foreign) return found.find(({ state }) => state === "free")?.number;
+  throw new Failure("NotOwned", `disk ${foreign.id} has this volume's id, but not its alias and description`, {
+    fix: "If someone edited that disk, restore them or remove the disk. Stowage neither uses it nor makes a second.",
+  });
+}
+
+function bodyOf(spec: Spec, generation: number, size: string, domain: Domain): object {
+  const { isThin } = spec.settings;
+  return {
+    id: idOf("disk", spec.owner, generation),
+    // Before 4.5.2, only a repeated image id makes the engine refuse a repeated create.
+    image_id: idOf("image", spec.owner, generation),
+    alias: aliasOf(spec.owner),
+    description: describe(spec),
+    provisioned_size: size,
+    format: isThin && domain.isBlock ? "cow" : "raw",
+    sparse: String(isThin),
+    shareable: "false",
+    storage_domains: { storage_domain: [{ id: domain.id }] },
+  };
+}
+
+/** Waits for the disk that is on its way. From here on a disk may exist, whatever fails. */
+async function finish(
+  engine: Engine,
+  domains: Domains,
+  spec: Spec,
+  job: DeadlineJob,
+  sent?: { generation: number; before: readonly Generation[]; refusal?: Failure },
+): Promise<Volume> {
+  const overdue = setTimeout(job.ended, SLOT_LIMIT_MS);
+  try {
+    const found = await surveyAtRest(engine, spec.owner, job, sent && [sent.generation]);
+    job.ended();
+    await sweep(engine, domains, [...(sent?.before ?? []), ...found], job);
+    const [disk] = disksIn(found, "ready");
+    if (disk) return checked(disk, spec);
+    throw sent?.refusal ?? unfinished(spec, found);
+  } catch (error) {
+    throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
+  } finally {
+    clearTimeout(overdue);
+  }
+}
+
+function checked(disk: Disk, spec: Spec): Volume {
+  requireLegal(disk);
+  if (disk.bytes >= spec.bytes) return volumeOf(disk);
+  throw new Failure("Conflict", `disk ${disk.name} exists already, with only ${formatQuantity(disk.bytes)}`, {
+    fix: "Ask for that size and then expand the volume, or use another name.",
+  });
+}
+
+function unfinished({ owner }: Spec, found: readonly Generation[]): Failure {
+  const has = (state: Generation["state"]): boolean => disksIn(found, state).length > 0;
+  const ending = has("illegal") ? "ended illegal" : has("stuck") ? "has stayed locked" : "vanished";
+  return new Failure("Refused", `the oVirt engine failed to create disk ${aliasOf(owner)}, which ${ending}`, {
+    fix: SEE_ENGINE_LOG,
+  });
+}

@@ -1,0 +1,88 @@
+import { abortable } from "../../base/async.ts";
+import type { Backend, Call, Driver, DriverContext, Volume } from "../backend.ts";
+import { Slots } from "../slots.ts";
+import { createAttacher } from "./attacher.ts";
+import { checkEngine } from "./check.ts";
+import { readConnection } from "./connection.ts";
+import { createDisk } from "./create.ts";
+import { Domains } from "./domains.ts";
+import { Engine } from "./engine.ts";
+import { createExpander } from "./expander.ts";
+import { settleCreate } from "./generations.ts";
+import { idOf } from "./identity.ts";
+import { DEFAULT_FS_TYPE, DOMAIN, PARAMETERS, readProfile, type Settings } from "./profile.ts";
+import { removeDisk } from "./remove.ts";
+import { findDisk, listVolumes, volumeOf } from "./resources.ts";
+
+/** The engine looks at its storage tasks only every ten seconds, so a batch needs many at once. */
+const JOBS_PER_ENGINE = 20;
+
+/** What all logins to one engine share. */
+interface Site {
+  slots: Slots;
+  /** The last create in line, by disk. The engine takes no lock of its own, so two at once could both pass. */
+  creates: Map<string, Promise<unknown>>;
+}
+
+export function ovirtDrivers(context: DriverContext): Driver[] {
+  const sites = new Map<string, Site>();
+  const backends = new Map<string, Backend<Settings>>();
+  const driver: Driver<Settings> = {
+    name: "ovirt",
+    parameters: PARAMETERS,
+    impliedBy: DOMAIN,
+    accessKind: "csi",
+    accessModes: ["ReadWriteOnce", "ReadWriteOncePod"],
+    isBlockDevice: true,
+    defaultFsType: DEFAULT_FS_TYPE,
+    readProfile,
+    open(_endpoint, credentials) {
+      const connection = readConnection(credentials);
+      const site = pooled(sites, connection.origin + connection.root, () => ({
+        slots: new Slots(JOBS_PER_ENGINE),
+        creates: new Map(),
+      }));
+      return pooled(backends, JSON.stringify(connection), () => createBackend(new Engine(connection, context), site));
+    },
+  };
+  return [driver];
+}
+
+function createBackend(engine: Engine, { slots, creates }: Site): Backend<Settings> {
+  const domains = new Domains(engine);
+  return {
+    slots,
+    async ready(call): Promise<number> {
+      await engine.ready(call);
+      return Date.now();
+    },
+    create: (spec, job) =>
+      inTurn(creates, idOf("disk", spec.owner, 0), job, () => createDisk(engine, domains, spec, job)),
+    settle: (owner, call) => settleCreate(engine, domains, owner, call),
+    async inspect(id, call): Promise<Volume | undefined> {
+      const disk = await findDisk(engine, id, call);
+      return disk && volumeOf(disk);
+    },
+    remove: (volume, job) => removeDisk(engine, domains, volume, job),
+    list: (call) => listVolumes(engine, call),
+    check: (settings, call) => checkEngine(engine, settings, call),
+    expander: createExpander(engine),
+    attacher: createAttacher(engine),
+  };
+}
+
+function pooled<T>(pool: Map<string, T>, key: string, make: () => T): T {
+  const value = pool.get(key) ?? make();
+  pool.set(key, value);
+  return value;
+}
+
+function inTurn<T>(line: Site["creates"], key: string, { signal }: Call, work: () => Promise<T>): Promise<T> {
+  const ahead = line.get(key) ?? Promise.resolve();
+  const result = abortable(ahead, signal).then(work);
+  const ended: Promise<unknown> = Promise.allSettled([ahead, result]).then(
+    () => line.get(key) === ended && line.delete(key),
+  );
+  line.set(key, ended);
+  return result;
+}

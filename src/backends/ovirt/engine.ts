@@ -1,0 +1,165 @@
+import * as z from "zod/mini";
+import { abortable } from "../../base/async.ts";
+import { asFailure, Failure } from "../../base/failure.ts";
+import type { Call, DriverContext } from "../backend.ts";
+import { HttpClient, type HttpReply, type HttpRequest } from "../http.ts";
+import type { Connection } from "./connection.ts";
+import { failureOf, isExpiry, parseAs } from "./replies.ts";
+import { SignOn } from "./sign-on.ts";
+
+const PROBE_TIMEOUT_MS = 10_000;
+/** How long an answer shows that the engine is up, and a failed probe that it is not. */
+const HEALTHY_FOR_MS = 10_000;
+const UNHEALTHY_FOR_MS = 500;
+
+const HEADERS = {
+  Accept: "application/json",
+  "Content-Type": "application/json",
+  Version: "4",
+  // A filtered user is shown neither holders nor others' disks. Asking for no filter gets such a user refused
+  // instead, so that an empty answer is always the truth.
+  Filter: "false",
+};
+
+const Root = z.object({
+  product_info: z.object({ version: z.object({ major: z.string(), minor: z.string(), build: z.string() }) }),
+  time: z.optional(z.number()),
+});
+
+export interface EngineInfo {
+  version: string;
+  /** How far the engine's clock is ahead of ours. */
+  skewMs?: number;
+}
+
+export interface ApiRequest {
+  method?: HttpRequest["method"];
+  /** Such as `/disks/:id`; each `:id` takes the next of `ids`. */
+  route: string;
+  ids?: readonly string[];
+  query?: Record<string, string>;
+  headers?: Record<string, string>;
+  body?: object;
+  timeoutMs?: number;
+  /** Awaited after any login, straight before each sending. It throws to veto. */
+  guard?(): Promise<void> | void;
+}
+
+/** The REST API of one engine, as one user. */
+export class Engine {
+  readonly connection: Connection;
+  readonly #http: HttpClient;
+  readonly #signOn: SignOn;
+  #answeredAt = -Infinity;
+  #probe?: Promise<EngineInfo>;
+  #known?: EngineInfo;
+
+  constructor(connection: Connection, context: DriverContext) {
+    this.connection = connection;
+    this.#http = new HttpClient({
+      product: "the oVirt engine",
+      origin: connection.origin,
+      ca: connection.ca,
+      insecure: connection.insecure,
+      addressSetting: "the Secret's ovirt_url",
+      caSetting: "the Secret's ovirt_ca_bundle",
+      observe: (operation, result, seconds) => context.observe("ovirt", operation, result, seconds),
+    });
+    this.#signOn = new SignOn(connection, this.#http);
+  }
+
+  /** Makes no request while recent ones show that the engine answers; otherwise all callers share one. */
+  async ready({ signal }: Call): Promise<EngineInfo> {
+    signal.throwIfAborted();
+    if (this.#known && performance.now() - this.#answeredAt < HEALTHY_FOR_MS) return this.#known;
+    if (!this.#probe) {
+      const forget = (): void => (this.#probe = undefined);
+      this.#probe = this.info({ signal: new AbortController().signal });
+      this.#probe.then(forget, () => setTimeout(forget, UNHEALTHY_FOR_MS).unref());
+    }
+    return abortable(this.#probe, signal);
+  }
+
+  async info(call: Call): Promise<EngineInfo> {
+    const { product_info, time } = await this.read({ route: "/", timeoutMs: PROBE_TIMEOUT_MS }, Root, call);
+    const { major, minor, build } = product_info.version;
+    return (this.#known = { version: `${major}.${minor}.${build}`, skewMs: time && time - Date.now() });
+  }
+
+  async read<T>(request: ApiRequest, schema: z.ZodMiniType<T>, call: Call): Promise<T> {
+    return this.#parse(request, await this.#send(request, call), schema);
+  }
+
+  /** `undefined` only for the engine's own 404, which is empty or a fault. A proxy's page proves nothing. */
+  async find<T>(request: ApiRequest, schema: z.ZodMiniType<T>, call: Call): Promise<T | undefined> {
+    const reply = await this.#send(request, call);
+    const isAbsent = reply.status === 404 && (reply.text === "" || /^\s*\{.*Entity not found/s.test(reply.text));
+    return isAbsent ? undefined : this.#parse(request, reply, schema);
+  }
+
+  /** Resolves when the engine has accepted the change. Its reply shows the old state, so callers read afresh. */
+  async change(request: ApiRequest, call: Call): Promise<void> {
+    this.#parse(request, await this.#send(request, call), z.object({}));
+  }
+
+  #parse<T>(request: ApiRequest, reply: HttpReply, schema: z.ZodMiniType<T>): T {
+    const value = reply.status < 300 ? parseAs(schema, reply.text) : undefined;
+    if (value !== undefined) return value;
+    throw this.#noted(request, failureOf(operationOf(request), reply, this.#signOn.quote));
+  }
+
+  /** Replays once with a new token, so that callers never see one expire. */
+  async #send(request: ApiRequest, { signal }: Call): Promise<HttpReply> {
+    for (let isReplay = false; ; isReplay = true) {
+      const token = await this.#signOn.token(signal);
+      await request.guard?.();
+      const reply = await this.#exchange(request, token, signal);
+      // A redirect leads to a sign-on page more often than not, so the next call starts with a new login.
+      if (reply.headers.location && reply.status >= 300) this.#signOn.discard(token);
+      if (!isExpiry(reply)) {
+        if (reply.status < 300) this.#answeredAt = performance.now();
+        return reply;
+      }
+      this.#answeredAt = -Infinity;
+      if (isReplay) throw this.#signOn.giveUp(token);
+      this.#signOn.discard(token);
+    }
+  }
+
+  async #exchange(request: ApiRequest, token: string, signal: AbortSignal): Promise<HttpReply> {
+    const ids = [...(request.ids ?? [])];
+    const path = request.route.replace(/:id/g, () => encodeURIComponent(ids.shift() ?? "")).replace(/^\/$/, "");
+    const query = request.query ? `?${new URLSearchParams(request.query)}` : "";
+    try {
+      return await this.#http.send({
+        method: request.method ?? "GET",
+        path: `${this.connection.root}/api${path}${query}`,
+        operation: operationOf(request),
+        headers: { ...HEADERS, ...request.headers, Authorization: `Bearer ${token}` },
+        body: request.body && JSON.stringify(request.body),
+        timeoutMs: request.timeoutMs,
+        signal,
+      });
+    } catch (error) {
+      signal.throwIfAborted();
+      throw this.#noted(request, asFailure(error));
+    }
+  }
+
+  #noted(request: ApiRequest, failure: Failure): Failure {
+    if (["Unreachable", "Timeout", "Certificate", "BadReply"].includes(failure.code)) this.#answeredAt = -Infinity;
+    return request.method ? failure : failure.with({ outcome: "known" });
+  }
+}
+
+function operationOf({ method = "GET", route }: ApiRequest): string {
+  return `${method} ${route}`;
+}
+
+/** Older engines may damage a disk when a create is repeated. */
+export function versionFailure({ version }: EngineInfo): Failure | undefined {
+  if (version.localeCompare("4.4.7", "en", { numeric: true }) >= 0) return undefined;
+  return new Failure("Refused", `the oVirt engine is version ${version}, on which a create cannot be safely retried`, {
+    fix: "Upgrade the engine to 4.4.7 or later.",
+  });
+}

@@ -1,0 +1,61 @@
+import { Failure } from "../../base/failure.ts";
+import { formatQuantity } from "../../base/quantity.ts";
+import type { Call, DeadlineJob, Expander, Volume, VolumeRef } from "../backend.ts";
+import { wireSize } from "./create.ts";
+import type { Engine } from "./engine.ts";
+import { SEE_ENGINE_LOG } from "./replies.ts";
+import { requireDisk, requireLegal, requireName, volumeOf, type Disk } from "./resources.ts";
+import { AGAIN, outlast, requireInTime, waitFor } from "./waiting.ts";
+
+const GROW_TIMEOUT_MS = 200_000;
+
+export function createExpander(engine: Engine): Expander {
+  const unlocked = (volume: VolumeRef, what: string, call: Call): Promise<Disk> =>
+    waitFor(`${what} disk ${volume.name}`, call, async () => {
+      const disk = await requireDisk(engine, volume.id, call);
+      return disk.status === "locked" ? AGAIN : disk;
+    });
+
+  /** Resolves with the disk if it is large enough already. */
+  async function sendGrow(
+    volume: VolumeRef,
+    bytes: number,
+    job: DeadlineJob,
+  ): Promise<Disk | undefined | typeof AGAIN> {
+    const body = { provisioned_size: wireSize(bytes) };
+    const disk = await requireDisk(engine, volume.id, job);
+    requireName(disk, volume);
+    requireLegal(disk);
+    if (disk.status === "locked") return AGAIN;
+    if (disk.bytes >= bytes) return disk;
+    const guard = (): void => requireInTime(job);
+    await engine.change(
+      { method: "PUT", route: "/disks/:id", ids: [disk.id], body, timeoutMs: GROW_TIMEOUT_MS, guard },
+      job,
+    );
+    return undefined;
+  }
+
+  return {
+    async settle(volume, call): Promise<void> {
+      await outlast(call.deadline, call);
+      await unlocked(volume, "unlock", call);
+    },
+
+    async expand(volume, bytes, job): Promise<Volume> {
+      const enough = await waitFor(`unlock disk ${volume.name}`, job, () => sendGrow(volume, bytes, job));
+      if (enough) return volumeOf(enough);
+      const disk = await unlocked(volume, "grow", job).catch((error: unknown) => {
+        throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
+      });
+      job.ended();
+      requireLegal(disk);
+      // A grow that fails also ends in `ok`.
+      if (disk.bytes >= bytes) return volumeOf(disk);
+      const size = formatQuantity(disk.bytes);
+      throw new Failure("Refused", `the oVirt engine failed to grow disk ${disk.name}, which still has ${size}`, {
+        fix: SEE_ENGINE_LOG,
+      });
+    },
+  };
+}

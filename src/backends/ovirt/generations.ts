@@ -1,0 +1,97 @@
+// What an owner has in the engine. It is read afresh by id, so it needs no record and no search.
+import { Failure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
+import type { Call, Owner, SettleCall, Volume } from "../backend.ts";
+import type { Domains } from "./domains.ts";
+import type { Engine } from "./engine.ts";
+import { aliasOf, GENERATIONS, idOf } from "./identity.ts";
+import { removeDisk } from "./remove.ts";
+import { findDisk, volumeOf, type Disk } from "./resources.ts";
+import { AGAIN, hasOutlasted, outlast, waitFor } from "./waiting.ts";
+
+const CREATE_LIMIT_MS = 15 * 60_000;
+/** Preallocation may write the whole disk. */
+const PREALLOCATION_MS_PER_GIB = 60_000;
+
+/** `stuck` has been locked for longer than a create can take; the engine leaves some failed creates so for good. */
+export type State = "free" | "ready" | "pending" | "stuck" | "illegal" | "foreign";
+
+export interface Generation {
+  number: number;
+  state: State;
+  disk?: Disk;
+}
+
+export function survey(
+  engine: Engine,
+  owner: Owner,
+  call: Call,
+  numbers: readonly number[] = GENERATIONS,
+): Promise<Generation[]> {
+  return Promise.all(
+    numbers.map(async (number) => {
+      const disk = await findDisk(engine, idOf("disk", owner, number), call);
+      return { number, disk, state: stateOf(disk, owner) };
+    }),
+  );
+}
+
+function stateOf(disk: Disk | undefined, owner: Owner): State {
+  if (!disk) return "free";
+  if (!disk.mark || disk.name !== aliasOf(owner)) return "foreign";
+  // A disk that a VM holds was finished once and may hold data, so it is never replaced.
+  if (disk.status === "ok" || disk.holders.length > 0) return "ready";
+  if (disk.status === "illegal") return "illegal";
+  const limitMs = CREATE_LIMIT_MS + (disk.isSparse ? 0 : (disk.bytes / GIB) * PREALLOCATION_MS_PER_GIB);
+  return Math.abs(Date.now() - disk.mark.createdAt) < limitMs ? "pending" : "stuck";
+}
+
+/** Surveys until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
+export function surveyAtRest(
+  engine: Engine,
+  owner: Owner,
+  call: Call,
+  numbers?: readonly number[],
+): Promise<Generation[]> {
+  const step = async (): Promise<Generation[] | typeof AGAIN> => {
+    const found = await survey(engine, owner, call, numbers);
+    return disksIn(found, "pending").length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;
+  };
+  return waitFor(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
+}
+
+/** Newest first: an older one is a stuck disk that was stepped past, and has been unlocked since. */
+export function disksIn(found: readonly Generation[], state: State): Disk[] {
+  return found
+    .flatMap((generation) => (generation.state === state && generation.disk ? [generation.disk] : []))
+    .sort((one, other) => (other.mark?.createdAt ?? 0) - (one.mark?.createdAt ?? 0));
+}
+
+/** Deletes failed creates. One that the engine will not delete is left for `audit`, so that it blocks no claim. */
+export async function sweep(engine: Engine, domains: Domains, found: readonly Generation[], call: Call): Promise<void> {
+  const job = { signal: call.signal, progress: call.progress, confirm: async () => {}, ended: () => {} };
+  for (const disk of disksIn(found, "illegal")) {
+    await removeDisk(engine, domains, disk, job).catch((error: unknown) => {
+      if (!(error instanceof Failure) || ["Unreachable", "Timeout"].includes(error.code)) throw error;
+    });
+  }
+}
+
+export async function settleCreate(
+  engine: Engine,
+  domains: Domains,
+  owner: Owner,
+  call: SettleCall & { accountedFor(id: string): boolean },
+): Promise<Volume[]> {
+  const numbers = GENERATIONS.filter((number) => !call.accountedFor(idOf("disk", owner, number)));
+  for (;;) {
+    const isFinal = hasOutlasted(call.deadline);
+    const found = await surveyAtRest(engine, owner, call, numbers);
+    const ready = disksIn(found, "ready");
+    if (isFinal || ready.length > 0) {
+      await sweep(engine, domains, found, call);
+      return ready.map(volumeOf);
+    }
+    await outlast(call.deadline, call);
+  }
+}

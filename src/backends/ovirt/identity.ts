@@ -1,0 +1,40 @@
+// Stored disks depend on these ids and on the mark, so neither may ever change.
+import { digest } from "../../base/text.ts";
+import type { Owner, VolumeSpec } from "../backend.ts";
+
+/** An owner has a few ids to choose from, so that a disk that the engine failed to finish does not block it. */
+export const GENERATIONS = [0, 1, 2] as const;
+
+/** The engine's limit. It copies only the start to the storage itself, so the mark comes first. */
+const DESCRIPTION_LIMIT = 500;
+const MARK = /^stowage:([^:\s]+):([^:\s]+) (\S+)/;
+
+export interface Mark {
+  owner: Owner;
+  /** Epoch milliseconds; `NaN` if someone has edited it. */
+  createdAt: number;
+}
+
+export function aliasOf({ uid }: Owner): string {
+  return `pvc-${uid}`;
+}
+
+export function idOf(kind: "disk" | "image", { tag, uid }: Owner, generation: number): string {
+  // Shaped as a version 4 UUID, like the engine's own.
+  return digest(30, kind, tag, uid, String(generation)).replace(/^(.{8})(.{4})(.{3})(.{3})/, "$1-$2-4$3-8$4-");
+}
+
+export function describe({ owner, namespace, claim }: VolumeSpec): string {
+  const readable = `${namespace}/${claim}`.slice(0, DESCRIPTION_LIMIT).replace(/[^\w./-]/g, "_");
+  const createdAt = new Date().toISOString().replace(/\.\d+/, "");
+  return `stowage:${owner.tag}:${owner.uid} ${createdAt} ${readable}`.slice(0, DESCRIPTION_LIMIT);
+}
+
+/** A copy of a disk inherits its description, so a mark counts only on a disk whose id follows from it. */
+export function readMark(diskId: string, description: string): Mark | undefined {
+  const [, tag, uid, createdAt = ""] = MARK.exec(description) ?? [];
+  if (!tag || !uid || !GENERATIONS.some((generation) => idOf("disk", { tag, uid }, generation) === diskId)) {
+    return undefined;
+  }
+  return { owner: { tag, uid }, createdAt: Date.parse(createdAt) };
+}

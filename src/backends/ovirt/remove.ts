@@ -1,0 +1,64 @@
+import { Failure } from "../../base/failure.ts";
+import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
+import type { Domains } from "./domains.ts";
+import type { Engine } from "./engine.ts";
+import { SEE_ENGINE_LOG } from "./replies.ts";
+import { describeMachines, findDisk, findHolders, requireName, type Disk } from "./resources.ts";
+import { AGAIN, waitFor } from "./waiting.ts";
+
+const HELD_RETRY_MS = 15_000;
+/** A look at the holders that is older than this is taken again, since the engine would not protect a new one. */
+const LOOK_LIFETIME_MS = 250;
+
+export async function removeDisk(engine: Engine, domains: Domains, volume: VolumeRef, job: RemoveJob): Promise<void> {
+  const wasSent = await waitFor(`unlock disk ${volume.name}`, job, () => sendDelete(engine, volume, job));
+  if (!wasSent) return domains.requireAttached(volume.location, volume.id, job);
+
+  const left = await waitFor(`delete disk ${volume.name}`, job, async () => {
+    const disk = await findDisk(engine, volume.id, job);
+    return disk?.status === "locked" ? AGAIN : disk;
+  });
+  job.ended();
+  if (!left) return;
+  throw new Failure("Refused", `the oVirt engine failed to delete disk ${volume.id}, which is now ${left.status}`, {
+    fix: SEE_ENGINE_LOG,
+    outcome: "unknown-delivered",
+  });
+}
+
+/** Resolves with false if there is no such disk. */
+async function sendDelete(engine: Engine, volume: VolumeRef, job: RemoveJob): Promise<boolean | typeof AGAIN> {
+  const disk = await findUnheld(engine, volume, job);
+  if (!disk) return false;
+  if (disk.status === "locked") return AGAIN;
+
+  const lookedAt = performance.now();
+  const guard = async (): Promise<void> => {
+    await job.confirm();
+    if (performance.now() - lookedAt < LOOK_LIFETIME_MS) return;
+    await findUnheld(engine, volume, job);
+    await job.confirm();
+  };
+  try {
+    await engine.change({ method: "DELETE", route: "/disks/:id", ids: [disk.id], guard }, job);
+    return true;
+  } catch (error) {
+    // Someone else's delete may have ended meanwhile, which the engine answers with a bare 404.
+    const isGone = error instanceof Failure && error.code === "BadReply" && !(await findDisk(engine, disk.id, job));
+    if (isGone) return false;
+    throw error;
+  }
+}
+
+/** The engine destroys a disk that is attached to a stopped VM without a word, so the holders are checked here. */
+async function findUnheld(engine: Engine, volume: VolumeRef, call: Call): Promise<Disk | undefined> {
+  const disk = await findDisk(engine, volume.id, call);
+  if (!disk) return undefined;
+  requireName(disk, volume);
+  if (disk.holders.length === 0) return disk;
+  const holders = describeMachines(await findHolders(engine, disk.holders, call));
+  throw new Failure("InUse", `disk ${disk.name} is not deleted, because it is attached to ${holders}`, {
+    fix: "Detach the disk from that VM once nothing there needs it. The delete then goes ahead.",
+    retryAfterMs: HELD_RETRY_MS,
+  });
+}

@@ -1,0 +1,75 @@
+import * as z from "zod/mini";
+import { Failure, type FailureCode } from "../../base/failure.ts";
+import type { HttpReply } from "../http.ts";
+
+/** The engine refused because of a lock that will clear by itself. */
+export class Locked extends Failure {}
+
+/** Makes the engine's words safe to show: short, and without the password or a token. */
+export type Quote = (text: string) => string;
+
+export const SEE_ENGINE_LOG = "See the engine's Events page and engine.log for the cause. Stowage retries by itself.";
+export const CHECK_ADDRESS = "Check ovirt_url in the Secret, and any proxy in front of the engine.";
+const GRANT_ROLES = "Give the Secret's user the StorageAdmin and UserVmManager roles on the data center.";
+
+const LOCK =
+  /operation is currently in progress|(disks are|disk is|VM is) locked|is being removed|operation on a Snapshot/i;
+
+/** The engine has no error codes, and uses 400 and 409 for passing and lasting faults alike, so its words decide. */
+const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
+  [/Disk Profile/i, "Permission", "Give the Secret's user the DiskProfileUser role on a disk profile of the domain."],
+  [/not authorized|insufficient permissions/i, "Permission", GRANT_ROLES],
+  [/Low disk space/i, "NoSpace", "Free or add space on the storage domain, or ask for less."],
+  [/quota/i, "NoSpace", "Give the Secret's user a storage quota with enough room in the data center."],
+  [/disk more than|maximum.*size/i, "InvalidInput", "Ask for less, or use a file storage domain."],
+  [/Storage Domain's status/i, "Busy", "Activate the storage domain in the engine."],
+  [/VM is in .* status/i, "Busy", "Wait until the VM is up or down, or bring it there in the engine."],
+  [/in a snapshot|previewing a Snapshot/i, "InUse", "Remove the VM's snapshots that include this disk."],
+  [/VirtIO-SCSI is disabled/i, "Refused", "Enable VirtIO-SCSI in the VM's settings, and restart the VM."],
+  [/Maximum .* devices/i, "Refused", "Run the workload on a VM with fewer disks."],
+  [/Data Center does not contain/i, "Refused", "Run the workload on a VM in the storage domain's data center."],
+  [/hot-unplug/i, "Refused", "Check that the guest is responsive and no longer uses the disk."],
+  [/already attached|VMs is not down/i, "InUse", "Detach the disk from the VM that holds it."],
+];
+
+const Fault = z.object({ reason: z.optional(z.string()), detail: z.optional(z.string()) });
+
+/** `undefined` when the text is not JSON of that shape. */
+export function parseAs<T>(schema: z.ZodMiniType<T>, text: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Both forms are raised before anything is changed, so the request can be sent again. */
+export function isExpiry({ status, text }: HttpReply): boolean {
+  return status === 401 || (status === 400 && /User is not logged in/i.test(text));
+}
+
+/** A reply that did not come from the API itself, such as a proxy's page. */
+export function describeStray({ status, headers, text }: HttpReply, quote: Quote): string {
+  const words = quote(headers.location ? `redirect to ${headers.location.split("?")[0]}` : text);
+  return `HTTP ${status}${words && ` (${words})`}`;
+}
+
+/** Classifies a reply that is not the expected success. */
+export function failureOf(operation: string, reply: HttpReply, quote: Quote): Failure {
+  const { status } = reply;
+  const fault = status >= 400 ? parseAs(Fault, reply.text) : undefined;
+  const words = [fault?.reason, fault?.detail?.replace(/^\[(.*)\]$/s, "$1")].filter(Boolean).join(": ");
+  const outcome = status >= 300 && status < 500 ? "known" : "unknown";
+  if (!words) {
+    const message = `the oVirt engine answered ${operation} with an unexpected ${describeStray(reply, quote)}`;
+    if (status < 500) return new Failure("BadReply", message, { fix: CHECK_ADDRESS, outcome });
+    return new Failure("Unreachable", message, { fix: `Check that the engine is running. ${CHECK_ADDRESS}`, outcome });
+  }
+
+  const message = `the oVirt engine refused ${operation} (HTTP ${status}): ${quote(words)}`;
+  if (status === 409 && LOCK.test(words)) {
+    return new Locked("Busy", message, { fix: "Wait for the engine's task to end; see its Tasks list." });
+  }
+  const [, code = "Refused", fix = SEE_ENGINE_LOG] = KNOWN_FAULTS.find(([pattern]) => pattern.test(words)) ?? [];
+  return new Failure(code, message, { fix, outcome: outcome === "known" ? outcome : "unknown-delivered" });
+}

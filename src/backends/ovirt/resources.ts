@@ -1,0 +1,133 @@
+// The engine's objects, in our own types.
+import * as z from "zod/mini";
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Call, Machine, Volume, VolumeRef } from "../backend.ts";
+import type { ApiRequest, Engine } from "./engine.ts";
+import { readMark, type Mark } from "./identity.ts";
+
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const LIST_TIMEOUT_MS = 120_000;
+
+export const Integer = z.pipe(z.union([z.string().check(z.regex(/^\d+$/)), z.number()]), z.transform(Number));
+const Flag = z.pipe(
+  z.optional(z.union([z.string(), z.boolean()])),
+  z.transform((value) => String(value) === "true"),
+);
+export const Links = z.optional(z.array(z.object({ id: z.string() })));
+
+const DiskReply = z.object({
+  id: z.string(),
+  alias: z.optional(z.string()),
+  description: z.optional(z.string()),
+  // A direct LUN has no status, size or domain.
+  status: z.optional(z.string()),
+  provisioned_size: z.optional(Integer),
+  storage_domains: z.optional(z.object({ storage_domain: Links })),
+  sparse: Flag,
+  content_type: z.optional(z.string()),
+  vms: z.optional(z.object({ vm: Links })),
+});
+const VmReply = z.object({ id: z.string(), name: z.string(), status: z.string() });
+const AttachmentReply = z.object({ id: z.string(), active: Flag, read_only: Flag });
+
+export interface Disk extends VolumeRef {
+  /** `ok`, `locked` or `illegal`. */
+  status: string;
+  bytes: number;
+  isSparse: boolean;
+  mark?: Mark;
+  /** VM ids, whether the disk is plugged in or not. */
+  holders: string[];
+}
+
+function diskOf(reply: z.infer<typeof DiskReply>): Disk {
+  return {
+    id: reply.id,
+    name: reply.alias ?? "",
+    location: reply.storage_domains?.storage_domain?.[0]?.id ?? "",
+    status: reply.status ?? "ok",
+    bytes: reply.provisioned_size ?? 0,
+    isSparse: reply.sparse,
+    mark: readMark(reply.id, reply.description ?? ""),
+    holders: reply.vms?.vm?.map(({ id }) => id) ?? [],
+  };
+}
+
+export function volumeOf({ id, name, location, bytes, mark }: Disk): Volume {
+  return { id, name, location, bytes, ...(mark && { owner: mark.owner }), access: { kind: "csi", attributes: {} } };
+}
+
+/** Nothing has an id that is not a UUID, and one such as `..` or an empty one would address something else. */
+export async function findById<T>(
+  engine: Engine,
+  request: ApiRequest & { ids: readonly string[] },
+  schema: z.ZodMiniType<T>,
+  call: Call,
+): Promise<T | undefined> {
+  return request.ids.every((id) => UUID.test(id)) ? engine.find(request, schema, call) : undefined;
+}
+
+export async function findDisk(engine: Engine, id: string, call: Call): Promise<Disk | undefined> {
+  const request = { route: "/disks/:id", ids: [id], headers: { "All-Content": "true" } };
+  const reply = await findById(engine, request, DiskReply, call);
+  return reply && diskOf(reply);
+}
+
+export async function requireDisk(engine: Engine, id: string, call: Call): Promise<Disk> {
+  const disk = await findDisk(engine, id, call);
+  if (disk) return disk;
+  throw new Failure("NotFound", `the oVirt engine has no disk ${excerpt(id, 80)}`, {
+    fix: "Check that ovirt_url names the right engine, and look in its Events page for who removed the disk.",
+  });
+}
+
+export function requireName(disk: Disk, { name }: VolumeRef): void {
+  if (disk.name === name) return;
+  throw new Failure("NotOwned", `disk ${disk.id} is now named "${excerpt(disk.name, 80)}", not "${name}"`, {
+    fix: "If it is still this volume, give the disk its old alias in the engine. Until then it is left alone.",
+  });
+}
+
+export function requireLegal({ id, status }: Disk): void {
+  if (status !== "illegal") return;
+  throw new Failure("Refused", `the oVirt engine has marked disk ${id} as illegal`, {
+    fix: "Look in the engine's Events page for the storage fault, and repair or restore the disk.",
+  });
+}
+
+/** Data disks on storage domains. The engine lists them without their holders. */
+export async function listVolumes(engine: Engine, call: Call): Promise<Volume[]> {
+  const Reply = z.object({ disk: z.optional(z.array(DiskReply)) });
+  const { disk = [] } = await engine.read({ route: "/disks", timeoutMs: LIST_TIMEOUT_MS }, Reply, call);
+  return disk
+    .filter(({ content_type = "data", storage_domains }) => content_type === "data" && storage_domains)
+    .map((reply) => volumeOf(diskOf(reply)));
+}
+
+export async function findMachine(engine: Engine, id: string, call: Call): Promise<Machine | undefined> {
+  const vm = await findById(engine, { route: "/vms/:id", ids: [id] }, VmReply, call);
+  return vm && { ...vm, power: vm.status === "up" || vm.status === "down" ? vm.status : "busy" };
+}
+
+/** A holder that cannot be looked up still holds the disk. */
+export function findHolders(engine: Engine, ids: readonly string[], call: Call): Promise<Machine[]> {
+  return Promise.all(
+    ids.map(async (id) => (await findMachine(engine, id, call)) ?? { id, name: id, power: "busy", status: "unknown" }),
+  );
+}
+
+export function describeMachines(machines: readonly Machine[]): string {
+  return machines.map(({ id, name, status }) => `VM ${excerpt(name, 80)} (${id}, ${status})`).join(" and ");
+}
+
+export async function findAttachment(
+  engine: Engine,
+  machineId: string,
+  diskId: string,
+  call: Call,
+): Promise<{ isActive: boolean; isReadOnly: boolean } | undefined> {
+  const request = { route: "/vms/:id/diskattachments/:id", ids: [machineId, diskId] };
+  const reply = await findById(engine, request, AttachmentReply, call);
+  return reply && { isActive: reply.active, isReadOnly: reply.read_only };
+}
