@@ -42,6 +42,9 @@ function selectDriver(drivers: readonly Driver[], parameters: Parameters): Drive
   const chosen = parameters.choice("backend", names);
   const driver = drivers.find(({ name, impliedBy }) => (chosen ? name === chosen : parameters.text(impliedBy)));
   if (driver) return driver;
+  // When the parameters fit one driver only, it can say what is missing or wrong.
+  const [fitting, rival] = drivers.filter((one) => strangers(one, parameters).length === 0);
+  if (fitting && !rival && parameters.names.length > 0) return fitting;
 
   const selectors = drivers.flatMap(({ impliedBy }) => impliedBy);
   const typo = parameters.names.find(

@@ -14,7 +14,8 @@ export async function removeVolume(connection: Connection, volume: VolumeRef, jo
     await checkAndDelete(connection, volume, job);
   } catch (error) {
     // Another delete got in between the check and ours. The second time round, it is seen and waited out.
-    if (!(error instanceof Failure && error.code === "Conflict" && error.outcome === "known")) throw error;
+    if (!(error instanceof Failure && error.outcome === "known" && error.message.includes("The target exists")))
+      throw error;
     await checkAndDelete(connection, volume, job);
   }
 }

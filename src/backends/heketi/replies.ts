@@ -43,6 +43,12 @@ export function isRefusal(reply: HttpReply): boolean {
   return [400, 401, 403, 404, 405, 409, 422, 429].includes(reply.status);
 }
 
+/** False for what can only be a proxy's, whose Date is not Heketi's and whose answer shows nothing of its health. */
+export function mayBeHeketis(reply: HttpReply): boolean {
+  if (reply.status > 500) return isRefusal(reply);
+  return isPlainText(reply) || reply.status === 303 || /json/i.test(reply.headers["content-type"] ?? "");
+}
+
 export function parseJson<T>(text: string, schema: z.ZodMiniType<T>): { value: T } | { problem: string } {
   let json: unknown;
   try {

@@ -7,7 +7,7 @@ import { HttpClient, type HttpTarget } from "../http.ts";
 import { expiryOf, type ServerClock } from "./clock.ts";
 import { CHECK_ADDRESS, diagnose, UNTIMELY_TOKEN } from "./diagnosis.ts";
 import { CA_KEY, checkCa, type Login } from "./login.ts";
-import { ClusterList, ID_PATTERN, isIdNotFound, isPlainText, parseJson, type Reply } from "./replies.ts";
+import { ClusterList, ID_PATTERN, isIdNotFound, mayBeHeketis, parseJson, type Reply } from "./replies.ts";
 
 const TOKEN_LIFE_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -157,9 +157,9 @@ export class Session {
         signal,
       });
       const date = Date.parse(reply.headers.date ?? "");
-      const fromHeketi = isPlainText(reply) || reply.status === 303 || /json/.test(reply.headers["content-type"] ?? "");
+      const fromHeketi = mayBeHeketis(reply);
       if (fromHeketi && date) this.clock.observe(date, sentAt);
-      if (!fromHeketi || [401, 502, 504].includes(reply.status)) this.#healthyUntil = 0;
+      if (!fromHeketi || reply.status === 401) this.#healthyUntil = 0;
       else if (reply.status < 300) this.#healthyUntil = performance.now() + HEALTHY_FOR_MS;
       return { ...reply, operation, date: date || this.clock.now() };
     } catch (error) {
