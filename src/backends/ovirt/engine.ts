@@ -50,6 +50,7 @@ export class Engine {
   readonly connection: Connection;
   readonly #http: HttpClient;
   readonly #signOn: SignOn;
+  #acceptedToken?: string;
   #answeredAt = -Infinity;
   #probe?: Promise<EngineInfo>;
   #known?: EngineInfo;
@@ -108,20 +109,21 @@ export class Engine {
     throw this.#noted(request, failureOf(operationOf(request), reply, this.#signOn.quote));
   }
 
-  /** Replays once with a new token, so that callers never see one expire. */
+  /** Replays with a new token, so that callers never see one expire; twice if the new one has worked for others. */
   async #send(request: ApiRequest, { signal }: Call): Promise<HttpReply> {
-    for (let isReplay = false; ; isReplay = true) {
+    for (let replays = 0; ; replays++) {
       const token = await this.#signOn.token(signal);
       await request.guard?.();
       const reply = await this.#exchange(request, token, signal);
       // A redirect leads to a sign-on page more often than not, so the next call starts with a new login.
       if (reply.headers.location && reply.status >= 300) this.#signOn.discard(token);
       if (!isExpiry(reply)) {
+        this.#acceptedToken = token;
         if (reply.status < 300) this.#answeredAt = performance.now();
         return reply;
       }
       this.#answeredAt = -Infinity;
-      if (isReplay) throw this.#signOn.giveUp(token);
+      if (replays >= (token === this.#acceptedToken ? 2 : 1)) throw this.#signOn.giveUp(token);
       this.#signOn.discard(token);
     }
   }

@@ -1,8 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { aliasOf, describe as descriptionOf, idOf, readMark } from "../../../src/backends/ovirt/identity.ts";
+import { GIB } from "../../../src/base/quantity.ts";
 import { until } from "../../support/wait.ts";
-import { failureOf, GIB, job, many, newDriver, setUp, specOf } from "./setup.ts";
+import { failureOf } from "../calls.ts";
+import { job, many, newDriver, setUp, specOf } from "./setup.ts";
 
 /** A disk as an earlier create left it. */
 function plantOurs(engine, { owner }, generation, { ageMinutes = 0, ...fields } = {}) {
@@ -48,7 +50,7 @@ describe("create", () => {
     const spec = specOf({ domain, isThin, bytes: GIB + 1 });
     const volume = await backend.create(spec, job());
     expect(engine.volumes()).toMatchObject([{ id: volume.id, status: "ok", format, sparse, size: bytes }]);
-    expect(engine.volumes()[0].description).toMatch(/^stowage:0badcafe:.* shop\/data$/);
+    expect(engine.volumes()[0].description).toMatch(/^stowage:0a1b2c3d:.* shop\/data$/);
     expect(volume).toEqual({
       id: volume.id,
       name: `pvc-${spec.owner.uid}`,
@@ -234,7 +236,7 @@ describe("settle", () => {
   test("finds a create that arrives after its first look", async () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
-    const call = job({ deadline: Date.now(), progress: () => engine.volumes()[0] ?? plantOurs(engine, spec, 0) });
+    const call = job({ progress: () => engine.volumes()[0] ?? plantOurs(engine, spec, 0) });
     const found = await backend.settle(spec.owner, { ...call, deadline: Date.now() + 500 });
     expect(ids(found)).toEqual([idOf("disk", spec.owner, 0)]);
   });
