@@ -64,7 +64,7 @@ function newServer(): Server {
 
 function connect(url: string, { slots, jobs, clock }: Server, login: Login, context: DriverContext): Backends {
   const session = new Session(url, login, clock, (...request) => context.observe("heketi", ...request));
-  const [operations, topology] = [new Operations(session), new Topology(session)];
+  const [operations, topology] = [new Operations(session, jobs), new Topology(session)];
   const shared = { slots, jobs, session, operations, topology, insecure: login.insecure };
   const serve = (kind: Kind): Backend<CommonSettings> =>
     backendOver({ ...shared, kind, catalog: new Catalog(session, kind) });

@@ -1,4 +1,4 @@
-import { backOffMs } from "../../base/async.ts";
+import { backOffMs, sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
 import type { Slots } from "../slots.ts";
@@ -16,6 +16,7 @@ const BUSY_PATIENCE_MS = 10_000;
 const LAST_CALL_MS = 500;
 /** A failed job can leave space allocated. */
 const FAILED_JOB_RETRY_MS = 10_000;
+const LONGEST_LULL_MS = 200;
 
 export interface Change extends Request {
   method: "POST" | "DELETE";
@@ -29,9 +30,19 @@ export interface Change extends Request {
 export class JobRunner {
   readonly #slots: Slots;
   readonly #pacing = new Map<string, Pacing>();
+  #lull: Promise<unknown> | undefined;
 
   constructor(slots: Slots) {
     this.#slots = slots;
+  }
+
+  /** Starts no job for a moment, while `read` looks at Heketi. */
+  duringLull<T>(read: () => Promise<T>): Promise<T> {
+    const result = read();
+    this.#lull ??= Promise.race([Promise.allSettled([result]), sleep(LONGEST_LULL_MS)]).then(() => {
+      this.#lull = undefined;
+    });
+    return result;
   }
 
   /** Resolves with the reply that ends the job (303 or 204), or with the change's own "Id not found". */
@@ -61,6 +72,7 @@ export class JobRunner {
   async #offer(session: Session, change: Change, job: Job): Promise<Reply> {
     let lastCall = change.deadline && change.deadline - LAST_CALL_MS;
     for (let refusals = 1; ; refusals++) {
+      await this.#lull;
       await change.confirm?.();
       const waiting = `Waiting for Heketi to accept the request to ${change.step}. If this lasts, check its health.`;
       const reply = await explained(job, waiting, session.send({ ...change, signal: job.signal }));

@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import type { Call, SettleCall } from "../backend.ts";
 import { refusedFrom } from "./clock.ts";
 import { OPERATION_LIST } from "./diagnosis.ts";
+import type { JobRunner } from "./jobs.ts";
 import { Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
 import { SharedRead } from "./waiting.ts";
@@ -14,6 +15,7 @@ const ADMISSION_MS = 200;
  * listed, so a count that stays higher for this long is not a volume's.
  */
 const LONGEST_UNLISTED_MS = 30_000;
+const RETAKES = 3;
 
 const Counts = z.object({ in_flight: z.int() });
 const Listed = z.object({ id: Id, type_name: z.string(), status: z.string(), sub_status: z.optional(z.string()) });
@@ -29,14 +31,18 @@ interface Snapshot {
   running: Operation[];
   /** Whether every request that Heketi had accepted by `date` is either listed here or over. */
   complete: boolean;
+  /** Whether operations began or ended while it was taken. */
+  blurred: boolean;
 }
 
 /** What Heketi is working on. */
 export class Operations {
   readonly #session: Session;
-  readonly #snapshots = new SharedRead(10, () => this.#takeSnapshot());
+  readonly #jobs: JobRunner;
+  readonly #snapshots = new SharedRead(10, () => this.#takeSharpSnapshot());
 
-  constructor(session: Session) {
+  constructor(session: Session, jobs: JobRunner) {
+    this.#jobs = jobs;
     this.#session = session;
   }
 
@@ -55,15 +61,27 @@ export class Operations {
     return refusedFrom(deadline) + ADMISSION_MS - this.#session.clock.now();
   }
 
+  /** A stream of short jobs would blur every snapshot, so ours are held back while it is taken again. */
+  async #takeSharpSnapshot(): Promise<Snapshot> {
+    let snapshot = await this.#takeSnapshot();
+    const isSharp = (): boolean => snapshot.complete || !snapshot.blurred;
+    if (isSharp()) return snapshot;
+    return this.#jobs.duringLull(async () => {
+      for (let retakes = 0; retakes < RETAKES && !isSharp(); retakes++) snapshot = await this.#takeSnapshot();
+      return snapshot;
+    });
+  }
+
   /** An operation in the lists on both sides of the count was counted, so any excess is an unlisted request. */
   async #takeSnapshot(): Promise<Snapshot> {
     const before = await this.#listInFlight();
     const { in_flight: counted } = await this.#session.read({ step: STEP, route: "/operations", schema: Counts });
-    if (counted === 0) return { date: before.date, running: [], complete: true };
+    if (counted === 0) return { date: before.date, running: [], complete: true, blurred: false };
     const { operations } = await this.#listInFlight();
     const throughout = operations.filter(({ id }) => before.operations.some((earlier) => earlier.id === id));
     const running = operations.filter(({ status }) => status === "");
-    return { date: before.date, running, complete: counted <= throughout.length };
+    const blurred = throughout.length < Math.max(before.operations.length, operations.length);
+    return { date: before.date, running, complete: counted <= throughout.length, blurred };
   }
 
   async #listInFlight(): Promise<{ date: number; operations: Operation[] }> {

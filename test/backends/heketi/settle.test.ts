@@ -58,6 +58,19 @@ describe("settling a create", () => {
     await Promise.all(creating);
   });
 
+  test("is not starved by a stream of short jobs", async () => {
+    const { heketi, backend, create } = await setUp({ jobMs: 10 });
+    const done = new AbortController();
+    const streams = Array.from({ length: 8 }, async () => {
+      while (!done.signal.aborted) await create();
+    });
+    await until("the stream to flow", () => heketi.history.length > 20);
+    const call = newCall({ accountedFor: () => true });
+    expect(await backend.settle(newOwner(), call).finally(() => done.abort())).toEqual([]);
+    await Promise.all(streams);
+    expect(heketi.requests.filter(({ path }) => path === "/operations").length).toBeLessThan(60);
+  });
+
   test("goes by Heketi's clock, not by its own estimate", async () => {
     const { heketi, backend } = await setUp();
     const call = newCall({ deadline: (await backend.ready(newCall())) - 5_000 });
