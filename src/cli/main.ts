@@ -10,6 +10,7 @@ type Command = (args: string[]) => Promise<number>;
 const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Command }> }> = {
   run: { summary: "Run the controller (the default)", load: () => import("./run.ts") },
   node: { summary: "Mount volumes on this machine, for kubelet or Nomad", load: () => import("./node.ts") },
+  csi: { summary: "Serve volumes to Nomad, as a CSI controller with no Kubernetes", load: () => import("./csi.ts") },
 };
 
 function help(): string {

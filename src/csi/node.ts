@@ -10,7 +10,7 @@ import { parseMountOptions, unbind, usageOf } from "../host/mounts.ts";
 import { canonical } from "../host/paths.ts";
 import { publish } from "./publishing.ts";
 import { Capability, diskFsTypeOf, isReaderOnly, objectionTo, Range, Text, TextMap } from "./requests.ts";
-import { constant, handler, type Context, type Handler, type Service } from "./server.ts";
+import { constant, handler, volumeHandler, type Service } from "./server.ts";
 import { hasMode, mountedAt, rawDeviceOf, stage, unstage, type DeviceSearch, type Source } from "./staging.ts";
 import { Refusal } from "./status.ts";
 import type { Turns } from "./turns.ts";
@@ -44,22 +44,16 @@ const Expand = z.extend(Located, { capacityRange: z.optional(Range) });
 const CALLS = ["STAGE_UNSTAGE_VOLUME", "GET_VOLUME_STATS", "EXPAND_VOLUME", "SINGLE_NODE_MULTI_WRITER"];
 
 export function nodeService(nodeId: string, search: DeviceSearch, turns: Turns): Service<"csi.v1.Node"> {
-  const inTurn = <Request extends { volumeId: string }>(
-    schema: z.ZodMiniType<Request>,
-    handle: (request: Request, context: Context) => Promise<object | void>,
-  ): Handler =>
-    handler(schema, (request, context) =>
-      turns.take(parseVolumeId(request.volumeId).id, context.signal, () => handle(request, context)),
-    );
-
   return {
     NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
     NodeGetInfo: constant({ nodeId }),
-    NodeStageVolume: inTurn(Stage, async (request, { signal }) =>
+    NodeStageVolume: volumeHandler(turns, Stage, async (request, { signal }) =>
       stage(sourceOf(request, search), await canonical(request.stagingTargetPath), signal),
     ),
-    NodeUnstageVolume: inTurn(Unstage, async (request) => unstage(await canonical(request.stagingTargetPath))),
-    NodePublishVolume: inTurn(Publish, async (request, { signal }) => {
+    NodeUnstageVolume: volumeHandler(turns, Unstage, async (request) =>
+      unstage(await canonical(request.stagingTargetPath)),
+    ),
+    NodePublishVolume: volumeHandler(turns, Publish, async (request, { signal }) => {
       if (!request.stagingTargetPath) {
         throw new Refusal("FAILED_PRECONDITION", "staging_target_path is missing", "Stage the volume first.");
       }
@@ -69,9 +63,11 @@ export function nodeService(nodeId: string, search: DeviceSearch, turns: Turns):
       const exclusive = request.volumeCapability.accessMode.mode === "SINGLE_NODE_SINGLE_WRITER";
       await publish(source, { staging, target, readOnly, exclusive }, signal);
     }),
-    NodeUnpublishVolume: inTurn(Unpublish, async (request) => unbind(await canonical(request.targetPath))),
+    NodeUnpublishVolume: volumeHandler(turns, Unpublish, async (request) =>
+      unbind(await canonical(request.targetPath)),
+    ),
     NodeGetVolumeStats: handler(Located, async (request) => statistics(await locate(request, search))),
-    NodeExpandVolume: inTurn(Expand, async (request, { signal }) =>
+    NodeExpandVolume: volumeHandler(turns, Expand, async (request, { signal }) =>
       expand(await locate(request, search), request.capacityRange?.requiredBytes ?? 0, search.waitMs, signal),
     ),
   };

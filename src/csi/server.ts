@@ -8,17 +8,19 @@ import type { Logger } from "../base/log.ts";
 import { excerpt } from "../base/text.ts";
 import { serviceDefinition, type MethodOf, type ServiceName } from "./protocol.ts";
 import { statusOf } from "./status.ts";
+import type { Turns } from "./turns.ts";
+import { parseVolumeId } from "./volume-id.ts";
 
-export interface Context {
+interface Context {
   /** Fires when the caller gives up. */
   signal: AbortSignal;
   /** Logs what the call is waiting for. */
   progress(message: string): void;
 }
 
-export type Handler = (request: unknown, context: Context) => Promise<object>;
+type Handler = (request: unknown, context: Context) => Promise<object>;
 export type Service<Name extends ServiceName> = Record<MethodOf<Name>, Handler>;
-export type Services = { [Name in ServiceName]?: Service<Name> };
+type Services = { [Name in ServiceName]?: Service<Name> };
 
 /** A handler that sees only requests that fit its schema. */
 export function handler<Request>(
@@ -33,6 +35,17 @@ export function handler<Request>(
     const problem = issue?.code === "invalid_type" ? "is missing" : issue?.message;
     throw invalid(`${field} ${problem}`, "Correct the request.");
   };
+}
+
+/** A handler that takes turns with the other calls for its volume. */
+export function volumeHandler<Request extends { volumeId: string }>(
+  turns: Turns,
+  schema: z.ZodMiniType<Request>,
+  handle: (request: Request, context: Context) => Promise<object | void>,
+): Handler {
+  return handler(schema, (request, context) =>
+    turns.take(parseVolumeId(request.volumeId).id, context.signal, () => handle(request, context)),
+  );
 }
 
 export function constant(response: object): Handler {

@@ -11,15 +11,11 @@ import { until } from "./wait.ts";
 const IMAGE = "localhost/busybox:test";
 const RUNTIME_SOCKET = "/run/containerd/containerd.sock";
 
-// Kubelet insists on these kernel settings, so it is shown files that hold them. It also gets a VM's system UUID.
+// Kubelet insists on these kernel settings, so it is shown files that hold them.
 const DISGUISE = `
 show() { echo "$2" > "/run/\${1##*/}"; mount --bind "/run/\${1##*/}" "/proc/sys/$1"; }
 show vm/overcommit_memory 1; show vm/panic_on_oom 0; show kernel/panic 10; show kernel/panic_on_oops 1
-show kernel/keys/root_maxkeys 1000000; show kernel/keys/root_maxbytes 25000000
-mkdir -p /run/class/net /run/class/block /run/class/dmi/id
-echo "$0" > /run/class/dmi/id/product_uuid
-for class in net block; do mount --bind /sys/class/$class /run/class/$class; done
-mount --rbind /run/class /sys/class`;
+show kernel/keys/root_maxkeys 1000000; show kernel/keys/root_maxbytes 25000000`;
 
 const BUILD_IMAGE = `
 mkdir -p /run/image/bin; cd /run
@@ -42,7 +38,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"`;
 
 /** `cluster` is a control plane's `info`. Call `stop` in place of the sandbox's own. */
-export async function startKubelet(box, cluster, api, { name = "worker", systemUuid = randomUUID() } = {}) {
+export async function startKubelet(box, cluster, api, { name = "worker" } = {}) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
   const { kubelet } = condaPrograms(`k8s-${version}`, [`kubernetes-node=${version}`], ["kubelet"], { usePath: false });
@@ -51,7 +47,7 @@ export async function startKubelet(box, cluster, api, { name = "worker", systemU
     return join(box.folder, file);
   };
 
-  await box.shell(DISGUISE, systemUuid.toUpperCase());
+  await box.shell(DISGUISE);
   box.mkdir("cni");
   write("cni/loopback.conf", { cniVersion: "0.3.1", name: "loopback", type: "loopback" });
   const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
@@ -125,13 +121,12 @@ export async function startKubelet(box, cluster, api, { name = "worker", systemU
 
   return {
     name,
-    systemUuid,
     log: daemon.log,
     runPod,
     /** Runs `stowage node` as its DaemonSet does, in a privileged container, and waits for it to register. */
     async runPlugin(key, driverName, env) {
-      // A container mounts a /sys of its own, which lacks the disguise.
-      const pod = await runPod(key, pluginPod({ NODE_ID: systemUuid, ...env }));
+      // A container mounts a /sys of its own, which lacks the sandbox's system UUID.
+      const pod = await runPod(key, pluginPod({ NODE_ID: box.systemUuid, ...env }));
       const drivers = async () => (await api.get("CSINode", name)).spec.drivers ?? [];
       const { nodeID } = await until("the plugin", async () =>
         (await drivers()).find((one) => one.name === driverName),

@@ -1,6 +1,7 @@
 // A machine within the machine: mounts, processes and a network of its own, which all end with it. Tests mount only
 // in here, since a mount on the host would be copied into, and held busy by, every sandbox that starts meanwhile.
 import { execFile, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,24 +13,35 @@ import { debianPackages } from "./components.ts";
 const INIT = `set -e
 for place in run var/lib var/log; do mkdir -p "$0/$place"; mount --bind "$0/$place" "/$place"; done
 mount --bind "$0" "$0"
+mkdir -p /run/class/net /run/class/block /run/class/dmi/id
+echo "$1" > /run/class/dmi/id/product_uuid
+for class in net block; do mount --bind /sys/class/$class /run/class/$class; done
+mount --rbind /run/class /sys/class
 mount --make-rshared /
 ip link set lo up
 echo ready
 cat`;
 
-export async function startSandbox() {
+/** Its system UUID shows in upper case, as older kernels print it. */
+export async function startSandbox({ systemUuid = randomUUID() } = {}) {
   debianPackages(["iproute2", "e2fsprogs", "xfsprogs"]);
   const folder = mkdtempSync(join(tmpdir(), "stowage-box-"));
   const namespaces = ["--mount", "--net", "--pid", "--fork", "--mount-proc"];
-  const holder = spawn("unshare", [...namespaces, "bash", "-c", INIT, folder], { stdio: ["pipe", "pipe", "inherit"] });
+  const holder = spawn("unshare", [...namespaces, "bash", "-c", INIT, folder, systemUuid.toUpperCase()], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
   const ended = once(holder, "exit");
   await Promise.race([once(holder.stdout, "data"), ended.then(() => Promise.reject(new Error("unshare failed")))]);
   const init = childOf(holder.pid);
   const enter = (hostNetwork) => ["--target", init, "--mount", "--pid", ...(hostNetwork ? [] : ["--net"]), "--"];
-  const run = async (...command) =>
-    (await promisify(execFile)("nsenter", [...enter(false), ...command], { maxBuffer: 2 ** 26 })).stdout.trim();
+  const run = async (...command) => {
+    const running = promisify(execFile)("nsenter", [...enter(false), ...command], { maxBuffer: 2 ** 26 });
+    running.child.stdin.end();
+    return (await running).stdout.trim();
+  };
 
   return {
+    systemUuid,
     /** Has the same path inside and outside. */
     folder,
     /** The way from outside to a path as the sandbox sees it. */

@@ -1,0 +1,66 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect, test } from "vitest";
+import { readNodeConfig } from "../../src/config/node.ts";
+import { STOWAGE } from "../support/build.ts";
+import { callCsi } from "../support/csi.ts";
+import { until } from "../support/wait.ts";
+
+const root = mkdtempSync(join(tmpdir(), "stowage-kubelet-"));
+afterAll(() => rmSync(root, { recursive: true }));
+
+const run = (args, env) =>
+  spawnSync(process.execPath, [STOWAGE, ...args], {
+    env: { KUBELET_ROOT: root, ...env },
+    encoding: "utf8",
+    timeout: 60_000,
+  });
+
+test("the node plugin offers itself to kubelet, and withdraws when it is stopped", async ({ onTestFinished }) => {
+  const env = { KUBELET_ROOT: `${root}/`, PROVISIONER_NAME: "example.org/disks" };
+  const child = spawn(process.execPath, [STOWAGE, "node"], { env });
+  onTestFinished(() => child.kill("SIGKILL"));
+  const registration = join(root, "plugins_registry/example.org.disks-reg.sock");
+  const { endpoint, name } = await until("the plugin", () => callCsi(registration, "GetInfo"));
+  expect([name, endpoint]).toEqual(["example.org.disks", join(root, "plugins/example.org.disks/csi.sock")]);
+  expect((await callCsi(endpoint, "NodeGetInfo")).nodeId).toMatch(/^\S+$/);
+
+  child.kill("SIGTERM");
+  expect(await once(child, "exit")).toEqual([0, null]);
+  expect(existsSync(registration)).toBe(false);
+});
+
+test.each(["unix:///csi/csi.sock", "UNIX:/csi/csi.sock", '"/csi//csi.sock"\n'])(
+  "CSI_ENDPOINT %j is a socket that kubelet is not told of",
+  (endpoint) => {
+    const config = readNodeConfig({ CSI_ENDPOINT: endpoint });
+    expect(config).toMatchObject({ socket: "/csi/csi.sock", registrationSocket: undefined });
+  },
+);
+
+test.each([
+  ["node", { PROVISIONER_NAME: "example.org/not_dns" }, "Set CSI_DRIVER_NAME"],
+  ["node", { CSI_ENDPOINT: "tcp://127.0.0.1:1" }, "unix:///path"],
+  ["node", { CSI_ENDPOINT: `unix://${root}/${"x".repeat(110)}` }, "longer than 107 bytes"],
+  ["node", { DEVICE_WAIT_SECONDS: "soon" }, "from 0 to 100"],
+  ["csi", {}, "neither OVIRT_URL nor HEKETI_URL"],
+  ["csi", { OVIRT_URL: "https://127.0.0.1", HEKETI_URL: "http://127.0.0.1" }, "a plugin of its own"],
+  ["csi", { OVIRT_URL: "https://127.0.0.1", OVIRT_USERNAME: "admin" }, "OVIRT_PASSWORD is not set"],
+  ["csi", { HEKETI_URL: "ftp://127.0.0.1" }, "HEKETI_"],
+])("stowage %s exits with 2 for %j", (command, env, words) => {
+  expect(run([command], env)).toMatchObject({ status: 2, stderr: expect.stringContaining(words) });
+});
+
+test("a file in the socket's place is left alone", () => {
+  const file = join(root, "notes");
+  writeFileSync(file, "mine");
+  expect(run(["node"], { CSI_ENDPOINT: `unix://${file}` }).status).toBe(2);
+  expect(readFileSync(file, "utf8")).toBe("mine");
+});
+
+test.each(["node", "csi"])("stowage %s --help lists its variables", (command) => {
+  expect(run([command, "--help"])).toMatchObject({ status: 0, stdout: expect.stringContaining("CSI_ENDPOINT") });
+});
