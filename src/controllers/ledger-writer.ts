@@ -4,7 +4,7 @@ import { hasStatus } from "../kube/errors.ts";
 import { targetOf } from "../kube/objects.ts";
 import { CONFIG_MAPS } from "../kube/resources.ts";
 import { KEYS } from "../records/keys.ts";
-import { classUse, endpointKey, entryText } from "../records/ledger.ts";
+import { classUse, endpointKey, entryText, type LedgerEntry } from "../records/ledger.ts";
 import type { Cluster } from "./cluster.ts";
 import { classHasNamed, type Site } from "./trust.ts";
 
@@ -41,7 +41,9 @@ export class LedgerWriter {
 
   async #write(): Promise<void> {
     const { ledger, ledgers, names, namespace } = this.#cluster;
-    const data = this.#additions();
+    const data = Object.fromEntries(
+      Array.from(ledgerAdditions(this.#cluster), ([key, entry]) => [key, entryText(entry)]),
+    );
     if (Object.keys(data).length === 0) return;
     if (ledger) {
       const patch = { metadata: { resourceVersion: ledger.resourceVersion }, data };
@@ -57,18 +59,19 @@ export class LedgerWriter {
       await ledgers.create(configMap, this.#options);
     }
   }
+}
 
-  #additions(): Record<string, string> {
-    const { classes, ledger, names } = this.#cluster;
-    const changed = new Map<string, { classes: string[] }>();
-    for (const { name, provisioner, profile } of classes.values()) {
-      if (provisioner !== names.provisioner || profile instanceof Failure) continue;
-      const site = { backend: profile.driver.name, endpoint: endpointKey(profile.endpoint) };
-      if (classHasNamed(this.#cluster, name, site)) continue;
-      const entry = changed.get(site.endpoint) ??
-        ledger?.entries.get(site.endpoint) ?? { ...profile.endpoint, classes: [] };
-      changed.set(site.endpoint, { ...entry, classes: [...entry.classes, classUse(name, site.backend)] });
-    }
-    return Object.fromEntries(Array.from(changed, ([key, entry]) => [key, entryText(entry)]));
+/** The entries that our classes add to the ledger or extend, by key. */
+export function ledgerAdditions(cluster: Cluster): Map<string, LedgerEntry> {
+  const { classes, ledger, names } = cluster;
+  const changed = new Map<string, LedgerEntry>();
+  for (const { name, provisioner, profile } of classes.values()) {
+    if (provisioner !== names.provisioner || profile instanceof Failure) continue;
+    const site = { backend: profile.driver.name, endpoint: endpointKey(profile.endpoint) };
+    if (classHasNamed(cluster, name, site)) continue;
+    const entry = changed.get(site.endpoint) ??
+      ledger?.entries.get(site.endpoint) ?? { ...profile.endpoint, classes: [] };
+    changed.set(site.endpoint, { ...entry, classes: [...entry.classes, classUse(name, site.backend)] });
   }
+  return changed;
 }

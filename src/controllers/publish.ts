@@ -101,6 +101,6 @@ async function removeIfDuplicate(context: Context, pvName: string, backend: Back
   });
 }
 
-function anonymousUsers(cluster: Cluster, { name, access }: Volume): readonly AnyVolume[] {
+export function anonymousUsers(cluster: Cluster, { name, access }: Volume): readonly AnyVolume[] {
   return cluster.anonymousVolumesAt(access.kind === "iscsi" ? iscsiTarget(access) : name);
 }

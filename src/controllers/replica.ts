@@ -65,7 +65,7 @@ export class Replica {
       name: names.lease,
       identity,
       durationSeconds: leaseSeconds,
-      labels: { [KEYS.nameHash]: names.hash },
+      labels: { [KEYS.nameHash]: names.hash, [KEYS.csiDriver]: names.csiDriver ?? "" },
       annotations: () => ({ [KEYS.provisioner]: names.provisioner, [KEYS.since]: new Date().toISOString() }),
     };
     this.#election = new Election(client, this.#cluster.leases, candidacy, log);

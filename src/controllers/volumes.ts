@@ -170,7 +170,7 @@ export class VolumeController implements Controller<AnyVolume> {
   }
 }
 
-function isSameVolume(volume: KnownVolume, legacy: LegacyRecord, found: Volume): boolean {
+export function isSameVolume(volume: AnyVolume, legacy: LegacyRecord, found: Volume): boolean {
   if (legacy.name !== undefined) return found.name === legacy.name;
   return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
 }

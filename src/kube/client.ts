@@ -65,7 +65,11 @@ export class KubeClient {
   }
 
   /** An object that is already gone is a success. */
-  async delete(target: Target, preconditions: { uid?: string } = {}, options: RequestOptions = {}): Promise<void> {
+  async delete(
+    target: Target,
+    preconditions: { uid?: string; resourceVersion?: string } = {},
+    options: RequestOptions = {},
+  ): Promise<void> {
     await this.#request("delete", target, options, { preconditions }).catch(tolerate(404));
   }
 

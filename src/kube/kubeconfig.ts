@@ -9,15 +9,18 @@ export interface KubeLocation {
   kubeconfig?: string;
   /** Replaces the cluster's address. */
   master?: string;
+  /** Replaces the current context. */
+  context?: string;
   inCluster: boolean;
 }
 
 const FIX = "Set KUBECONFIG to a kubeconfig file with a current context, or run Stowage in a pod.";
 
-export function loadKubeConfig({ kubeconfig, master, inCluster }: KubeLocation): KubeConfig {
+export function loadKubeConfig({ kubeconfig, master, context, inCluster }: KubeLocation): KubeConfig {
   const config = new KubeConfig();
   if (kubeconfig === undefined && inCluster) config.loadFromCluster();
   else mergeFiles(config, kubeconfig ?? join(homedir(), ".kube", "config"));
+  if (context !== undefined) selectContext(config, context);
 
   const cluster = config.getCurrentCluster();
   if (!cluster) throw invalid("KUBECONFIG has no current context that names a cluster", FIX);
@@ -28,6 +31,14 @@ export function loadKubeConfig({ kubeconfig, master, inCluster }: KubeLocation):
   // The client takes a plain-HTTP address, such as that of `kubectl proxy`, only with skipTLSVerify.
   config.clusters = [{ ...cluster, server, skipTLSVerify: cluster.skipTLSVerify || /^http:/i.test(server) }];
   return config;
+}
+
+function selectContext(config: KubeConfig, context: string): void {
+  if (!config.getContextObject(context)) {
+    const known = config.contexts.map(({ name }) => name).join(", ");
+    throw invalid(`KUBECONFIG has no context "${context}"`, `Use one of its own: ${known}.`);
+  }
+  config.currentContext = context;
 }
 
 /** As kubectl does it: missing files are passed over, and the first to define a name wins. */

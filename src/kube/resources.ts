@@ -2,6 +2,8 @@ export interface Resource {
   group: string;
   plural: string;
   kind: string;
+  /** The fixed address of something that is no collection. */
+  path?: string;
 }
 
 /** An object, or a collection when it has no name. */
@@ -24,7 +26,10 @@ export const EVENTS = resource("", "events", "Event");
 export const LEASES = resource("coordination.k8s.io", "leases", "Lease");
 export const NAMESPACES = resource("", "namespaces", "Namespace");
 export const NODES = resource("", "nodes", "Node");
+export const PODS = resource("", "pods", "Pod");
 export const SECRETS = resource("", "secrets", "Secret");
+export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"), path: "/version" };
+export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");
 export const VOLUMES = resource("", "persistentvolumes", "PersistentVolume");
 
 /** Every resource that Stowage uses is at v1. */
@@ -33,6 +38,7 @@ export function apiVersionOf({ group }: Resource): string {
 }
 
 export function pathOf({ resource, namespace, name, subresource }: Target): string {
+  if (resource.path) return resource.path;
   const segments = [...(namespace ? ["namespaces", namespace] : []), resource.plural, name, subresource];
   const tail = segments.flatMap((segment) => (segment ? [encodeURIComponent(segment)] : []));
   return `/${resource.group ? "apis" : "api"}/${apiVersionOf(resource)}/${tail.join("/")}`;

@@ -23,6 +23,11 @@ export const KEYS = {
   nameHash: own("name-hash"),
   provisioner: own("provisioner"),
   since: own("since"),
+  csiDriver: own("csi-driver"),
+  migration: own("migration"),
+  migratedFrom: own("migrated-from"),
+  restorePolicy: own("restore-policy"),
+  reboundTo: own("rebound-to"),
 } as const;
 
 export const VOLUME_FINALIZER = own("volume");
