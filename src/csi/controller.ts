@@ -71,9 +71,9 @@ export function controllerService(storage: Storage, turns: Turns): Service<"csi.
   };
 }
 
-function describe(volume: Volume, tag: string): object {
+function describe(volume: Volume, tag: string, context: Record<string, string> = {}): object {
   const attributes = volume.access.kind === "csi" ? volume.access.attributes : {};
-  const volumeContext = { ...attributes, ...(volume.gid ? { gid: String(volume.gid) } : {}) };
+  const volumeContext = { ...attributes, ...context, ...(volume.gid ? { gid: String(volume.gid) } : {}) };
   return { volumeId: formatVolumeId(volume, tag), capacityBytes: volume.bytes, volumeContext };
 }
 
@@ -87,7 +87,7 @@ async function create(
   const { name, capacityRange: range } = request;
   if (request.volumeContentSource) throw invalid("volumes cannot be cloned or restored", "Create an empty one.");
   requireSupported(request.volumeCapabilities, driver.isBlockDevice);
-  const { scope, settings, gidRange } = readVolumeProfile(driver, connection, request.parameters);
+  const { scope, settings, gidRange, context } = readVolumeProfile(driver, connection, request.parameters);
   const owner = ownerOf(tag, scope, name);
   const spec = { owner, namespace: scope, claim: name, bytes: sizeWithin(range, driver), settings };
 
@@ -99,7 +99,7 @@ async function create(
       "Ask for that size, expand it, or choose another name.",
     );
   }
-  return { volume: describe(volume, tag) };
+  return { volume: describe(volume, tag, context) };
 }
 
 async function list({ backend, tag }: Storage, request: z.infer<typeof List>, call: Call): Promise<object> {

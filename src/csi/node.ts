@@ -6,7 +6,7 @@ import { findDevice, sizeOf, waitForSize, type Device } from "../host/devices.ts
 import { growMounted } from "../host/file-systems.ts";
 import { GLUSTER_FS_TYPE, parseGlusterVolume } from "../host/gluster.ts";
 import { MountTable, type Mount } from "../host/mount-table.ts";
-import { parseMountOptions, unbind, usageOf } from "../host/mounts.ts";
+import { handOver, parseMountOptions, unbind, usageOf } from "../host/mounts.ts";
 import { canonical } from "../host/paths.ts";
 import { publish } from "./publishing.ts";
 import { Capability, diskFsTypeOf, isReaderOnly, objectionTo, Range, Text, TextMap } from "./requests.ts";
@@ -47,9 +47,12 @@ export function nodeService(nodeId: string, search: DeviceSearch, turns: Turns):
   return {
     NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
     NodeGetInfo: constant({ nodeId }),
-    NodeStageVolume: volumeHandler(turns, Stage, async (request, { signal }) =>
-      stage(sourceOf(request, search), await canonical(request.stagingTargetPath), signal),
-    ),
+    NodeStageVolume: volumeHandler(turns, Stage, async (request, { signal }) => {
+      const [source, folder] = [sourceOf(request, search), await canonical(request.stagingTargetPath)];
+      const uid = uidOf(request.volumeContext);
+      await stage(source, folder, signal);
+      if (uid && source.kind !== "raw" && !source.readOnly) await handOver(folder, uid);
+    }),
     NodeUnstageVolume: volumeHandler(turns, Unstage, async (request) =>
       unstage(await canonical(request.stagingTargetPath)),
     ),
@@ -93,6 +96,13 @@ function sourceOf(request: z.infer<typeof Described>, search: DeviceSearch): Sou
   return capability.block
     ? { kind: "raw", ...disk }
     : { kind: "disk", ...disk, fsType: diskFsTypeOf(capability), options };
+}
+
+/** Nomad has no fsGroup, and most of its tasks do not run as root, so a volume can name its user. */
+function uidOf(context: Record<string, string>): string {
+  const uid = clean(context.uid ?? "");
+  if (/^\d{0,10}$/.test(uid)) return uid;
+  throw invalid(`volume attribute uid is "${excerpt(uid, 40)}"`, "Set it to a numeric user id.");
 }
 
 interface InUse {

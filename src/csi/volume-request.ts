@@ -11,10 +11,13 @@ import { Refusal } from "./status.ts";
 /** Whoever may create a volume must not be able to send the plugin's credentials elsewhere. */
 const CONNECTION_PARAMETER = /^(rest|secret)/i;
 const FS_TYPE_PARAMETER = /(^|\/)fstype$/i;
+const HIGHEST_UID = 2 ** 32 - 2;
 const STORAGE_CLASS_ADVICE = / Parameters cannot be edited.*/;
 
-export interface VolumeProfile extends Profile {
+interface VolumeProfile extends Profile {
   scope: string;
+  /** What the node service needs to know of the parameters. */
+  context: Record<string, string>;
 }
 
 /** `connection` holds the class parameters that the plugin's own configuration stands for. */
@@ -34,9 +37,10 @@ export function readVolumeProfile(
       }
     }
     const scope = parameters.required("scope", "the volume's namespace, since names repeat across namespaces");
-    const withScope = { ...driver, parameters: [...driver.parameters, "scope"] };
-    const profile = readClassProfile([withScope], { backend: driver.name, ...typed, ...connection }, "default");
-    return { ...profile, scope: scope.toLowerCase() };
+    const uid = parameters.integer("uid", 0, HIGHEST_UID);
+    const widened = { ...driver, parameters: [...driver.parameters, "scope", "uid"] };
+    const profile = readClassProfile([widened], { backend: driver.name, ...typed, ...connection }, "default");
+    return { ...profile, scope: scope.toLowerCase(), context: uid ? { uid: String(uid) } : {} };
   } catch (error) {
     const failure = asFailure(error);
     throw failure.with({ fix: failure.fix.replace(STORAGE_CLASS_ADVICE, "") });

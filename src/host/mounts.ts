@@ -95,6 +95,12 @@ export async function unbind(path: string): Promise<void> {
   await clear(path);
 }
 
+/** Gives a volume's top folder to a user, unless it has been given to one already. */
+export async function handOver(path: string, uid: string): Promise<void> {
+  const fix = "Check that the volume lets root change a file's owner, or drop its uid.";
+  await run("chown", ["--from=0", `+${uid}`, "--", path], { fix, timeoutMs: STAT_TIMEOUT_MS });
+}
+
 export interface Usage {
   total: number;
   used: number;

@@ -1,7 +1,6 @@
 // Real kubelet and containerd in a sandbox, joined to a test control plane. There is no scheduler and no pod network.
 import { randomUUID } from "node:crypto";
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
-import { rmdir } from "node:fs/promises";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./build.ts";
 import { condaPrograms, debianPackages } from "./components.ts";
@@ -37,7 +36,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   cni = { bin_dir = "/usr/lib/cni", conf_dir = "${folder}/cni" }
   containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"`;
 
-/** `cluster` is a control plane's `info`. Call `stop` in place of the sandbox's own. */
+/** `cluster` is a control plane's `info`. It ends with the sandbox. */
 export async function startKubelet(box, cluster, api, { name = "worker" } = {}) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
@@ -48,6 +47,7 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   };
 
   await box.shell(DISGUISE);
+  box.controlGroups.push("k8s.io");
   box.mkdir("cni");
   write("cni/loopback.conf", { cniVersion: "0.3.1", name: "loopback", type: "loopback" });
   const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
@@ -139,12 +139,6 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
         },
       };
     },
-    async stop() {
-      await daemon.stop("SIGKILL");
-      const containers = (await ctr("containers", "list", "-q")).split("\n").filter(Boolean);
-      await box.stop();
-      await removeControlGroups(containers);
-    },
   };
 }
 
@@ -171,15 +165,4 @@ function pluginPod(env) {
       volumeMounts: mounts.map(({ path: _path, type: _type, ...mount }, i) => ({ name: `v${i}`, ...mount })),
     },
   };
-}
-
-/** Containers that end with the sandbox leave their empty control groups on the host. */
-async function removeControlGroups(containers) {
-  const root = "/sys/fs/cgroup";
-  for (const hierarchy of ["", ...readdirSync(root)]) {
-    for (const id of [...containers, ""]) {
-      // Most of these do not exist, and the last may be in use by another kubelet.
-      await rmdir(join(root, hierarchy, "k8s.io", id)).catch(() => {});
-    }
-  }
 }

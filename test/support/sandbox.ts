@@ -3,11 +3,14 @@
 import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { debianPackages } from "./components.ts";
+
+const CONTROL_GROUPS = "/sys/fs/cgroup";
 
 // Its first process ends when the test process does, and the kernel then ends the rest.
 const INIT = `set -e
@@ -40,8 +43,12 @@ export async function startSandbox({ systemUuid = randomUUID() } = {}) {
     return (await running).stdout.trim();
   };
 
+  const controlGroups = [];
+
   return {
     systemUuid,
+    /** The top control groups under which its daemons put their children. They are shared with the host. */
+    controlGroups,
     /** Has the same path inside and outside. */
     folder,
     /** The way from outside to a path as the sandbox sees it. */
@@ -75,11 +82,26 @@ export async function startSandbox({ systemUuid = randomUUID() } = {}) {
       };
     },
     async stop() {
+      const groups = controlGroups.length > 0 ? await groupsInUse(run, controlGroups) : [];
       holder.stdin.end();
       await ended;
+      for (const group of groups) await rmdir(group).catch(() => {});
       rmSync(folder, { recursive: true, force: true });
     },
   };
+}
+
+/** The folders of the sandbox's control groups, and their parents, deepest first. Not all of them exist. */
+async function groupsInUse(run, tops) {
+  const lines = await run("sh", "-c", "cat /proc/[0-9]*/cgroup 2>/dev/null; true");
+  const groups = new Set(tops);
+  for (const line of lines.split("\n")) {
+    const parts = line.split("/").slice(1);
+    if (tops.includes(parts[0])) parts.forEach((_, index) => groups.add(parts.slice(0, index + 1).join("/")));
+  }
+  const hierarchies = ["", ...readdirSync(CONTROL_GROUPS)].map((name) => join(CONTROL_GROUPS, name));
+  const deepestFirst = [...groups].sort((one, other) => other.length - one.length);
+  return hierarchies.flatMap((hierarchy) => deepestFirst.map((group) => join(hierarchy, group)));
 }
 
 function childOf(pid) {
