@@ -10,8 +10,11 @@ const isOurs = (finalizer) => finalizer.startsWith("stowage.internal/");
  * - `doomed`: ids of planted volumes that an adopted PV handed over for deletion
  * - `pending`: claims that are meant to stay unbound
  * - `duplicated`: claims whose intent was tampered with, so that a second volume may come and go
+ * - `wantedUntil`: by claim uid, the length of the back end's history when the claim was deleted
+ * - `growths`: how often any one volume may have grown
  */
-export async function violations(rig, { retained = [], doomed = [], pending = [], duplicated = [] } = {}) {
+export async function violations(rig, scenario = {}) {
+  const { retained = [], doomed = [], pending = [], duplicated = [] } = scenario;
   const { api, sim } = rig;
   const [claims, allVolumes, secrets, events] = await Promise.all([
     api.list("PersistentVolumeClaim", rig.tenant),
@@ -28,7 +31,7 @@ export async function violations(rig, { retained = [], doomed = [], pending = []
   const [deleted, planted] = [idsOf("deleted"), idsOf("planted")];
   const referenced = new Set(pvs.map(volumeIdOf));
   const uids = (objects) => new Set(objects.map(({ metadata }) => metadata.uid));
-  const found = [];
+  const found = misdeeds(sim.history, scenario);
   const require = (holds, problem) => holds || found.push(problem);
 
   const [mayWait, mayRepeat] = [uids(pending), uids(duplicated)];
@@ -50,8 +53,13 @@ export async function violations(rig, { retained = [], doomed = [], pending = []
     require(!existing.has(id) || referenced.has(id) || retained.includes(id), `volume ${name} has no PV`);
   }
 
+  const claimUids = uids(claims);
   for (const pv of pvs) {
     const { name, deletionTimestamp } = pv.metadata;
+    const { claimRef } = pv.spec;
+    if (pv.status.phase === "Bound" && claimRef?.namespace === rig.tenant) {
+      require(claimUids.has(claimRef.uid), `${name} is still Bound to a claim that is gone`);
+    }
     const isKept = pv.status.phase === "Bound" || pv.spec.persistentVolumeReclaimPolicy === "Retain";
     if (isKept) require(!deleted.has(volumeIdOf(pv)), `the volume of ${name} was deleted while bound or retained`);
     else require(retained.includes(volumeIdOf(pv)), `${name} is ${pv.status.phase} but has not been deleted`);
@@ -81,12 +89,36 @@ export async function violations(rig, { retained = [], doomed = [], pending = []
   return found;
 }
 
-/** Waits for the deployment to come to rest with every invariant holding. */
-export async function checkInvariants(rig, { timeout = 60_000, ...scenario } = {}) {
-  let found = [];
-  const holds = async () => (found = await violations(rig, scenario)).length === 0;
-  await until("the invariants to hold", holds, { timeout, interval: 200 }).catch((error) => {
-    const log = rig.stowage?.lines.slice(-12).join("\n");
-    throw new Error(`${error.message}:\n- ${found.slice(0, 20).join("\n- ")}\nStowage's log ends:\n${log}`);
+/** What only the order of the back end's history shows. */
+function misdeeds(history, { wantedUntil = new Map(), growths = Infinity }) {
+  const ownerOf = new Map();
+  const timesGrown = new Map();
+  return history.flatMap(({ event, id, name }, index) => {
+    if (event === "created") ownerOf.set(id, name.slice(-36));
+    if (event === "deleted" && index < wantedUntil.get(ownerOf.get(id))) {
+      return `volume ${id} was deleted while its claim was live`;
+    }
+    if (event !== "expanded") return [];
+    timesGrown.set(id, (timesGrown.get(id) ?? 0) + 1);
+    return timesGrown.get(id) > growths ? `volume ${id} grew once too often` : [];
   });
+}
+
+/** No amount of waiting mends these. */
+const FOR_GOOD = /^(a second volume|retained volume|someone else's volume)|claim was live$|too often$/;
+
+/** Waits for the deployment to come to rest with every invariant holding. */
+export async function checkInvariants(rig, { timeout = 60_000, interval = 200, ...scenario } = {}) {
+  let found = [];
+  const isDecided = async () => {
+    found = await violations(rig, scenario);
+    return found.length === 0 || found.some((problem) => FOR_GOOD.test(problem));
+  };
+  const timedOut = await until("the invariants to hold", isDecided, { timeout, interval }).catch((error) => error);
+  if (timedOut === true && found.length === 0) return;
+  const worstFirst = found.toSorted((one, other) => FOR_GOOD.test(other) - FOR_GOOD.test(one)).slice(0, 20);
+  const log = rig.stowage?.lines.slice(-12).join("\n");
+  throw new Error(
+    `${timedOut.message ?? "An invariant is broken"}:\n- ${worstFirst.join("\n- ")}\nStowage's log ends:\n${log}`,
+  );
 }

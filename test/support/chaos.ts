@@ -1,0 +1,133 @@
+// A seeded chaos run. The seed fixes the claims and the faults; how real processes interleave differs each time.
+import { ARMED, lull, midWork, STRIKING } from "./chaos-faults.ts";
+import { randomStream } from "./chaos-random.ts";
+import { Replicas } from "./chaos-replicas.ts";
+import { Tenants } from "./chaos-tenants.ts";
+import { checkInvariants } from "./invariants.ts";
+import { deployProxied } from "./proxy-rig.ts";
+import { unique } from "./rig.ts";
+import { sleep, until } from "./wait.ts";
+
+export const LEASE_SECONDS = 3;
+const JOB_MS = 40;
+const KILLS_PER_API_RESTART = 50;
+const FAULTS = { ...ARMED, ...STRIKING };
+
+/**
+ * Resolves with a summary if every invariant holds, both with the surviving claims and once they too are deleted.
+ * `takeovers` is how many to time for each signal; those kills and their claims come on top.
+ */
+export async function runChaos(controlPlane, { backend, seed, kills, claims, takeovers = 0, progress = () => {} }) {
+  const env = { LEASE_SECONDS: String(LEASE_SECONDS) };
+  const simulator = { jobMs: JOB_MS, lockMs: JOB_MS };
+  const rig = await deployProxied(controlPlane.info, { backend, env, simulator, record: false, start: false });
+  try {
+    const retaining = await rig.putClass({ name: unique("retaining"), reclaimPolicy: "Retain" });
+    const tenants = new Tenants(rig, randomStream(seed, "tenants"), retaining.metadata.name);
+    const run = { controlPlane, rig, tenants, replicas: new Replicas(rig), random: randomStream(seed, "faults") };
+    const faults = await torment(run, { kills, claims, progress });
+
+    progress("waiting for the invariants");
+    await comeToRest(run);
+    const survivors = (await rig.api.list("PersistentVolumeClaim", rig.tenant)).length;
+    const takeoverMs = await timeTakeovers(run, takeovers);
+    progress("deleting every claim");
+    await tenants.deleteAll();
+    await comeToRest(run);
+
+    const tally = (kind) => rig.sim.history.filter(({ event }) => event === kind).length;
+    const volumes = { made: tally("created"), grown: tally("expanded"), deleted: tally("deleted") };
+    return {
+      faults,
+      claims: { ...tenants.counts, survivors },
+      volumes: { ...volumes, left: rig.sim.volumes().length },
+      takeoverMs,
+    };
+  } finally {
+    await rig.close();
+  }
+}
+
+/** Each round has a burst of work, one fault and one SIGKILL. Faults are dealt from a deck, so all get a turn. */
+async function torment(run, { kills, claims, progress }) {
+  const { controlPlane, rig, tenants, replicas, random } = run;
+  const faults = {};
+  const count = (name) => (faults[name] = (faults[name] ?? 0) + 1);
+  const deck = [];
+  for (let round = 0; round < kills; round++) {
+    if (deck.length === 0) deck.push(...Object.keys(FAULTS));
+    const fault = random.takeFrom(deck);
+    const size = Math.round(((round + 1) * claims) / kills) - tenants.counts.created;
+    const [strikeAt, killAt] = [1 + random.below(2 * size), 1 + random.below(4 * size)];
+    const [samePod, mayRecover] = [random.chance(0.6), random.chance(0.75)];
+    progress(`round ${round + 1} of ${kills}: ${fault}`);
+
+    await replicas.leader();
+    if (mayRecover) await lull(rig);
+    const leader = await replicas.leader();
+    // Heketi does this by itself now and then. Until it has, the operations that a restart cut off stay stale.
+    if (round % 4 === 0) rig.sim.cleanUpOperations?.();
+    ARMED[fault]?.(run);
+    const firstHalf = fault in STRIKING ? Math.floor(size / 2) : 0;
+    if (fault in STRIKING) {
+      const strike = midWork(rig, strikeAt).then(() => STRIKING[fault]({ ...run, leader }));
+      await Promise.all([strike, tenants.burst(firstHalf)]);
+    }
+    count(fault);
+
+    const victim = await replicas.leader(fault.startsWith("pauses") ? replicas.standbyOf(leader) : undefined);
+    const kill = midWork(rig, killAt).then(async (wasAtWork) => {
+      await replicas.replace(victim, "SIGKILL", { samePod });
+      count("SIGKILLs");
+      if (wasAtWork) count("SIGKILLs with a change in flight");
+    });
+    await Promise.all([kill, tenants.burst(size - firstHalf)]);
+
+    if (round % KILLS_PER_API_RESTART === Math.floor(Math.min(kills, KILLS_PER_API_RESTART) / 2)) {
+      await replicas.leader();
+      await midWork(rig, strikeAt);
+      await controlPlane.stopApiServer();
+      await controlPlane.startApiServer();
+      await controlPlane.restartControllerManager();
+      count("API server restarts");
+    }
+  }
+  return faults;
+}
+
+async function comeToRest({ rig, tenants, replicas }) {
+  const { api, sim, tenant } = rig;
+  const patience = { timeout: 60_000 + 200 * tenants.counts.created, interval: 250 + tenants.counts.created };
+  sim.cleanUpOperations?.();
+  const isSettled = ({ metadata, spec, status }) =>
+    !metadata.deletionTimestamp &&
+    (spec.resources.requests.storage === status.capacity?.storage ||
+      status.conditions?.some(({ type }) => type === "FileSystemResizePending"));
+  await checkInvariants(rig, { ...tenants.expected, ...patience });
+  await until(
+    "every claim to be gone or to have its size",
+    async () => (await api.list("PersistentVolumeClaim", tenant)).every(isSettled),
+    patience,
+  );
+  await checkInvariants(rig, { ...tenants.expected, ...patience });
+  await replicas.leader(replicas.running.toSorted((one, other) => one.isRunning() - other.isRunning()));
+}
+
+async function timeTakeovers({ rig, tenants, replicas, random }, samples) {
+  const times = { SIGTERM: [], SIGKILL: [] };
+  // A watch that is still silent would be timed along with the takeover.
+  rig.kube.cutWatches();
+  for (let sample = 0; sample < samples; sample++) {
+    for (const signal of Object.keys(times)) {
+      let burst;
+      const busy = async () => {
+        await sleep(random.below(500));
+        burst = tenants.burst(4);
+        await midWork(rig, 6);
+      };
+      times[signal].push(await replicas.timeTakeover(signal, busy));
+      await burst;
+    }
+  }
+  return times;
+}
