@@ -117,6 +117,14 @@ export async function deploy(cluster, options = {}) {
         },
       ),
 
+    /** An older API server drops the fields that it does not know. */
+    async keepsClaimFields(fields) {
+      const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } }, ...fields };
+      const path = `/api/v1/namespaces/${tenant}/persistentvolumeclaims?dryRun=All`;
+      const kept = (await api.request("POST", path, { metadata: { name: "dry-run" }, spec })).spec;
+      return Object.keys(fields).every((field) => field in kept);
+    },
+
     reread: (object) => api.get(object.kind, keyOf(object)),
     patch: (object, patch, subresource) => api.patch(object.kind, keyOf(object), patch, subresource),
     delete: (object) => api.delete(object.kind, keyOf(object)),
