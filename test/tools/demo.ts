@@ -1,0 +1,102 @@
+// Runs Stowage from a claim to its clean-up, on a real control plane with a simulated back end.
+import { once } from "node:events";
+import { dirname } from "node:path";
+import { parseArgs } from "node:util";
+import { BACK_ENDS } from "../support/back-ends.ts";
+import { setup as build } from "../support/build.ts";
+import { startControlPlane } from "../support/control-plane.ts";
+import { addMachine, requestAttachment } from "../support/machines.ts";
+import { deploy } from "../support/rig.ts";
+
+const USAGE = `Usage: npm run demo -- [--backend ${Object.keys(BACK_ENDS).join("|")}] [--keep]`;
+const NAME = "example.org/stowage";
+
+function readFlags() {
+  const options = { backend: { type: "string", default: "heketi-block" }, keep: { type: "boolean" } } as const;
+  try {
+    const { backend, keep } = parseArgs({ options }).values;
+    if (backend.toLowerCase() in BACK_ENDS) return { backend: backend.toLowerCase(), keep };
+  } catch {
+    // The usage line says all that the parser's message would.
+  }
+  console.error(USAGE);
+  return process.exit(2);
+}
+
+const say = (text) => console.log(`\n# ${text}`);
+
+async function tour(rig) {
+  const show = async (command) => {
+    const { stdout, stderr } = await rig.shell(command);
+    console.log(`$ ${command}\n${(stdout + stderr).trimEnd()}`);
+  };
+  const showBackEnd = () =>
+    console.log(
+      `The back end holds: ${
+        rig.sim
+          .volumes()
+          .map(({ name }) => name)
+          .join(", ") || "nothing"
+      }`,
+    );
+
+  say("A 10Gi claim, for a class whose Secret does not exist yet.");
+  const claim = await rig.claim({ name: "data", size: "10Gi" });
+  await rig.event(claim, "ProvisioningFailed");
+  await show("kubectl -n demo get pvc");
+
+  say("The Secret is created, and the claim binds by itself.");
+  await rig.putSecret();
+  const pv = await rig.bound(claim);
+  await rig.event(claim, "ProvisioningSucceeded");
+  await show("kubectl -n demo get pvc");
+  await show(
+    `kubectl -n demo get events --field-selector source=${NAME} --sort-by=.metadata.resourceVersion -o custom-columns=REASON:.reason,MESSAGE:.message`,
+  );
+  showBackEnd();
+
+  if (rig.backend === "ovirt") {
+    say("Kubernetes asks for the disk on a node, and later lets it go.");
+    const { vm, node } = await addMachine(rig);
+    const attachment = await requestAttachment(rig, pv, node);
+    await rig.when(attachment, ({ status }) => status.attached);
+    await show("kubectl get volumeattachments");
+    console.log(`The node is VM ${vm.id}; the disk is on: ${rig.sim.volumes()[0].holders}`);
+    await rig.delete(attachment);
+    await rig.gone(attachment);
+  }
+
+  say("Deleting the claim removes its volume.");
+  await show("kubectl -n demo delete pvc data");
+  await rig.gone(pv);
+  await show("kubectl get pv");
+  showBackEnd();
+}
+
+const { backend, keep } = readFlags();
+const interrupted = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+build();
+console.log(`# Starting etcd, kube-apiserver, the controller manager, a simulated ${backend} back end and Stowage.`);
+const cluster = await startControlPlane();
+let rig;
+try {
+  const options = {
+    backend,
+    name: NAME,
+    namespace: "storage",
+    tenant: "demo",
+    storageClass: { name: backend },
+    secret: false,
+  };
+  rig = await deploy(cluster.info, options);
+  await Promise.race([tour(rig), interrupted]);
+  if (keep) {
+    say(`Still running, with StorageClass ${backend}. Ctrl-C stops it. In another terminal:`);
+    console.log(`export KUBECONFIG=${cluster.info.kubeconfig} PATH=${dirname(cluster.info.programs.kubectl)}:$PATH`);
+    await interrupted;
+  }
+} finally {
+  await rig?.close();
+  await cluster.stop();
+}
+process.exit();
