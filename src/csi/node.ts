@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
-import { Failure, invalid } from "../base/failure.ts";
+import { asFailure, Failure, invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
 import { findDevice, sizeOf, waitForSize, type Device } from "../host/devices.ts";
 import { growMounted } from "../host/file-systems.ts";
@@ -150,6 +150,10 @@ async function expand(inUse: InUse, bytes: number, waitMs: number, signal: Abort
   if (!writable) {
     throw new Refusal("FAILED_PRECONDITION", "a read-only file system cannot grow", "Mount it for writing once.");
   }
-  await growMounted(device, writable);
+  await growMounted(device, writable).catch((error: unknown) => {
+    // Kubelet takes FAILED_PRECONDITION for "not while it is in use", and then neither retries nor tells anyone.
+    const { message, fix } = asFailure(error);
+    throw new Refusal("INTERNAL", message, fix);
+  });
   return { capacityBytes };
 }

@@ -1,13 +1,18 @@
 // mount.glusterfs is a shell script that splits its arguments into words, so each is checked to be one plain word.
 import { once } from "node:events";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { connect, isIP } from "node:net";
-import { invalid } from "../base/failure.ts";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { asFailure, invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
 import type { Mount } from "./mount-table.ts";
 import { mountFileSystem } from "./mounts.ts";
 
 export const GLUSTER_FS_TYPE = "fuse.glusterfs";
 
+const LOG_FOLDER = "/var/log/glusterfs";
 const GLUSTERD_PORT = 24007;
 const KNOCK_MS = 3_000;
 
@@ -53,10 +58,21 @@ export async function mountGluster(volume: GlusterVolume, path: string, options:
     throw invalid(`Gluster cannot mount at "${excerpt(path)}"`, "Use a path with no white space, \\, * or ?.");
   }
   const servers = (await answeringFirst(volume.servers)).join(",");
-  await mountFileSystem(path, {
-    fsType: "glusterfs",
-    source: `${servers}:${volume.name}`,
-    options,
-    fix: `Check that volume ${volume.name} is started, and that this node reaches ${servers} on port ${GLUSTERD_PORT} and the bricks' ports. The client's log is in /var/log/glusterfs beside the node plugin.`,
-  });
+  const log = join(LOG_FOLDER, `${path.slice(1).replaceAll("/", "-")}.log`);
+  const logged = (await stat(log).catch(() => undefined))?.size ?? 0;
+  const fix = `Check that the volume is started, and that this node reaches ${servers} on port ${GLUSTERD_PORT} and the bricks' ports.`;
+  try {
+    await mountFileSystem(path, { fsType: "glusterfs", source: `${servers}:${volume.name}`, options, fix });
+  } catch (error) {
+    const failure = asFailure(error);
+    const causes = await errorsIn(log, logged);
+    throw failure.with({ message: `Gluster volume ${volume.name} did not mount: ${causes || failure.message}` });
+  }
+}
+
+/** The mount helper says only that it failed. The client says why, in a log named after the mount point. */
+async function errorsIn(log: string, start: number): Promise<string> {
+  const lines = await text(createReadStream(log, { start })).catch(() => "");
+  const errors = [...lines.matchAll(/^\[.*?\] (?:E|I(?=.*disconnected from remote-host)) .*? 0-[\w-]+: (.*)$/gm)];
+  return excerpt([...new Set(errors.map(([, message]) => message?.trim()))].join("; "), 300);
 }

@@ -163,9 +163,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
       expect(await volume.expand("a", 640 * MIB)).toEqual({ capacityBytes: 640 * MIB });
       expect(await totalMib(volume, "a")).toBeGreaterThan(550);
     } else {
-      await expect(volume.expand("a", 640 * MIB)).rejects.toMatchObject(
-        refusal("FAILED_PRECONDITION", "CAP_SYS_RESOURCE"),
-      );
+      await expect(volume.expand("a", 640 * MIB)).rejects.toMatchObject(refusal("INTERNAL", "CAP_SYS_RESOURCE"));
     }
 
     await volume.unpublish("a");

@@ -89,6 +89,12 @@ describe.skipIf(skipUnlessRoot)("the node service with a real Gluster volume", (
     expect(volume.mounts()).toEqual(["staging"]);
   });
 
+  test("a failed mount quotes the client's own reason", async () => {
+    await expect(shared({ volume: "vol_missing" }).stage()).rejects.toThrow(
+      /did not mount: .*failed to fetch volume file/,
+    );
+  });
+
   test("a mount whose client has died is reported, renewed and can be removed", async () => {
     const volume = shared();
     await volume.stage();
