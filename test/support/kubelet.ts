@@ -17,7 +17,7 @@ show vm/overcommit_memory 1; show vm/panic_on_oom 0; show kernel/panic 10; show 
 show kernel/keys/root_maxkeys 1000000; show kernel/keys/root_maxbytes 25000000`;
 
 const BUILD_IMAGE = `
-mkdir -p /run/image/bin; cd /run
+mkdir -p /run/image/bin /run/image/tmp; cd /run
 cp /bin/busybox image/bin/
 for applet in sh sleep cat df id stat; do ln -s busybox image/bin/$applet; done
 build() { buildah --root /run/buildah --runroot /run/buildah-run --storage-driver vfs "$@"; }
@@ -148,7 +148,6 @@ function pluginPod(env) {
     { mountPath: "/var/lib/kubelet", mountPropagation: "Bidirectional" },
     { mountPath: "/dev" },
     { mountPath: "/var/log/glusterfs", type: "DirectoryOrCreate" },
-    { mountPath: "/sandbox-proc", path: "/proc" },
     ...(env.DEVICE_FOLDER ? [{ mountPath: env.DEVICE_FOLDER }] : []),
     ...["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/mke2fs.conf"]
       .filter((path) => existsSync(path))
@@ -157,9 +156,10 @@ function pluginPod(env) {
     { mountPath: "/stowage", path: ROOT, readOnly: true },
   ];
   return {
+    hostPID: true,
     volumes: mounts.map(({ mountPath, path = mountPath, type }, i) => ({ name: `v${i}`, hostPath: { path, type } })),
     container: {
-      command: ["nsenter", "--net=/sandbox-proc/1/ns/net", "/node", "/stowage/dist/stowage.js", "node"],
+      command: ["nsenter", "--net=/proc/1/ns/net", "/node", "/stowage/dist/stowage.js", "node"],
       env: Object.entries({ PATH: "/usr/sbin:/usr/bin", ...env }).map(([name, value]) => ({ name, value })),
       securityContext: { privileged: true },
       volumeMounts: mounts.map(({ path: _path, type: _type, ...mount }, i) => ({ name: `v${i}`, ...mount })),

@@ -1,0 +1,134 @@
+// From a claim to a pod's files: real control plane, kubelet, containerd and Gluster, with the node plugin in a pod.
+import { afterAll, beforeAll, describe, test } from "vitest";
+import { skipUnlessRoot } from "../support/components.ts";
+import { startControlPlane } from "../support/control-plane.ts";
+import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
+import { startKubelet } from "../support/kubelet.ts";
+import { deploy, unique } from "../support/rig.ts";
+import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
+import { until } from "../support/wait.ts";
+
+describe.skipIf(skipUnlessRoot)("pods", () => {
+  let cluster, box, kubelet, disks, files;
+  const cleanUps = [];
+
+  /** One deployment: its back end, controller, CSIDriver and node plugin. */
+  async function install(backend, storage) {
+    cleanUps.push(storage.stop);
+    const rig = await deploy(cluster.info, { backend, sim: storage.server });
+    cleanUps.push(rig.close);
+    const driver = rig.name.replace("/", ".");
+    await cluster.api.create({
+      apiVersion: "storage.k8s.io/v1",
+      kind: "CSIDriver",
+      metadata: { name: driver },
+      spec: { attachRequired: true, fsGroupPolicy: "ReadWriteOnceWithFSType" },
+    });
+    const env = { PROVISIONER_NAME: rig.name, ...storage.nodeVariables };
+    const runPlugin = () => kubelet.runPlugin(`${rig.namespace}/${unique("node")}`, driver, env);
+    return { ...storage, rig, runPlugin, plugin: await runPlugin() };
+  }
+
+  const runAs = (securityContext, { metadata }, { readOnly = false, raw = false } = {}) =>
+    kubelet.runPod(`${metadata.namespace}/${unique("pod")}`, {
+      securityContext: { runAsNonRoot: true, runAsGroup: securityContext.runAsUser, ...securityContext },
+      volumes: [{ name: "data", persistentVolumeClaim: { claimName: metadata.name, readOnly } }],
+      container: raw
+        ? { volumeDevices: [{ name: "data", devicePath: "/dev/data" }] }
+        : { volumeMounts: [{ name: "data", mountPath: "/data" }] },
+    });
+
+  beforeAll(async () => {
+    [cluster, box] = await Promise.all([startControlPlane(), startSandbox()]);
+    kubelet = await startKubelet(box, cluster.info, cluster.api);
+    [disks, files] = await Promise.all([
+      engineBehind(box).then((storage) => install("ovirt", storage)),
+      heketiBehind(box).then((storage) => install("heketi-file", storage)),
+    ]);
+  });
+  afterAll(async () => {
+    await box?.stop();
+    for (const cleanUp of cleanUps.toReversed()) await cleanUp();
+    await cluster?.stop();
+  });
+
+  async function provisionDisk(parameters, spec) {
+    const { rig, server } = disks;
+    const storageClassName = unique("class");
+    await rig.putClass({ name: storageClassName, parameters: { storageDomainName: "data", ...parameters } });
+    const { claim, pv } = await rig.provision({ storageClassName, ...spec });
+    return { claim, pv, disk: () => server.volumes().find(({ id }) => id === pv.spec.csi.volumeHandle) };
+  }
+
+  test.concurrent.for(["ext4", "xfs"])("an oVirt disk with %s, from claim to deletion", async (fsType, { expect }) => {
+    const { rig } = disks;
+    const { claim, pv, disk } = await provisionDisk({ fsType });
+    const gibSeenBy = async (pod) =>
+      Math.round((await pod.shell("echo $(( $(stat -f -c '%b * %S' /data) ))")) / 2 ** 30);
+
+    const writer = await runAs({ runAsUser: 1000, fsGroup: 2000 }, claim);
+    await writer.shell("id -u > /data/note");
+    expect(await writer.shell("cat /proc/mounts")).toContain(` /data ${fsType} rw`);
+    expect(disk().holders).toEqual([box.systemUuid]);
+    expect(await gibSeenBy(writer)).toBe(1);
+
+    await rig.patch(claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
+    const isGrown = ({ status }) => status.capacity.storage === "2Gi";
+    if (fsType === "xfs" || canGrowMountedExt4()) {
+      await rig.when(claim, isGrown);
+      expect(await gibSeenBy(writer)).toBe(2);
+    } else {
+      await until("the reason", async () =>
+        JSON.stringify(await rig.api.list("Event", rig.tenant)).includes("CAP_SYS_RESOURCE"),
+      );
+    }
+
+    await writer.delete();
+    await until("the disk to detach", () => disk().holders.length === 0);
+    const reader = await runAs({ runAsUser: 1001, fsGroup: 2000 }, claim);
+    expect(await reader.shell("cat /data/note")).toBe("1000");
+    expect(await gibSeenBy(reader)).toBe(2);
+    await rig.when(claim, isGrown);
+
+    await reader.delete();
+    await rig.delete(claim);
+    await rig.gone(pv);
+    expect(disk()).toBeUndefined();
+  });
+
+  test.concurrent("a raw oVirt disk is written, grown and released", async ({ expect }) => {
+    const { rig } = disks;
+    const { claim, disk } = await provisionDisk({}, { volumeMode: "Block" });
+    const pod = await runAs({ runAsUser: 0, runAsNonRoot: false }, claim, { raw: true });
+    expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
+    await rig.patch(claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
+    await rig.when(claim, ({ status }) => status.capacity.storage === "2Gi");
+    expect(await pod.shell("busybox blockdev --getsize64 /dev/data")).toBe(String(2 * 2 ** 30));
+    await pod.delete();
+    await until("the disk to detach", () => disk().holders.length === 0);
+  });
+
+  test.concurrent("pods share a Gluster volume, and get it back after the plugin is replaced", async ({ expect }) => {
+    const { rig, gluster, plugin, runPlugin } = files;
+    const { claim, pv } = await rig.provision({ accessModes: ["ReadWriteMany"] });
+    const [writer, reader] = await Promise.all([
+      runAs({ runAsUser: 1000 }, claim),
+      runAs({ runAsUser: 1001 }, claim, { readOnly: true }),
+    ]);
+    await writer.shell("id -u > /data/note");
+    expect(await reader.shell("cat /data/note")).toBe("1000");
+    await expect(reader.shell("echo x > /data/other")).rejects.toThrow("Read-only");
+
+    // The FUSE client ends with the plugin's container, which is why the DaemonSet waits for a drain.
+    await plugin.delete();
+    await expect(writer.shell("echo x > /data/other")).rejects.toThrow("not connected");
+    await runPlugin();
+    const successor = await runAs({ runAsUser: 1002 }, claim);
+    expect(await successor.shell("echo 1002 > /data/other; cat /data/note /data/other")).toBe("1000\n1002");
+
+    await Promise.all([writer, reader, successor].map((pod) => pod.delete()));
+    await rig.delete(claim);
+    await rig.gone(pv);
+    expect(await gluster.volumes()).toEqual([]);
+  });
+});
