@@ -194,6 +194,8 @@ export interface Driver<Settings = unknown> {
   readonly parameters: readonly string[];
   /** Parameters that select this driver when a class has no `backend`. */
   readonly impliedBy: readonly string[];
+  /** The keys that its credentials Secret needs. */
+  readonly secretKeys: readonly string[];
   readonly accessKind: Volume["access"]["kind"];
   readonly accessModes: readonly AccessMode[];
   /** Whether a volume is a block device, which can also be used raw. */

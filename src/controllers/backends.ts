@@ -28,7 +28,10 @@ export class Backends {
     }
     const { url, user, secret } = trustedEntry(this.#cluster, site.endpoint);
     if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
-    return driver.open({ url, user, secret }, secret ? await this.#credentials.read(secret, task.interrupt) : {});
+    return driver.open(
+      { url, user, secret },
+      secret ? await this.#credentials.read(secret, driver.secretKeys, task.interrupt) : {},
+    );
   }
 
   /** Looks for the volume of a PV that records no endpoint of ours. */

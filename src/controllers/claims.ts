@@ -123,8 +123,9 @@ export class ClaimController implements Controller<Claim> {
       interrupt: task.interrupt,
       progress: this.#progress(claim),
       queued: (ahead: number) => {
-        const queue = ahead > 0 ? "; waiting for a job slot there, as earlier jobs fill them all" : "";
-        const message = `Creating a ${formatQuantity(bytes)} ${site.backend} volume at ${profile.endpoint.url ?? "the back end"}${queue}`;
+        const place = profile.endpoint.url ? ` at ${profile.endpoint.url}` : "";
+        const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
+        const message = `Creating a ${formatQuantity(bytes)} ${site.backend} volume${place}${queue}`;
         report.tell(about(CLAIMS, claim), "Provisioning", message, { routine: true });
       },
       record: async (deadline: number) => {

@@ -35,12 +35,13 @@ export class CredentialStore {
     this.#log = log;
   }
 
-  async read(name: SecretName, signal: AbortSignal): Promise<Credentials> {
+  /** `keys` are those to suggest if the Secret is missing. */
+  async read(name: SecretName, keys: readonly string[], signal: AbortSignal): Promise<Credentials> {
     const { names, namespace, secrets } = this.#cluster;
     const cache = name.namespace === namespace ? secrets : await this.#watchForeign(name, signal);
     const secret = cache.get(keyOf(name));
     if (secret?.credentials) return secret.credentials;
-    throw secret ? wrongType(name, secret.type, names.provisioner) : missing(name, names.provisioner);
+    throw secret ? wrongType(name, secret.type, names.provisioner) : missing(name, keys, names.provisioner);
   }
 
   async #watchForeign(name: SecretName, signal: AbortSignal): Promise<WatchCache<V1Secret, Secret>> {
@@ -84,9 +85,10 @@ export class CredentialStore {
   }
 }
 
-function missing(name: SecretName, provisioner: string): Failure {
+function missing(name: SecretName, keys: readonly string[], provisioner: string): Failure {
+  const literals = keys.map((key) => `--from-literal=${key}=…`).join(" ");
   return new Failure("Credentials", `Secret ${keyOf(name)} does not exist`, {
-    fix: `Create it with the back end's keys: kubectl -n ${name.namespace} create secret generic ${name.name} --type=${provisioner} --from-literal=KEY=VALUE`,
+    fix: `Create it: kubectl -n ${name.namespace} create secret generic ${name.name} --type=${provisioner} ${literals}`,
   });
 }
 

@@ -127,6 +127,8 @@ export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
     api,
     stopApiServer: () => halt("kube-apiserver"),
     startApiServer,
+    stopControllerManager: () => halt("kube-controller-manager"),
+    pidOf: (program) => running.get(program).pid,
     /** Its watches back off for up to half a minute after an outage; a restart spares tests that wait. */
     async restartControllerManager() {
       await halt("kube-controller-manager");

@@ -77,6 +77,7 @@ export const blockClass: Omit<Driver<BlockSettings>, "open"> = {
     "fstype",
   ],
   impliedBy: ["resturl"],
+  secretKeys: ["key"],
   accessKind: "iscsi",
   accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany"],
   isBlockDevice: true,

@@ -96,6 +96,7 @@ export const fileClass: Omit<Driver<FileSettings>, "open"> = {
     "restuserkey",
   ],
   impliedBy: [],
+  secretKeys: ["key"],
   accessKind: "csi",
   accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
   isBlockDevice: false,

@@ -31,6 +31,7 @@ export function ovirtDrivers(context: DriverContext): Driver[] {
     name: "ovirt",
     parameters: PARAMETERS,
     impliedBy: DOMAIN,
+    secretKeys: ["ovirt_url", "ovirt_username", "ovirt_password"],
     accessKind: "csi",
     accessModes: ["ReadWriteOnce", "ReadWriteOncePod"],
     isBlockDevice: true,

@@ -1,0 +1,110 @@
+// Latency and throughput, each against its floor.
+import { mapLimited } from "../../../src/base/async.ts";
+import { freePort } from "../../support/ports.ts";
+import { runCommand } from "../../support/process.ts";
+import { unique } from "../../support/rig.ts";
+import { sleep, until } from "../../support/wait.ts";
+import { median, ratio, spread } from "./figures.ts";
+import { peakMibOf, trial } from "./trial.ts";
+
+const SUBJECTS = ["floor", "plain", "chap"];
+
+/** Runs the subjects in turn, so that a drift in the machine's speed strikes them alike. */
+async function alternate(runs, subjects, options, measure) {
+  const samples = Object.fromEntries(subjects.map((subject) => [subject, []]));
+  for (let run = 0; run < runs; run++) {
+    for (const subject of subjects) samples[subject].push(await trial({ subject, ...options }, measure));
+  }
+  return samples;
+}
+
+export async function single() {
+  const { floor, plain, chap } = await alternate(2, SUBJECTS, {}, async ({ singles }) => (await singles(35)).slice(5));
+  return [
+    ratio("One claim, created to Bound", 1.6, [plain.flat(), floor.flat()], "ms"),
+    ratio("… with CHAP", undefined, [chap.flat(), floor.flat()], "ms"),
+  ];
+}
+
+export const burstOf = (count) => async (runs) => {
+  const samples = await alternate(runs, SUBJECTS, {}, async ({ rig, burst, singles, drained }) => {
+    await singles(3);
+    const seconds = (await burst(count)).ms / 1000;
+    if (count === 300 && rig.stowage.lines.length > 1) await drained();
+    return { seconds, mib: peakMibOf(rig.stowage.pid) };
+  });
+  const [floor, plain, chap] = SUBJECTS.map((subject) => samples[subject].map(({ seconds }) => seconds));
+  const peaks = [...samples.plain, ...samples.chap].map(({ mib }) => mib);
+  const memory = {
+    measure: "Peak memory after 300 claims",
+    value: Math.max(...peaks),
+    unit: " MiB",
+    target: 100,
+    detail: spread(peaks, "MiB"),
+  };
+  return [
+    ratio(`${count} claims at once, until all are Bound`, 1.25, [plain, floor], "s"),
+    ratio("… with CHAP", undefined, [chap, floor], "s"),
+    ...(count === 300 ? [memory] : []),
+  ];
+};
+
+export async function slowJobs(runs) {
+  const limit = [(200 * 0.5) / 8];
+  const samples = await alternate(
+    runs,
+    ["plain", "chap"],
+    { simulator: { jobMs: 500 } },
+    async ({ rig, burst, singles, drained }) => {
+      await singles(1);
+      const { names, ms } = await burst(200);
+      await drained();
+      const volumesLeft = async () => (await rig.api.list("PersistentVolume", "", "limit=2")).length;
+      const started = performance.now();
+      await mapLimited(names, 32, (name) => rig.api.delete("PersistentVolumeClaim", `${rig.tenant}/${name}`));
+      await until("the volumes to go", () => rig.sim.volumes().length === 1, { interval: 5 });
+      await until("the PVs to go", async () => (await volumesLeft()) === 1, { interval: 5 });
+      return [ms / 1000, (performance.now() - started) / 1000];
+    },
+  );
+  const against = (measure, target, subject, index) =>
+    ratio(measure, target, [samples[subject].map((pair) => pair[index]), limit], "s", "limit");
+  return [
+    against("200 claims, jobs of 500 ms, 8 in flight", 1.04, "plain", 0),
+    against("… with CHAP", undefined, "chap", 0),
+    against("Deleting those 200", 1.04, "plain", 1),
+    against("… with CHAP", undefined, "chap", 1),
+  ];
+}
+
+export function isolation() {
+  return trial({ subject: "plain" }, async ({ rig, singles }) => {
+    const idle = (await singles(45)).slice(15);
+    const dead = unique("dead");
+    await rig.putClass({ name: dead, parameters: { resturl: `http://127.0.0.1:${await freePort()}` } });
+    await mapLimited(Array.from({ length: 500 }), 32, () => rig.claim({ storageClassName: dead }));
+    await until("500 failures", async () => (await rig.stowage.metric("stowage_waiting_claims")) === 500);
+    await sleep(5_000);
+    return [ratio("One claim while 500 are stuck on a dead back end", 1.5, [await singles(100), idle], "ms", "idle")];
+  });
+}
+
+export function startUp() {
+  return trial({}, async ({ rig }) => {
+    const [bare, ready] = [[], []];
+    for (let run = 0; run < 15; run++) {
+      let started = performance.now();
+      await runCommand(process.execPath, ["-e", ""]);
+      bare.push(performance.now() - started);
+
+      const port = await freePort();
+      const env = { HTTP_ADDRESS: `127.0.0.1:${port}` };
+      started = performance.now();
+      const stowage = rig.spawn(env);
+      await until("/readyz", async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).ok, { interval: 10 });
+      ready.push(performance.now() - started);
+      await stowage.stop();
+    }
+    return [ratio("Start to ready", 10, [ready, [median(bare)]], "ms", "bare node")];
+  });
+}
