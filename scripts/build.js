@@ -4,16 +4,19 @@ import { build } from "esbuild";
 
 const outdir = process.argv[2] ?? "dist";
 
-// The client's generated API classes cost 70 MiB and most of a second to load, and Stowage calls none of them.
+// Stowage uses only the client's KubeConfig. The generated API classes, and the fetch library that serves them, would
+// cost 70 MiB and most of a second to load.
+const UNUSED = {
+  "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
+  "node-fetch": "export const Headers = undefined;",
+};
 const dropUnusedApiClasses = {
   name: "drop-unused-api-classes",
   setup(bundle) {
-    bundle.onResolve({ filter: /^\.\/gen\/index\.js$/ }, ({ importer }) =>
-      importer.includes("client-node") ? { path: "api-classes", namespace: "unused" } : undefined,
+    bundle.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
+      importer.includes("client-node") ? { path, namespace: "unused" } : undefined,
     );
-    bundle.onLoad({ filter: /^api-classes$/, namespace: "unused" }, () => ({
-      contents: "export const createConfiguration = undefined, ServerConfiguration = undefined;",
-    }));
+    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ path }) => ({ contents: UNUSED[path] }));
   },
 };
 
@@ -27,6 +30,7 @@ await build({
   platform: "node",
   target: "node20",
   minifyWhitespace: true,
+  minifySyntax: true,
   loader: { ".proto": "text" },
   // Bundled CommonJS dependencies still call require() for Node's own modules.
   banner: { js: 'import{createRequire as requireFrom}from"node:module";const require=requireFrom(import.meta.url);' },

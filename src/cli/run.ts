@@ -1,4 +1,5 @@
 import type { AddressInfo } from "node:net";
+import { setFlagsFromString } from "node:v8";
 import { createDrivers } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
 import { readControllerConfig } from "../config/controller.ts";
@@ -38,6 +39,10 @@ export async function main(args: string[]): Promise<number> {
     console.log(HELP);
     return 0;
   }
+
+  // By default V8 lets a burst grow the heap by 50 MiB that it has no lasting use for.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--optimize-for-size");
 
   const config = readControllerConfig(process.env, values);
   const kubeConfig = loadKubeConfig(config.kube);

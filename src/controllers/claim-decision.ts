@@ -12,7 +12,7 @@ import { classHasNamed, type Site } from "./trust.ts";
 export type ClaimStep =
   | { do: "nothing"; why: string }
   /** Someone else acts next, and explains it. */
-  | { do: "wait"; why: string }
+  | { do: "wait"; why: string; onBinder?: true }
   | { do: "refuse"; failure: Failure }
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
   | { do: "nudge"; storageClass: StorageClass }
@@ -31,7 +31,7 @@ export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false
   if (volume?.details?.ours) {
     // Releasing only once it is bound means that no stale cache ever shows an unbound claim with no intent.
     const binding = !claim.deleting && claim.phase === "Pending" && (claim.volumeName ?? volume.name) === volume.name;
-    return binding ? { do: "wait", why: `Kubernetes is binding it to ${volume.name}` } : { do: "release" };
+    return binding ? binderIsNext(`bind it to ${volume.name}`) : { do: "release" };
   }
   // It was bound to our PV, which has been removed by force. Its volume may hold data, so it is left alone.
   if (!volume && claim.volumeName === volumeNameFor(claim)) return { do: "release" };
@@ -79,7 +79,7 @@ function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {
   if (!claim.assigned) {
     const classCameLater = isNewer(storageClass.resourceVersion, claim.resourceVersion);
     if (classCameLater && request.classSeen !== storageClass.uid) return { do: "nudge", storageClass };
-    return { do: "wait", why: "Kubernetes has yet to look for an existing PV that fits it" };
+    return binderIsNext("look for an existing PV that fits it");
   }
   return decideAssigned(cluster, claim, request, storageClass);
 }
@@ -90,7 +90,7 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
     return { do: "wait", why: `its data source is a ${dataSource.kind}, which is left to its volume populator` };
   }
   const existing = cluster.volumes.get(volumeNameFor(claim));
-  if (existing?.details?.ours) return { do: "wait", why: `Kubernetes is binding it to ${existing.name}` };
+  if (existing?.details?.ours) return binderIsNext(`bind it to ${existing.name}`);
   if (existing) {
     return refuse(
       `a PV named ${existing.name} exists, but Stowage did not make it`,
@@ -137,6 +137,10 @@ function unsupported(request: ClaimRequest, { driver }: ClassProfile): ClaimStep
     return refuse("volumeAttributesClassName is not supported", "Recreate the claim without it.");
   }
   return undefined;
+}
+
+function binderIsNext(task: string): ClaimStep {
+  return { do: "wait", why: `Kubernetes has yet to ${task}`, onBinder: true };
 }
 
 function refuse(cause: string, fix: string): ClaimStep {

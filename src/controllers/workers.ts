@@ -4,6 +4,7 @@ import type { WorkQueue } from "../kube/work-queue.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { claimKeyOf } from "../records/volume.ts";
 import { AttachmentController } from "./attachments.ts";
+import { trackBinderBacklog } from "./backlog.ts";
 import { ClaimController } from "./claims.ts";
 import { startController, type Context, type Controller } from "./controller.ts";
 import type { CredentialStore } from "./credentials.ts";
@@ -22,10 +23,11 @@ interface Worker {
 
 /** Starts every controller, and tells each of the changes to other objects that concern it. */
 export function startWorkers(context: Context, peers: Peers, credentials: CredentialStore): Record<string, WorkQueue> {
-  const { client, cluster, ledger, shift } = context;
+  const { cluster, ledger, shift } = context;
   // A failure here is reported on the first claim that needs the entry.
   const syncLedger = (): void => void ledger.sync().catch(() => undefined);
   syncLedger();
+  trackBinderBacklog(context);
 
   const workers = {
     claims: startWorker(context, new ClaimController(context)),
@@ -70,7 +72,6 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     if (changed) workers.attachments.queue.wakeDependents(TOPICS.node(name));
   });
   cluster.claims.subscribe(shift.signal, (_, after, before) => {
-    if (after?.intent && after.phase !== before?.phase) client.traffic.noteActivity();
     if (!after) workers.volumes.review(before?.volumeName);
   });
   cluster.volumes.subscribe(shift.signal, (name, after, before) => {

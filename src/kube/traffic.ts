@@ -9,7 +9,10 @@ import { abortable, deferred, type Deferred } from "../base/async.ts";
 export type Lane = "lease" | "work" | "notice" | "later";
 
 const WIDTH: Record<Lane, number> = { lease: Infinity, work: 16, notice: 4, later: 2 };
-const LULL_MS = 25;
+/** Long enough for a lone claim to bind first. */
+const SHORTEST_DEFERRAL_MS = 50;
+/** With more than this many things waiting on the control plane, it is the bottleneck. */
+const CONGESTION = 4;
 const LONGEST_DEFERRAL_MS = 30_000;
 
 interface Waiter {
@@ -26,7 +29,7 @@ export class Traffic {
     notice: new Set(),
     later: new Set(),
   };
-  #busyUntil = 0;
+  #backlog = 0;
   #lullTimer?: NodeJS.Timeout;
 
   async run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
@@ -38,14 +41,13 @@ export class Traffic {
       return await request();
     } finally {
       if (!this.#waiting[lane].delete(waiter)) this.#running[lane]--;
-      if (lane === "work") this.noteActivity();
       this.#advance(lane);
     }
   }
 
-  /** The control plane is doing something that a claim waits for, so `later` requests hold back a little longer. */
-  noteActivity(): void {
-    this.#busyUntil = performance.now() + LULL_MS;
+  /** How many of our objects are waiting for one of the control plane's own controllers. */
+  setBacklog(objects: number): void {
+    this.#backlog = objects;
   }
 
   #advance(lane: Lane): void {
@@ -59,9 +61,8 @@ export class Traffic {
   }
 
   #mustDefer({ since }: Waiter): boolean {
-    const now = performance.now();
-    const busy = this.#running.work > 0 || now < Math.max(this.#busyUntil, since + LULL_MS);
-    return busy && now - since < LONGEST_DEFERRAL_MS;
+    const isCongested = this.#running.work + this.#backlog > CONGESTION;
+    return performance.now() - since < (isCongested ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS);
   }
 
   #awaitLull(): void {
@@ -69,6 +70,6 @@ export class Traffic {
     this.#lullTimer = setTimeout(() => {
       this.#lullTimer = undefined;
       this.#advance("later");
-    }, LULL_MS);
+    }, SHORTEST_DEFERRAL_MS / 2);
   }
 }
