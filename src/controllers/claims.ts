@@ -77,6 +77,9 @@ export class ClaimController implements Controller<Claim> {
       case "create":
         return this.#create(claim, step, task);
       case "settle":
+        // A stale copy of a claim that has since been bound and removed would put a retained volume up for deletion.
+        // An empty conditional write changes nothing, and fails unless the copy is current.
+        await this.cache.edit(claim, {}, this.#context.fenced);
         await this.#settle(claim, step, task);
         return { next: "recheck", afterMs: 0 };
       case "release":
