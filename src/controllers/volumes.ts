@@ -35,6 +35,8 @@ export function claimOf(cluster: Cluster, volume: AnyVolume | undefined): Subjec
 export class VolumeController implements Controller<AnyVolume> {
   readonly cache: Cluster["volumes"];
   readonly #context: Context;
+  /** The uids of PVs that we are done with. Someone else's finalizer can keep one for a long time. */
+  readonly #retired = new Set<string>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -51,8 +53,12 @@ export class VolumeController implements Controller<AnyVolume> {
     return gist(after) !== gist(before);
   }
 
+  forget({ uid }: AnyVolume): void {
+    this.#retired.delete(uid);
+  }
+
   async reconcile(volume: AnyVolume, task: Task): Promise<Result | void> {
-    if (!isKnown(volume)) return;
+    if (!isKnown(volume) || this.#retired.has(volume.uid)) return;
     const { cluster, fenced } = this.#context;
     const step = decideVolume(cluster, volume);
     switch (step.do) {
@@ -153,6 +159,7 @@ export class VolumeController implements Controller<AnyVolume> {
       const lift = { unconditional: true, removeFinalizers: started.details.finalizers };
       await this.cache.edit(volume, lift, fenced).catch(tolerate(404));
     });
+    if (this.cache.get(volume.key)?.uid === volume.uid) this.#retired.add(volume.uid);
   }
 
   async #deleteSecrets(volume: KnownVolume, record: VolumeRecord): Promise<void> {
