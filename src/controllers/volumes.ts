@@ -35,11 +35,13 @@ export function claimOf(cluster: Cluster, volume: AnyVolume | undefined): Subjec
 export class VolumeController implements Controller<AnyVolume> {
   readonly cache: Cluster["volumes"];
   readonly #context: Context;
+  readonly #onDestroyed: (volumeId: string) => void;
   /** The uids of PVs that we are done with. Someone else's finalizer can keep one for a long time. */
   readonly #retired = new Set<string>();
 
-  constructor(context: Context) {
+  constructor(context: Context, onDestroyed: (volumeId: string) => void) {
     this.#context = context;
+    this.#onDestroyed = onDestroyed;
     this.cache = context.cluster.volumes;
   }
 
@@ -152,6 +154,7 @@ export class VolumeController implements Controller<AnyVolume> {
         stillProven,
       }),
     );
+    this.#onDestroyed(record.id);
     await report.step("retire", `remove the PV of deleted volume ${record.id}`, async () => {
       await this.#deleteSecrets(started, record);
       // With the finalizer still on, a crash here leaves a PV that the next leader finishes off.

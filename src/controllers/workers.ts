@@ -11,6 +11,7 @@ import type { CredentialStore } from "./credentials.ts";
 import { ExpansionController } from "./expansions.ts";
 import { MismatchController } from "./mismatch.ts";
 import type { Peers } from "./peers.ts";
+import { StraySecretController } from "./stray-secrets.ts";
 import { TOPICS } from "./topics.ts";
 import { VolumeController } from "./volumes.ts";
 
@@ -29,9 +30,11 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
   syncLedger();
   trackBinderBacklog(context);
 
+  const straySecrets = new StraySecretController(context);
   const workers = {
     claims: startWorker(context, new ClaimController(context)),
-    volumes: startWorker(context, new VolumeController(context)),
+    volumes: startWorker(context, new VolumeController(context, (id) => straySecrets.noteDestroyed(id))),
+    secrets: startWorker(context, straySecrets),
     attachments: startWorker(context, new AttachmentController(context)),
     expansions: startWorker(context, new ExpansionController(context)),
     mismatches: startWorker(context, new MismatchController(context, peers)),

@@ -1,0 +1,44 @@
+import type { Failure } from "../base/failure.ts";
+import { SECRETS } from "../kube/resources.ts";
+import { volumeIdOfChapSecret, type Secret } from "../records/secret.ts";
+import type { Cluster } from "./cluster.ts";
+import type { Context, Controller } from "./controller.ts";
+import { deleteChapSecret } from "./publish.ts";
+import { about } from "./reporter.ts";
+
+/** Twice as long as the API server works on a request. */
+const LATEST_WRITE_MS = 120_000;
+
+/** Removes a CHAP Secret whose write, given up for lost or sent by an earlier leader, lands after its volume has gone. */
+export class StraySecretController implements Controller<Secret> {
+  readonly cache: Cluster["secrets"];
+  readonly #context: Context;
+  readonly #destroyed = new Set<string>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.cache = context.cluster.secrets;
+  }
+
+  noteDestroyed(volumeId: string): void {
+    this.#destroyed.add(volumeId);
+    setTimeout(() => this.#destroyed.delete(volumeId), LATEST_WRITE_MS).unref();
+  }
+
+  needsWork({ name }: Secret): boolean {
+    return this.#destroyed.has(volumeIdOfChapSecret(name) ?? "");
+  }
+
+  wakes(): boolean {
+    return false;
+  }
+
+  async reconcile({ name }: Secret): Promise<void> {
+    const volumeId = volumeIdOfChapSecret(name);
+    if (volumeId) await deleteChapSecret(this.#context, volumeId);
+  }
+
+  async explain(secret: Secret, failure: Failure): Promise<void> {
+    this.#context.report.fail([about(SECRETS, secret)], "VolumeFailedDelete", failure);
+  }
+}
