@@ -19,15 +19,21 @@ export async function deployProxied(cluster, options = {}, stage = (all) => depl
   const rig = await stage({ ...options, sim: front, start: false });
 
   const { close, env } = rig;
+  const proxies = [kube, storage];
   const KUBECONFIG = rig.kubeconfig(kube.url);
   Object.assign(rig, {
     sim,
     kube,
     storage,
     env: (extra) => env({ KUBECONFIG, ...extra }),
+    /** One more, for a replica that is to have troubles of its own. */
+    async proxyApiServer() {
+      proxies.push(await proxyApiServer(cluster));
+      return proxies.at(-1);
+    },
     async close() {
       await close();
-      await Promise.all([kube.close(), storage.close(), sim.stop()]);
+      await Promise.all([...proxies.map((proxy) => proxy.close()), sim.stop()]);
     },
   });
   if (options.start !== false) await rig.start();
