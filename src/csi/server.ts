@@ -1,11 +1,15 @@
+import { once } from "node:events";
 import { lstat, mkdir, unlink } from "node:fs/promises";
+import { createServer } from "node:net";
 import { dirname } from "node:path";
+import { Duplex, pipeline } from "node:stream";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
 import * as z from "zod/mini";
 import { asFailure, Failure, invalid, messageOf } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
 import { excerpt } from "../base/text.ts";
+import { withLegalAuthority } from "./authority.ts";
 import { serviceDefinition, type MethodOf, type ServiceName } from "./protocol.ts";
 import { statusOf } from "./status.ts";
 import type { Turns } from "./turns.ts";
@@ -94,16 +98,24 @@ export async function serve(socket: string, services: Services, log: Logger): Pr
     const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, handle, log)]);
     server.addService(serviceDefinition(name as ServiceName), Object.fromEntries(wrapped));
   }
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const listener = createServer((connection) => {
+    const readable = pipeline(connection, withLegalAuthority(), () => {});
+    injector.injectConnection(Duplex.from({ readable, writable: connection }));
+  });
   try {
     await mkdir(dirname(socket), { recursive: true, mode: 0o750 });
     // A process that was killed leaves its socket behind.
     if ((await lstat(socket).catch(() => undefined))?.isSocket()) await unlink(socket);
-    await promisify(server.bindAsync.bind(server))(`unix:${socket}`, ServerCredentials.createInsecure());
+    await once(listener.listen(socket), "listening");
   } catch (error) {
     throw invalid(
       `cannot listen on ${socket}: ${messageOf(error)}`,
       "Point CSI_ENDPOINT at a socket in a folder that this user can write to.",
     );
   }
-  return promisify(server.tryShutdown.bind(server));
+  return () => {
+    listener.close();
+    return promisify(server.tryShutdown.bind(server))();
+  };
 }
