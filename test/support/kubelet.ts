@@ -77,6 +77,11 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
     syncFrequency: "1s",
   });
   const flags = [`--config=${config}`, `--kubeconfig=${cluster.kubeconfig}`, `--hostname-override=${name}`];
+  // Kubelets with dockershim take these only as flags.
+  if (/^1\.(1\d|2[0-3])\./.test(version)) {
+    flags.push("--container-runtime=remote", `--container-runtime-endpoint=unix://${RUNTIME_SOCKET}`);
+    flags.push(`--volume-plugin-dir=${box.mkdir("flex")}`);
+  }
   const daemon = box.start("kubelet", [kubelet, ...flags], { hostNetwork: true });
   const isReady = (node) => node?.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
   await until("the Node", async () => isReady(await api.get("Node", name))).catch((error) => {
@@ -120,24 +125,14 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   }
 
   return {
-    name,
-    log: daemon.log,
     runPod,
     /** Runs `stowage node` as its DaemonSet does, in a privileged container, and waits for it to register. */
     async runPlugin(key, driverName, env) {
       // A container mounts a /sys of its own, which lacks the sandbox's system UUID.
       const pod = await runPod(key, pluginPod({ NODE_ID: box.systemUuid, ...env }));
       const drivers = async () => (await api.get("CSINode", name)).spec.drivers ?? [];
-      const { nodeID } = await until("the plugin", async () =>
-        (await drivers()).find((one) => one.name === driverName),
-      );
-      return {
-        nodeId: nodeID,
-        async delete() {
-          await pod.delete();
-          await until("the plugin to leave", async () => !(await drivers()).some((one) => one.name === driverName));
-        },
-      };
+      await until("the plugin", async () => (await drivers()).some((one) => one.name === driverName));
+      return pod;
     },
   };
 }

@@ -20,7 +20,7 @@ async function installSanity() {
   });
 }
 
-describe.skipIf(skipUnlessRoot)("csi-sanity", () => {
+describe.skipIf(skipUnlessRoot)("csi-sanity", { timeout: 400_000 }, () => {
   beforeAll(installSanity);
 
   test.concurrent.for([
@@ -32,6 +32,8 @@ describe.skipIf(skipUnlessRoot)("csi-sanity", () => {
     let storage;
     onTestFinished(() => box.stop().then(() => storage?.stop()));
     storage = await startStorage(box);
+    // Stopping each real Gluster volume would take longer than all the rest. They end with the sandbox.
+    delete storage.server.hooks.delete;
     const controller = await startPlugin(box, "csi", storage.variables);
     const node = await startPlugin(box, "node", storage.nodeVariables);
     const parameters = join(box.folder, "parameters.yaml");

@@ -18,12 +18,14 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     const rig = await deploy(cluster.info, { backend, sim: storage.server });
     cleanUps.push(rig.close);
     const driver = rig.name.replace("/", ".");
-    await cluster.api.create({
-      apiVersion: "storage.k8s.io/v1",
-      kind: "CSIDriver",
-      metadata: { name: driver },
-      spec: { attachRequired: true, fsGroupPolicy: "ReadWriteOnceWithFSType" },
-    });
+    // 1.17 has no such v1 object, and behaves the same without one.
+    if (!cluster.info.version.startsWith("1.17."))
+      await cluster.api.create({
+        apiVersion: "storage.k8s.io/v1",
+        kind: "CSIDriver",
+        metadata: { name: driver },
+        spec: { attachRequired: true, fsGroupPolicy: "ReadWriteOnceWithFSType" },
+      });
     const env = { PROVISIONER_NAME: rig.name, ...storage.nodeVariables };
     const runPlugin = () => kubelet.runPlugin(`${rig.namespace}/${unique("node")}`, driver, env);
     return { ...storage, rig, runPlugin, plugin: await runPlugin() };
