@@ -11,7 +11,7 @@ interface Connection {
   credentials: Record<string, string>;
 }
 
-export interface CsiConfig extends PluginConfig, Connection {
+interface CsiConfig extends PluginConfig, Connection {
   tag: string;
 }
 

@@ -17,7 +17,7 @@ export interface PluginConfig {
   logLevel: string;
 }
 
-export interface NodeConfig extends PluginConfig {
+interface NodeConfig extends PluginConfig {
   nodeId: string;
   /** Absent when the socket is outside kubelet's folder, as it is under Nomad. */
   registrationSocket?: string;

@@ -14,7 +14,7 @@ import {
 } from "./staging.ts";
 import { Refusal } from "./status.ts";
 
-export interface Publication {
+interface Publication {
   staging: string;
   target: string;
   readOnly: boolean;

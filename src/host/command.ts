@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { Failure, type FailureDetails } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 
-export interface Exit {
+interface Exit {
   code: number;
   stdout: string;
   stderr: string;

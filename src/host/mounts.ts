@@ -27,7 +27,7 @@ export function parseMountOptions(typed: readonly string[]): string[] {
   return options.filter(Boolean);
 }
 
-export interface FileSystemMount {
+interface FileSystemMount {
   fsType: string;
   source: string;
   options: readonly string[];

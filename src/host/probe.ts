@@ -8,7 +8,7 @@ const BLKID_FOUND_NOTHING = 2;
 const BLANK_MARGIN = 4 * MIB;
 const PROBE_TIMEOUT_MS = 60_000;
 
-export type Contents = { kind: "blank" } | { kind: "formatted"; type: string };
+type Contents = { kind: "blank" } | { kind: "formatted"; type: string };
 
 /** What is on a device. Any doubt is an error, so that a failed probe is never taken for a blank disk. */
 export async function probe(device: Device): Promise<Contents> {
