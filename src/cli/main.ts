@@ -11,6 +11,10 @@ const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Comman
   run: { summary: "Run the controller (the default)", load: () => import("./run.ts") },
   node: { summary: "Mount volumes on this machine, for kubelet or Nomad", load: () => import("./node.ts") },
   csi: { summary: "Serve volumes to Nomad, as a CSI controller with no Kubernetes", load: () => import("./csi.ts") },
+  doctor: { summary: "Check a deployment, with a fix for each failure", load: () => import("./doctor.ts") },
+  explain: { summary: "Say why a claim is as it is, and what happens next", load: () => import("./explain.ts") },
+  audit: { summary: "Compare the back ends with the cluster", load: () => import("./audit.ts") },
+  migrate: { summary: "Take over the PVs of retired provisioners and drivers", load: () => import("./migrate.ts") },
 };
 
 function help(): string {

@@ -1,0 +1,86 @@
+import { invalid } from "../base/failure.ts";
+import { excerpt } from "../base/text.ts";
+import { audit } from "../operate/audit/audit.ts";
+import { removeVolumes } from "../operate/audit/remove.ts";
+import { takeBack, type TakeBack } from "../operate/audit/take-back.ts";
+import { count, ok, type Entry } from "../operate/report.ts";
+import { claimKey, objectName, printHelp, printReport, TOOL_FLAGS, Toolbox, type ToolFlags } from "./tool.ts";
+import { parseFlags } from "./usage.ts";
+
+const HELP = `Usage: stowage audit [--all] [FLAGS]
+       stowage audit --remove ID[,ID]... [FLAGS]
+       stowage audit --take-back ID --claim NAMESPACE/CLAIM [FLAGS] | kubectl create -f -
+
+Compares each back end with the cluster. Only --remove changes anything.
+
+  --all                   list the volumes that need no attention too
+  --remove ID             destroy a volume of ours that nothing refers to, or delete its orphaned CHAP Secret
+  --take-back ID          print a PV, with policy Retain, for a volume that has none
+  --claim NAMESPACE/NAME  the claim that the PV is reserved for
+  --class NAME            the PV's class (the claim's, or the one that names the back end)
+  --volume-mode MODE      Filesystem or Block (the claim's, or Filesystem)`;
+
+const OWN_FLAGS = {
+  all: { type: "boolean" },
+  remove: { type: "string", multiple: true },
+  "take-back": { type: "string" },
+  claim: { type: "string" },
+  class: { type: "string" },
+  "volume-mode": { type: "string" },
+} as const;
+
+const SUMMARIES: Record<string, string> = {
+  ours: "with a PV of ours",
+  "other-pv": "with a PV that is not ours",
+  "other-deployment": "made by another deployment, or in another cluster",
+  unknown: "not made by Stowage",
+};
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseFlags("audit", { args, options: { ...TOOL_FLAGS, ...OWN_FLAGS } });
+  if (values.help) return printHelp(HELP);
+  const { remove, "take-back": id, claim, class: className, "volume-mode": mode } = values;
+  if (id !== undefined) {
+    if (remove) throw invalid("--remove and --take-back are opposites", "Give one of them.");
+    const wanted = { id: volumeId(id), claim: claim && claimKey(claim), className: className && objectName(className) };
+    return printVolume(values, { ...wanted, volumeMode: mode && volumeMode(mode) });
+  }
+  if ((claim ?? className ?? mode) !== undefined) {
+    throw invalid("--claim, --class and --volume-mode describe the PV of --take-back", "Add --take-back ID.");
+  }
+  const ids = remove && [...new Set(remove.flatMap((list) => objectName(list).split(/[\s,]+/)).map(volumeId))];
+  const outcome = await new Toolbox(values).use((survey) => (ids ? removeVolumes(survey, ids) : audit(survey)));
+  return printReport("audit", values, outcome, values.all ? outcome.result : summarized(outcome.result));
+}
+
+async function printVolume(flags: ToolFlags, wanted: TakeBack): Promise<number> {
+  const { result } = await new Toolbox(flags).use((survey) => takeBack(survey, wanted));
+  if (result.warning) console.error(result.warning);
+  console.log(JSON.stringify(result.pv, undefined, 2));
+  return 0;
+}
+
+function volumeId(typed: string): string {
+  const id = objectName(typed);
+  if (/^[a-z0-9][-\w]{0,127}$/.test(id)) return id;
+  throw invalid(`"${excerpt(typed, 80)}" is not a volume id`, "Take the id from stowage audit.");
+}
+
+function volumeMode(typed: string): string {
+  const mode = ["Filesystem", "Block"].find((one) => one.toLowerCase() === objectName(typed));
+  if (!mode) throw invalid(`--volume-mode is "${excerpt(typed, 80)}"`, "Give it Filesystem or Block.");
+  return mode;
+}
+
+/** One line for all the volumes of a kind that needs no attention. */
+function summarized(entries: readonly Entry[]): Entry[] {
+  const totals = [...new Set(entries.map(({ group }) => group))].flatMap((group) =>
+    Object.entries(SUMMARIES).flatMap(([code, summary]) => {
+      const amount = entries.filter((entry) => entry.group === group && entry.code === code).length;
+      return amount > 0
+        ? [{ group, code, subject: count(amount, "volume"), ...ok(`${summary} (--all lists them)`) }]
+        : [];
+    }),
+  );
+  return [...totals, ...entries.filter(({ code }) => !Object.hasOwn(SUMMARIES, code))];
+}

@@ -1,0 +1,32 @@
+import { doctor } from "../operate/doctor/doctor.ts";
+import { smokeClass } from "../operate/doctor/smoke.ts";
+import { shutdownSignal } from "./shutdown.ts";
+import { objectName, printHelp, printReport, readTimeoutMs, TOOL_FLAGS, Toolbox } from "./tool.ts";
+import { parseFlags } from "./usage.ts";
+
+const HELP = `Usage: stowage doctor [--smoke CLASS] [FLAGS]
+
+Checks a deployment, its classes and their back ends, and gives a fix for each failure. Only --smoke changes anything.
+
+  --smoke CLASS           make a real 1Gi claim in the storage namespace, and remove it with its volume
+  --timeout TIME          how long --smoke waits for each of the two (120s)
+  --service-account NAME  the controller's (that of its pod, or else stowage)`;
+
+export async function main(args: string[]): Promise<number> {
+  const own = {
+    smoke: { type: "string" },
+    timeout: { type: "string" },
+    "service-account": { type: "string" },
+  } as const;
+  const { values } = parseFlags("doctor", { args, options: { ...TOOL_FLAGS, ...own } });
+  if (values.help) return printHelp(HELP);
+  const timeoutMs = readTimeoutMs(values.timeout);
+  const serviceAccount = values["service-account"] && objectName(values["service-account"]);
+
+  const outcome = await new Toolbox(values).use((survey) => {
+    const storageClass = values.smoke === undefined ? undefined : smokeClass(survey, objectName(values.smoke));
+    const smoke = storageClass && { storageClass, timeoutMs, interrupt: shutdownSignal() };
+    return doctor(survey, { serviceAccount, smoke });
+  });
+  return printReport("doctor", values, outcome);
+}

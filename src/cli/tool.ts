@@ -1,0 +1,177 @@
+// What the operator's tools have in common: flags, finding the deployment, and printing a report.
+import { readFileSync } from "node:fs";
+import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import jwt from "jsonwebtoken";
+import { createDrivers } from "../backends/table.ts";
+import { asFailure, invalid } from "../base/failure.ts";
+import { clean, excerpt } from "../base/text.ts";
+import { readClusterConfig } from "../config/cluster.ts";
+import { readText } from "../config/environment.ts";
+import { deriveNames } from "../config/names.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
+import { discover } from "../operate/discovery.ts";
+import type { Entry } from "../operate/report.ts";
+import { asCallers, Survey } from "../operate/survey.ts";
+import { Progress, renderEntries, renderTotals } from "./terminal.ts";
+
+/** The version of the --json shape. Fields may be added without raising it. */
+const JSON_FORMAT = 1;
+
+export const TOOL_FLAGS = {
+  namespace: { type: "string", short: "n" },
+  provisioner: { type: "string" },
+  kubeconfig: { type: "string" },
+  context: { type: "string" },
+  "connect-to": { type: "string", multiple: true },
+  json: { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+} as const;
+
+const TOOL_HELP = `  -n, --namespace NAME    the storage namespace (POD_NAMESPACE)
+  --provisioner NAME      the deployment's name (PROVISIONER_NAME)
+  --kubeconfig FILE       as for kubectl (KUBECONFIG)
+  --context NAME          as for kubectl
+  --connect-to URL=URL    reach a class's resturl at another address, such as a port-forward's
+  --json                  print the result as JSON
+
+With no name or namespace, it finds the deployment by its Lease or ledger.
+Exit code 0: all well; 1: findings; 2: bad usage or configuration.`;
+
+export interface ToolFlags {
+  namespace?: string;
+  provisioner?: string;
+  kubeconfig?: string;
+  context?: string;
+  "connect-to"?: string[];
+  json?: boolean;
+}
+
+export function printHelp(own: string): number {
+  console.log(`${own}\n${TOOL_HELP}`);
+  return 0;
+}
+
+/** A name as Kubernetes stores it. */
+export function objectName(typed: string): string {
+  return clean(typed).replace(/\/+$/, "").toLowerCase();
+}
+
+export function claimKey(typed: string, usualNamespace?: string): string {
+  const parts = objectName(typed).split("/");
+  if (parts.length === 1 && usualNamespace) parts.unshift(objectName(usualNamespace));
+  if (parts.length === 2 && parts.every((part) => /^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/.test(part)))
+    return parts.join("/");
+  throw invalid(`"${excerpt(typed, 80)}" does not name a claim`, "Write it as NAMESPACE/CLAIM.");
+}
+
+export function readTimeoutMs(typed = "120"): number {
+  const [, amount, unit] = /^(\d{1,5})([sm]?)$/i.exec(clean(typed)) ?? [];
+  if (!Number(amount)) throw invalid(`--timeout is "${excerpt(typed, 80)}"`, "Give it a time such as 90s or 5m.");
+  return Number(amount) * (unit?.toLowerCase() === "m" ? 60_000 : 1_000);
+}
+
+/** The cluster that the flags and the environment point at. Flags win, as with kubectl. */
+export class Toolbox {
+  readonly client: KubeClient;
+  readonly usualNamespace: string;
+  readonly #flags: ToolFlags;
+  readonly #environment: NodeJS.ProcessEnv;
+  readonly #kubeConfig: KubeConfig;
+
+  constructor(flags: ToolFlags) {
+    const { env } = process;
+    this.#flags = flags;
+    this.#environment = {
+      ...env,
+      POD_NAMESPACE: flags.namespace ?? env.POD_NAMESPACE,
+      PROVISIONER_NAME: flags.provisioner ?? env.PROVISIONER_NAME,
+      KUBECONFIG: flags.kubeconfig ?? env.KUBECONFIG,
+    };
+    const context = flags.context === undefined ? undefined : clean(flags.context);
+    this.#kubeConfig = loadKubeConfig({ ...readClusterConfig(this.#environment).kube, context });
+    this.client = new KubeClient(this.#kubeConfig);
+    this.usualNamespace = namespaceOf(this.#kubeConfig);
+  }
+
+  /** Runs `work` on a fresh survey of the deployment, with progress shown until it ends. */
+  async use<T>(
+    work: (survey: Survey) => Promise<T>,
+    hint?: () => Promise<string | undefined>,
+  ): Promise<{ survey: Survey; result: T }> {
+    const progress = new Progress();
+    try {
+      const survey = await this.#survey(progress, hint);
+      await survey.load();
+      return { survey, result: await work(survey) };
+    } catch (error) {
+      throw asCallers(asFailure(error));
+    } finally {
+      progress.end();
+    }
+  }
+
+  async #survey(progress: Progress, hint?: () => Promise<string | undefined>): Promise<Survey> {
+    const { names, kube, ...config } = readClusterConfig(this.#environment);
+    const namespace = config.namespace ?? (kube.inCluster && !kube.kubeconfig ? this.usualNamespace : undefined);
+    const detours = new Map(this.#flags["connect-to"]?.map(readDetour));
+    const isSet = (variable: string): boolean => readText(this.#environment, variable) !== undefined;
+    const provisioner = isSet("PROVISIONER_NAME") ? names.provisioner : undefined;
+    const { usualNamespace } = this;
+    progress.show("Looking for the deployment");
+    const found = await discover(this.client, { provisioner, namespace, usualNamespace, hint });
+    const foundNames =
+      found && isSet("CSI_DRIVER_NAME") ? deriveNames(found.names.provisioner, names.csiDriver) : found?.names;
+    const deployment = {
+      names: foundNames ?? names,
+      namespace: found?.namespace ?? namespace ?? usualNamespace,
+      drivers: createDrivers({ observe: () => undefined }),
+    };
+    const caller = {
+      serviceAccount: serviceAccountOf(this.#kubeConfig),
+      inPod: kube.inCluster,
+      detours,
+      progress: progress.show,
+    };
+    return new Survey(this.client, deployment, caller);
+  }
+}
+
+function readDetour(typed: string): [string, string] {
+  const [from, to, ...rest] = clean(typed)
+    .split("=")
+    .map((url) => url.trim());
+  const normal = (url: string): string => new URL(url).href.replace(/\/+$/, "");
+  if (from && to && rest.length === 0 && [from, to].every((url) => /^https?:\/\//i.test(url) && URL.canParse(url))) {
+    return [normal(from), normal(to)];
+  }
+  throw invalid(
+    "--connect-to is not two addresses",
+    "Write it as http://heketi.storage.svc:8080=http://127.0.0.1:8080",
+  );
+}
+
+function serviceAccountOf(config: KubeConfig): string | undefined {
+  const user = config.getCurrentUser();
+  const tokenFile: string | undefined = user?.authProvider?.config?.tokenFile;
+  const token = tokenFile ? readFileSync(tokenFile, "utf8") : user?.token;
+  return /^system:serviceaccount:(.+)$/.exec(jwt.decode(token?.trim() ?? "", { json: true })?.sub ?? "")?.[1];
+}
+
+/** Prints the report, and returns the exit code. `shown` stands in for a list too long for a terminal. */
+export function printReport(
+  command: string,
+  { json }: ToolFlags,
+  { survey: { names, namespace }, result: entries }: { survey: Survey; result: readonly Entry[] },
+  shown = entries,
+): number {
+  const ok = entries.every(({ status }) => status !== "problem");
+  const report = { format: JSON_FORMAT, command, provisioner: names.provisioner, namespace, ok, entries };
+  const heading = `Stowage ${excerpt(names.provisioner)} in namespace ${namespace}`;
+  console.log(
+    json
+      ? JSON.stringify(report, undefined, 2)
+      : [heading, ...renderEntries(shown), "", renderTotals(entries)].join("\n"),
+  );
+  return ok ? 0 : 1;
+}

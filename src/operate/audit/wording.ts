@@ -1,0 +1,74 @@
+import type { Volume } from "../../backends/backend.ts";
+import { formatQuantity, GIB } from "../../base/quantity.ts";
+import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
+import { note, ok, problem, type Verdict } from "../report.ts";
+import type { Standing } from "./standing.ts";
+
+export type Judgement = Verdict & { code: string };
+
+export function judgeVolume(volume: Volume, standing: Standing): Judgement {
+  const { id, name, bytes } = volume;
+  const what = `${name}, ${formatQuantity(bytes)}`;
+  const takeBack = `stowage audit --take-back ${id}`;
+  const choice = `To use its data: ${takeBack} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
+  const judge = (verdict: Verdict): Judgement => ({ code: standing.is, ...verdict });
+  switch (standing.is) {
+    case "referenced":
+      return judgeReferenced(volume, what, standing.volumes);
+    case "in-progress":
+      return judge(note(`${what}: ${standing.why}`));
+    case "lost-pv":
+      return judge(
+        problem(`${what}: claim ${standing.claim.key} has lost its PV`, `${takeBack} | kubectl create -f -`),
+      );
+    case "other-deployment":
+      return judge(ok(`${what}: made by ${standing.provisioner ?? "a Stowage of another name or in another cluster"}`));
+    case "unknown":
+      return judge(ok(`${what}: no Stowage made it, and no PV here refers to it`));
+    case "duplicate":
+      return judge(
+        problem(`${what}: a second volume for the claim of PV ${standing.of.name}, which has another`, choice),
+      );
+    case "retained":
+      return judge(
+        note(`${what}: it has no PV, but still its CHAP Secret, so most likely a Retain PV was deleted`, choice),
+      );
+    case "orphan":
+      return judge(
+        problem(
+          `${what}: ours, with no PV. It leaked, or a Retain PV was deleted; nothing tells which, so it may hold data`,
+          choice,
+        ),
+      );
+  }
+}
+
+function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [AnyVolume, ...AnyVolume[]]): Judgement {
+  const [{ name, details }] = volumes;
+  if (!volumes.some((volume) => volume.details))
+    return { code: "other-pv", ...ok(`${what}: PV ${name}, which is not ours, refers to it`) };
+  if (!details || volumes.length > 1) {
+    const fix = "Keep one. Set the others' reclaim policy to Retain, and then delete them.";
+    return {
+      code: "shared",
+      ...problem(`${what}: PVs ${volumes.map((one) => one.name).join(" and ")} refer to it`, fix),
+    };
+  }
+  // Old provisioners recorded the size that was asked for, and the back end rounded it up.
+  const hasDrifted = bytes < details.bytes || bytes - details.bytes >= GIB;
+  if (hasDrifted && !details.expansion) {
+    const fix =
+      bytes > details.bytes
+        ? `Raise the claim's request to ${formatQuantity(bytes)}; Stowage then records the size without growing it again.`
+        : "Grow the volume at the back end, or correct the PV's capacity.";
+    return { code: "size-drift", ...problem(`${what}: PV ${name} says ${formatQuantity(details.bytes)}`, fix) };
+  }
+  if (details.phase === "Released" && details.policy === "Retain") {
+    const fix = "Clear the PV's claimRef to use it again, or set its policy to Delete to destroy it.";
+    return {
+      code: "retained",
+      ...note(`${what}: PV ${name} retains it for deleted claim ${claimKeyOf(details)}`, fix),
+    };
+  }
+  return { code: "ours", ...ok(`${what}: PV ${name}, ${details.phase}`) };
+}

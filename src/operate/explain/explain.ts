@@ -1,0 +1,131 @@
+import type { CoreV1Event, V1PersistentVolumeClaim, V1StorageClass } from "@kubernetes/client-node";
+import { invalid, type Failure } from "../../base/failure.ts";
+import { formatQuantity } from "../../base/quantity.ts";
+import { nearest } from "../../base/text.ts";
+import { named } from "../../controllers/cluster.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { tolerate } from "../../kube/errors.ts";
+import { timeOf } from "../../kube/objects.ts";
+import { CLAIMS, CLASSES, EVENTS } from "../../kube/resources.ts";
+import type { Attachment } from "../../records/attachment.ts";
+import { volumeNameFor, type Claim } from "../../records/claim.ts";
+import { KUBERNETES_KEYS } from "../../records/keys.ts";
+import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
+import { checkLeader } from "../leadership.ts";
+import type { Finding } from "../probe.ts";
+import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry } from "../report.ts";
+import { asCallers, listAll, type Survey } from "../survey.ts";
+import { attachmentSteps } from "./attachment.ts";
+import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
+
+/** A claim's key is `namespace/name`; a PV's and an attachment's is the name. */
+export type Question = { kind: "claim" | "pv" | "attachment"; key: string };
+
+export async function explain(survey: Survey, question: Question): Promise<Entry[]> {
+  survey.require(survey.claims, survey.volumes, survey.classes, survey.attachments, survey.nodes);
+  const { claim, volumes, attachments } = objectsOf(survey, question);
+  const sections = await Promise.all([
+    ...(claim ? [explainClaim(survey, claim)] : []),
+    ...volumes.map((volume) => explainVolume(survey, volume)),
+    ...attachments.map((attachment) => explainAttachment(survey, attachment)),
+  ]);
+  const entries = sections.flat();
+  const leader = await checkLeader(survey);
+  const matters = entries.some(({ facts }) => facts?.needsController) || leader.status !== "problem";
+  return [...entries, matters ? leader : { ...leader, status: "note" }];
+}
+
+function objectsOf(
+  survey: Survey,
+  { kind, key }: Question,
+): { claim?: Claim; volumes: AnyVolume[]; attachments: Attachment[] } {
+  if (kind === "attachment") {
+    const attachment = survey.attachments.get(key);
+    if (!attachment) throw unknown("VolumeAttachment", key, survey.attachments.values());
+    return { volumes: [], attachments: [attachment] };
+  }
+  const claim = kind === "claim" ? survey.claims.get(key) : undefined;
+  // PVs of earlier claims of that name count too: they are what is left to explain once a claim is deleted.
+  const volumes = [...survey.volumes.values()].filter(({ name, details }) =>
+    kind === "pv" ? name === key : name === claim?.volumeName || (details && claimKeyOf(details) === key),
+  );
+  if (!claim && volumes.length === 0) {
+    throw kind === "pv" ? unknown("PV", key, survey.volumes.values()) : unknown("claim", key, survey.claims.values());
+  }
+  const names = new Set([...volumes.map(({ name }) => name), claim?.volumeName ?? (claim && volumeNameFor(claim))]);
+  return { claim, volumes, attachments: [...names].flatMap((name) => survey.attachmentsOfVolume(name ?? "")) };
+}
+
+function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
+  const keys = Array.from(known, (one) => one.key);
+  const fix = keys.length > 0 ? `Check the name; the nearest is ${nearest(key, keys)}.` : "Check the name.";
+  return invalid(`there is no ${kind} ${key}`, fix);
+}
+
+async function explainClaim(survey: Survey, claim: Claim): Promise<Entry[]> {
+  const { phase, className, volumeName, bytes, deleting, resizing } = claim;
+  const isSettled = phase === "Bound" && !deleting;
+  const state = [
+    phase === "Bound" ? `Bound to ${volumeName}` : phase,
+    ...(deleting ? ["being deleted"] : []),
+    ...(resizing ? [resizing.type] : []),
+    `asks for ${formatQuantity(bytes)} of ${className ? `class ${className}` : "no class"}`,
+  ];
+  return section(`Claim ${claim.key}`, (isSettled ? ok : note)(state.join(", ")), async () => {
+    const steps = [...(await claimSteps(survey, claim)), ...(await expansionSteps(survey, claim))];
+    return [...steps, ...lastFailure(claim.lastFailure), ...(steps.length > 0 ? await lastEvent(survey, claim) : [])];
+  });
+}
+
+function explainVolume(survey: Survey, volume: AnyVolume): Promise<Entry[]> {
+  const { details, deleting } = volume;
+  const isOrphaned = details?.claim?.uid && survey.claims.get(claimKeyOf(details) ?? "")?.uid !== details.claim.uid;
+  const state = [
+    details ? `${details.phase}, policy ${details.policy}` : "made by another provisioner, or by hand",
+    ...(isOrphaned ? ["its claim has been deleted"] : []),
+    ...(deleting ? ["being deleted"] : []),
+    ...(details?.record ? [`volume ${details.record.id} on ${survey.describe(details.record)}`] : []),
+  ];
+  return section(`PV ${volume.name}`, (isOrphaned || deleting ? note : ok)(state.join(", ")), async () => [
+    ...(await volumeSteps(survey, volume)),
+    ...lastFailure(details?.lastFailure),
+  ]);
+}
+
+function explainAttachment(survey: Survey, attachment: Attachment): Promise<Entry[]> {
+  const { name, nodeName, attached, deleting } = attachment;
+  const state = `${deleting ? "being detached from" : attached ? "attached to" : "not yet attached to"} node ${nodeName}`;
+  return section(`VolumeAttachment ${name}`, (attached && !deleting ? ok : note)(state), async () => [
+    ...(await attachmentSteps(survey, attachment)),
+    ...lastFailure(attachment.lastFailure),
+  ]);
+}
+
+async function section(group: string, state: ReturnType<typeof ok>, look: () => Promise<Finding[]>): Promise<Entry[]> {
+  const outcome = await outcomeOf(look());
+  const findings = isFailure(outcome) ? [{ subject: "back end", code: "back-end", ...failed(outcome) }] : outcome;
+  return [{ subject: "state", code: "state", ...state }, ...findings].map((finding) => ({ group, ...finding }));
+}
+
+/** The latest word from anyone, which is all there is to go by when another provisioner has the claim. */
+async function lastEvent({ client }: Survey, { namespace, uid, lastFailure: known }: Claim): Promise<Finding[]> {
+  const about = { subject: "last event", code: "event" };
+  const query = { fieldSelector: `involvedObject.uid=${uid}` };
+  const events = await outcomeOf(listAll<CoreV1Event>(client, { resource: EVENTS, namespace }, query));
+  if (isFailure(events)) return [{ ...about, ...unchecked(events.message, asCallers(events).fix) }];
+  const seenAt = ({ lastTimestamp, eventTime }: CoreV1Event): number => timeOf(lastTimestamp ?? eventTime) || 0;
+  const warnings = events.filter(({ type }) => type === "Warning");
+  const latest = (warnings.length > 0 ? warnings : events).sort((a, b) => seenAt(a) - seenAt(b)).at(-1);
+  if (!latest || latest.message === known) return [];
+  return [{ ...about, ...note(`${latest.reason} at ${new Date(seenAt(latest)).toISOString()}: ${latest.message}`) }];
+}
+
+/** The provisioner that a claim's class names, which tells which of several deployments to ask. */
+export async function provisionerOf(client: KubeClient, key: string): Promise<string | undefined> {
+  const [namespace, name = ""] = key.split("/");
+  const claims = listAll<V1PersistentVolumeClaim>(client, { resource: CLAIMS, namespace }, named(name));
+  const [claim] = (await claims.catch(tolerate(403))) ?? [];
+  const className = claim?.metadata.annotations?.[KUBERNETES_KEYS.betaClass] ?? claim?.spec?.storageClassName;
+  const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
+  return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
+}

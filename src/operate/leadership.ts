@@ -1,0 +1,50 @@
+import { sleep } from "../base/async.ts";
+import { Peers } from "../controllers/peers.ts";
+import type { Lease } from "../kube/lease.ts";
+import { failed, ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
+import { UNINTERRUPTED, type Survey } from "./survey.ts";
+
+/** A Lease that looks expired by less than this may only be on another clock, so it is watched for a renewal. */
+const DOUBT_MS = 300_000;
+const POLL_MS = 250;
+
+/** Whether a controller is at work for this deployment. */
+export async function checkLeader(survey: Survey): Promise<Entry> {
+  return { group: "Controller", subject: "leader", code: "leader", ...(await judge(survey)) };
+}
+
+async function judge(survey: Survey): Promise<Verdict> {
+  const { names, namespace, leases } = survey;
+  const unread = survey.unread.get(leases);
+  if (unread) return unchecked(unread.message, unread.fix);
+  const rival = new Peers(survey, UNINTERRUPTED).rival();
+  if (rival) return failed(rival);
+
+  const lease = leases.get(`${namespace}/${names.lease}`);
+  if (lease?.holder && (await isRenewed(survey, lease))) return ok(`${lease.holder} leads`);
+  const absent = `no controller is running as ${names.provisioner} in namespace ${namespace}`;
+  const look = `kubectl -n ${namespace} get pods`;
+  if (!lease) {
+    const others = [...leases.values()].filter((one) => one.namespace === namespace).length;
+    const hint = others > 0 ? " One has run there under another name: leave the name out to find it." : "";
+    return problem(
+      `${absent}, and none has held its Lease`,
+      `Install Stowage, or see why it is not up: ${look}${hint}`,
+    );
+  }
+  const when = new Date(lease.renewedAt).toISOString();
+  const history = lease.holder ? `${lease.holder} last renewed the Lease at ${when}` : "the last one has shut down";
+  return problem(`${absent}: ${history}`, `Start it, or see why it is not up: ${look}`);
+}
+
+async function isRenewed(survey: Survey, lease: Lease): Promise<boolean> {
+  const overdueMs = Date.now() - lease.renewedAt - lease.durationMs;
+  if (overdueMs < 0 || overdueMs > DOUBT_MS) return overdueMs < 0;
+  survey.caller.progress("Waiting to see whether the Lease is being renewed");
+  for (let waitedMs = 0; waitedMs < Math.min(lease.durationMs / 2, 30_000); waitedMs += POLL_MS) {
+    await sleep(POLL_MS);
+    await survey.leases.load(UNINTERRUPTED);
+    if ((survey.leases.get(lease.key)?.renewedAt ?? lease.renewedAt) !== lease.renewedAt) return true;
+  }
+  return false;
+}

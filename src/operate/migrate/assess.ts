@@ -1,0 +1,94 @@
+// What each old PV needs, and the PV that would replace it.
+import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import { Failure } from "../../base/failure.ts";
+import { hashOfName, noCsiDriverName } from "../../config/names.ts";
+import { isSameVolume } from "../../controllers/volumes.ts";
+import { targetOf } from "../../kube/objects.ts";
+import { CLAIMS } from "../../kube/resources.ts";
+import type { Journal } from "../../records/journal.ts";
+import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import type { LegacyRecord } from "../../records/legacy.ts";
+import { buildReplacement, type MovingVolume } from "../../records/migration.ts";
+import type { Survey } from "../survey.ts";
+
+/** The first minor version without the in-tree GlusterFS plugin. */
+const GLUSTERFS_REMOVED_IN = 26;
+
+export interface Need {
+  code: "works" | "replace" | "will-not-mount" | "migrated" | "other-deployment";
+  why: string;
+}
+
+export function needsReplacing({ code }: Need): boolean {
+  return code === "replace" || code === "will-not-mount";
+}
+
+/** The namespace of the other Stowage that has run under this name. */
+export function homeOfPeer({ leases, names }: Survey, provisioner = ""): string | undefined {
+  if (provisioner === names.provisioner) return undefined;
+  return [...leases.values()].find(({ labels }) => labels[KEYS.nameHash] === hashOfName(provisioner))?.namespace;
+}
+
+export function needOf(survey: Survey, volume: MovingVolume, minorVersion: number): Need {
+  const { name, origin, side, provisionedBy, manifest } = volume;
+  const { provisioner, csiDriver } = survey.names;
+  if (side === "new") return { code: "migrated", why: `it has been migrated from ${origin}` };
+  const peer = homeOfPeer(survey, provisionedBy);
+  if (peer) return { code: "other-deployment", why: `it belongs to ${provisionedBy} in namespace ${peer}` };
+  if (origin === "glusterfs") {
+    return minorVersion >= GLUSTERFS_REMOVED_IN
+      ? { code: "will-not-mount", why: `it will not mount, since Kubernetes 1.${minorVersion} has no GlusterFS plugin` }
+      : { code: "replace", why: `it mounts now, but will not from Kubernetes 1.${GLUSTERFS_REMOVED_IN} on` };
+  }
+  if (origin === "ovirt-flex") {
+    return { code: "replace", why: "it mounts only on nodes that have the retired FlexVolume driver" };
+  }
+  if (manifest.spec.csi && manifest.spec.csi.driver !== csiDriver) {
+    return { code: "replace", why: `it mounts only while the retired driver ${manifest.spec.csi.driver} runs` };
+  }
+  if (provisionedBy === provisioner) return { code: "works", why: "it works as it is, and Stowage looks after it" };
+  if (!provisionedBy) return { code: "works", why: "it works as it is; it was made by hand, so nothing deletes it" };
+  const handOver = `kubectl annotate --overwrite pv ${name} ${KUBERNETES_KEYS.provisionedBy}=${provisioner}`;
+  return {
+    code: "replace",
+    why: `it mounts, but only ${provisionedBy} would grow or delete it (to hand it over while in use: ${handOver})`,
+  };
+}
+
+/** Finds the PV's volume at a trusted back end, and makes sure that it is the same one. It writes nothing. */
+export async function draftJournal(survey: Survey, volume: MovingVolume): Promise<Journal> {
+  const legacy = recordOf(volume);
+  const driver = survey.driverNamed(legacy.backend);
+  if (!driver)
+    throw new Failure("NotOwned", `this release has no ${legacy.backend} back end`, { fix: "Upgrade Stowage." });
+  if (driver.accessKind === "csi" && !survey.names.csiDriver) throw noCsiDriverName(survey.names);
+  const found = await survey.backends.locate(legacy, volume.className, survey.task);
+  // A hand-written CSI PV has any name, and its handle alone says which disk it mounts.
+  const isNamedFreely = legacy.origin === "ovirt-csi" && !volume.provisionedBy;
+  if (!isNamedFreely && !isSameVolume(volume, legacy, found.volume)) {
+    throw new Failure(
+      "NotOwned",
+      `volume ${legacy.id} is named ${found.volume.name}, which is not what the PV records`,
+      {
+        fix: "Correct the volume id in the PV's annotations, or give the volume its old name back.",
+      },
+    );
+  }
+  const replacement = buildReplacement(survey, volume, { ...found, driver });
+  // Nothing is under way yet, so a PV that goes missing now is not to be made again.
+  return { volumeId: legacy.id, goal: "new", finished: true, old: volume.manifest, new: replacement };
+}
+
+function recordOf({ legacy, name, origin }: MovingVolume): LegacyRecord {
+  if (legacy) return legacy;
+  const fix =
+    origin === "glusterfs"
+      ? `Find it with "heketi-cli volume list", then: kubectl annotate pv ${name} gluster.kubernetes.io/heketi-volume-id=ID`
+      : "Find the disk with stowage audit --all, and make a PV for it with stowage audit --take-back.";
+  throw new Failure("NotOwned", "the PV does not record its volume's id", { fix });
+}
+
+export async function claimText({ client }: Survey, { claim }: MovingVolume): Promise<string | undefined> {
+  const raw = claim && (await client.get<V1PersistentVolumeClaim>(targetOf(CLAIMS, claim)));
+  return raw && JSON.stringify({ ...raw, metadata: { ...raw.metadata, managedFields: undefined } }, undefined, 2);
+}

@@ -1,0 +1,74 @@
+// What must stop a PV from being swapped, in either direction.
+import type { V1Pod } from "@kubernetes/client-node";
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import { keyOf } from "../../kube/objects.ts";
+import { PODS } from "../../kube/resources.ts";
+import { foreignFinalizers, type MovingVolume } from "../../records/migration.ts";
+import { usesVolume } from "../../records/node.ts";
+import { claimsInUse } from "../../records/pod.ts";
+import { listAll, UNINTERRUPTED, type Survey } from "../survey.ts";
+
+const refusal = (cause: string, fix: string): Failure => new Failure("InUse", cause, { fix });
+
+/** `resuming` says that the PV's deletion, if it has begun, is a migration's own. */
+export function requireMovable(volume: MovingVolume, resuming: boolean): void {
+  const { name, deleting, phase, policy, details } = volume;
+  if (deleting && !resuming) throw refusal("the PV is being deleted", "Let that finish.");
+  if (policy !== "Retain" && ["Released", "Failed"].includes(phase)) {
+    const retain = `kubectl patch pv ${name} -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`;
+    throw refusal(
+      `the PV is ${phase} with policy ${policy}, so whoever took it over would destroy its volume`,
+      `Make it Retain and migrate it; setting Delete afterwards destroys it. To begin: ${retain}`,
+    );
+  }
+  if (details?.expansion) throw refusal("the volume is being expanded", "Let that finish.");
+  const [finalizer] = foreignFinalizers(volume);
+  if (finalizer) throw refusal(`finalizer ${finalizer} holds the PV`, "Have its owner release the PV, or remove it.");
+}
+
+/** Who uses volumes, as of the first question. */
+export class Users {
+  readonly #survey: Survey;
+  readonly #pods = new Map<string, Promise<{ name: string; claims: string[] }[]>>();
+
+  constructor(survey: Survey) {
+    this.#survey = survey;
+  }
+
+  async requireNone({ name, claim, volumeId = "" }: MovingVolume): Promise<void> {
+    const pods = claim ? (await this.#podsIn(claim.namespace)).filter(({ claims }) => claims.includes(claim.name)) : [];
+    if (claim && pods.length > 0) {
+      throw refusal(
+        `claim ${keyOf(claim)} is used by pod ${excerpt(pods.map((pod) => pod.name).join(", "), 200)}`,
+        "Scale the workload down to zero, and run this again.",
+      );
+    }
+    const mounter = [...this.#survey.nodes.values()].find(
+      (node) => usesVolume(node, volumeId) || node.volumesInUse.some((one) => one.endsWith(`/${name}`)),
+    );
+    const node = this.#survey.attachmentsOfVolume(name)[0]?.nodeName ?? mounter?.name;
+    if (node) {
+      throw refusal(
+        `the volume is still attached to node ${node}`,
+        "Wait until it is detached, which needs its present driver to be running, and run this again.",
+      );
+    }
+  }
+
+  #podsIn(namespace: string): Promise<{ name: string; claims: string[] }[]> {
+    const list = async (): Promise<{ name: string; claims: string[] }[]> =>
+      (await listAll<V1Pod>(this.#survey.client, { resource: PODS, namespace })).map((pod) => ({
+        name: pod.metadata.name,
+        claims: claimsInUse(pod),
+      }));
+    const pods = this.#pods.get(namespace) ?? list();
+    this.#pods.set(namespace, pods);
+    return pods;
+  }
+}
+
+export async function requireUnusedNow(survey: Survey, volume: MovingVolume): Promise<void> {
+  await survey.attachments.load(UNINTERRUPTED);
+  await new Users(survey).requireNone(volume);
+}

@@ -1,0 +1,126 @@
+// Replaces a PV with one of the same name. The claim is never deleted and always names that PV, so nothing can be
+// provisioned for it; and no PV is removed or created with any policy but Retain, so nothing can delete the volume.
+import type { V1PersistentVolume } from "@kubernetes/client-node";
+import { sleep } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { hasStatus } from "../../kube/errors.ts";
+import { targetOf } from "../../kube/objects.ts";
+import { VOLUMES } from "../../kube/resources.ts";
+import type { Claim } from "../../records/claim.ts";
+import type { Journal } from "../../records/journal.ts";
+import {
+  broughtUpToDate,
+  noteRebinding,
+  readMovingVolume,
+  restorePolicy,
+  suspendPolicy,
+  withPolicySuspended,
+  type MovingVolume,
+  type Side,
+} from "../../records/migration.ts";
+import type { Survey } from "../survey.ts";
+import { saveJournal } from "./journals.ts";
+import { requireMovable, requireUnusedNow } from "./obstacles.ts";
+
+const POLL_MS = 50;
+
+/** Each step follows from what the cluster shows, so a run that was cut off anywhere is finished by the next. */
+export class Swap {
+  readonly #survey: Survey;
+  readonly #name: string;
+  readonly #goal: Side;
+  #journal: Journal;
+
+  constructor(survey: Survey, journal: Journal, goal: Side) {
+    this.#survey = survey;
+    this.#name = journal.old.metadata.name;
+    this.#goal = goal;
+    this.#journal = journal;
+  }
+
+  /** Resolves with the PV as it is in the end. */
+  async run(timeoutMs: number): Promise<MovingVolume> {
+    await this.#begin();
+    for (const giveUpAt = performance.now() + timeoutMs; performance.now() < giveUpAt;) {
+      const volume = await this.#read();
+      try {
+        if (!volume) await this.#survey.volumes.create(withPolicySuspended(this.#journal[this.#goal]), {});
+        else if (this.#mustGo(volume)) await this.#takeDown(volume);
+        else if (await this.#settle(volume)) return volume;
+      } catch (error) {
+        // Controllers write to these objects too. Every write here is conditional, so it is enough to look again.
+        if (!hasStatus(error, 404, 409)) throw error;
+        await sleep(POLL_MS);
+      }
+    }
+    throw new Failure("Timeout", `Kubernetes has not rebound PV ${this.#name} in ${timeoutMs / 1000} s`, {
+      fix: "Check kube-controller-manager, and run this again. The volume is retained meanwhile.",
+    });
+  }
+
+  #mustGo({ side, deleting }: MovingVolume): boolean {
+    return side !== this.#goal || (deleting && !this.#journal.finished);
+  }
+
+  async #read(): Promise<MovingVolume | undefined> {
+    const { client, names } = this.#survey;
+    const raw = await client.get<V1PersistentVolume>({ resource: VOLUMES, name: this.#name });
+    const volume = raw && readMovingVolume(raw, names);
+    if (volume ? volume.volumeId === this.#journal.volumeId : !this.#journal.finished) return volume;
+    throw new Failure("NotOwned", `PV ${this.#name} no longer stands for volume ${this.#journal.volumeId}`, {
+      fix: "Someone has removed or replaced it. Look for the volume with stowage audit.",
+    });
+  }
+
+  /** Saves both forms of the PV before either is touched. */
+  async #begin(): Promise<void> {
+    const volume = await this.#read();
+    let journal = this.#journal;
+    if (volume && this.#mustGo(volume)) {
+      requireMovable(volume, !journal.finished);
+      await requireUnusedNow(this.#survey, volume);
+      journal = { ...journal, old: broughtUpToDate(journal.old, volume), new: broughtUpToDate(journal.new, volume) };
+    } else if (journal.goal === this.#goal) return;
+    this.#journal = await saveJournal(this.#survey, { ...journal, goal: this.#goal, finished: false });
+  }
+
+  async #takeDown(volume: MovingVolume): Promise<void> {
+    const { client, volumes } = this.#survey;
+    const { uid, resourceVersion, policy, claim, finalizers } = volume;
+    if (claim?.uid !== this.#journal[this.#goal].spec.claimRef?.uid) {
+      throw new Failure("Conflict", `PV ${this.#name} has just passed to another claim`, { fix: "Run this again." });
+    }
+    requireMovable(volume, true);
+    if (policy !== "Retain") await volumes.edit(volume, suspendPolicy(policy), {});
+    else if (!volume.deleting) await client.delete(targetOf(VOLUMES, volume), { uid, resourceVersion });
+    else {
+      await requireUnusedNow(this.#survey, volume);
+      await volumes.edit(volume, { removeFinalizers: finalizers }, {});
+    }
+  }
+
+  /** Resolves with whether there is nothing left to do. */
+  async #settle(volume: MovingVolume): Promise<boolean> {
+    const claim = await this.#claimOf(volume);
+    if (!this.#journal.finished) {
+      if (claim && !(await this.#isRebound(volume, claim))) return sleep(POLL_MS).then(() => false);
+      this.#journal = await saveJournal(this.#survey, { ...this.#journal, finished: true });
+    }
+    if (!volume.suspendedPolicy) return true;
+    // The claim was deleted meanwhile. Whether its data should go is then for a person to say.
+    const isAbandoned = volume.claim?.uid !== undefined && !claim;
+    await this.#survey.volumes.edit(volume, restorePolicy(isAbandoned ? "Retain" : volume.suspendedPolicy), {});
+    return false;
+  }
+
+  async #claimOf({ claim: reference }: MovingVolume): Promise<Claim | undefined> {
+    const claim = reference?.uid ? await this.#survey.claims.fetch(reference, {}) : undefined;
+    return claim?.uid === reference?.uid && claim?.volumeName === this.#name && !claim.deleting ? claim : undefined;
+  }
+
+  /** The note also makes a late write of phase Lost, from the moment when there was no PV, fail. */
+  async #isRebound(volume: MovingVolume, claim: Claim): Promise<boolean> {
+    if (volume.phase !== "Bound") return false;
+    return (await this.#survey.claims.edit(claim, noteRebinding(volume), {})).phase === "Bound";
+  }
+}

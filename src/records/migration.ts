@@ -1,0 +1,170 @@
+// PVs of the retired provisioners and drivers, and the PVs that take their place.
+import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
+import type { Driver, Volume } from "../backends/backend.ts";
+import type { Names } from "../config/names.ts";
+import type { Edit, Wire } from "../kube/objects.ts";
+import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
+import {
+  isLegacyAttacherFinalizer,
+  LEGACY_PROVISIONER_FINALIZER,
+  readLegacyRecord,
+  type LegacyRecord,
+} from "./legacy.ts";
+import { buildVolume } from "./new-volume.ts";
+import { readVolume, type AnyVolume } from "./volume.ts";
+
+export type Origin = LegacyRecord["origin"];
+export type Side = "old" | "new";
+
+/** A PV as it would be created. */
+export interface Manifest extends V1PersistentVolume {
+  metadata: V1ObjectMeta & { name: string };
+  spec: V1PersistentVolumeSpec;
+}
+
+const OLD_CSI_DRIVER = "csi.ovirt.org";
+const OLD_FLEX_DRIVER = "ovirt/ovirt-flexvolume-driver";
+const LIFTABLE_FINALIZERS = [
+  "kubernetes.io/pv-protection",
+  "kubernetes.io/pv-controller",
+  LEGACY_PROVISIONER_FINALIZER,
+  VOLUME_FINALIZER,
+];
+/** These describe the PV that is replaced, and would mislead on its successor. */
+const STALE_ANNOTATION = /^stowage\.internal\/|^pv\.kubernetes\.io\/migrated-to$|\/last-applied-configuration$/;
+
+/** A PV as a migration sees it, whoever made it. */
+export interface MovingVolume extends AnyVolume {
+  side: Side;
+  /** Absent for a PV that no retired provisioner or driver has to do with. */
+  origin?: Origin;
+  legacy?: LegacyRecord;
+  provisionedBy?: string;
+  className?: string;
+  phase: string;
+  policy: string;
+  /** The policy that a migration has suspended. */
+  suspendedPolicy?: string;
+  claim?: { namespace: string; name: string; uid?: string };
+  finalizers: readonly string[];
+  /** With the suspended policy, if there is one, back in force. */
+  manifest: Manifest;
+}
+
+export function readMovingVolume(raw: Wire<V1PersistentVolume>, names: Names): MovingVolume {
+  const { name, labels, finalizers = [], ownerReferences } = raw.metadata;
+  const { [KEYS.restorePolicy]: suspendedPolicy, ...annotations } = raw.metadata.annotations ?? {};
+  const { claimRef, persistentVolumeReclaimPolicy: policy = "Retain", ...spec } = raw.spec ?? {};
+  const provisionedBy = annotations[KUBERNETES_KEYS.provisionedBy];
+  const migratedFrom = provisionedBy === names.provisioner ? (annotations[KEYS.migratedFrom] as Origin) : undefined;
+  const legacy = readLegacyRecord(raw);
+  const claim = claimRef && { namespace: claimRef.namespace ?? "", name: claimRef.name ?? "", uid: claimRef.uid };
+  return {
+    ...readVolume(raw, names),
+    side: migratedFrom ? "new" : "old",
+    origin: migratedFrom ?? originOf(raw, legacy),
+    legacy,
+    provisionedBy,
+    className: annotations[KUBERNETES_KEYS.betaClass] ?? spec.storageClassName,
+    phase: raw.status?.phase ?? "Pending",
+    policy,
+    suspendedPolicy,
+    claim,
+    finalizers,
+    manifest: {
+      apiVersion: "v1",
+      kind: "PersistentVolume",
+      metadata: { name, labels, annotations, finalizers, ownerReferences },
+      spec: {
+        ...spec,
+        persistentVolumeReclaimPolicy: suspendedPolicy ?? policy,
+        claimRef: claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...claim },
+      },
+    },
+  };
+}
+
+function originOf({ spec = {} }: Wire<V1PersistentVolume>, legacy: LegacyRecord | undefined): Origin | undefined {
+  if (spec.glusterfs) return "glusterfs";
+  if (spec.flexVolume?.driver === OLD_FLEX_DRIVER) return "ovirt-flex";
+  // Other drivers' handles are UUIDs too.
+  if (spec.csi) return spec.csi.driver === OLD_CSI_DRIVER ? "ovirt-csi" : undefined;
+  return legacy?.origin;
+}
+
+/** Finalizers whose owners a migration knows nothing of, and so must not overrule. */
+export function foreignFinalizers({ finalizers }: MovingVolume): string[] {
+  return finalizers.filter((one) => !LIFTABLE_FINALIZERS.includes(one) && !isLegacyAttacherFinalizer(one));
+}
+
+/** The same PV under our name. An iSCSI source stays as it is, since kubelet mounts it by itself. */
+export function buildReplacement(
+  { names, namespace }: { names: Names; namespace: string },
+  { manifest: { metadata, spec }, origin = "glusterblock", policy }: MovingVolume,
+  { volume, endpoint, driver }: { volume: Volume; endpoint: string; driver: Driver },
+): Manifest {
+  const { glusterfs, flexVolume, csi, ...kept } = spec;
+  const served = (spec.accessModes ?? []).filter((mode) => driver.accessModes.some((one) => one === mode));
+  const accessModes = served.length > 0 ? served : ["ReadWriteOnce"];
+  const built = buildVolume(names, namespace, volume, {
+    name: metadata.name,
+    backend: driver.name,
+    endpoint,
+    accessModes,
+    volumeMode: spec.volumeMode ?? "Filesystem",
+    policy,
+    fsType: (flexVolume ?? csi)?.fsType || driver.defaultFsType,
+  });
+  const source = built.spec?.csi && {
+    csi: { ...built.spec.csi, readOnly: (glusterfs ?? flexVolume ?? csi)?.readOnly },
+  };
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !STALE_ANNOTATION.test(key));
+  // The FlexVolume provisioner set an empty zone, which the scheduler cannot parse.
+  const labels = Object.entries(metadata.labels ?? {}).filter(([key, value]) => value || !key.endsWith("/zone"));
+  return {
+    ...built,
+    metadata: {
+      ...metadata,
+      labels: Object.fromEntries(labels),
+      finalizers: built.metadata.finalizers,
+      annotations: {
+        ...built.metadata.annotations,
+        ...Object.fromEntries(annotations),
+        [KUBERNETES_KEYS.provisionedBy]: names.provisioner,
+        [KEYS.migratedFrom]: origin,
+      },
+    },
+    spec: { ...kept, accessModes, ...source },
+  };
+}
+
+/** A saved PV, with whatever has happened to the live one since: growth, another policy or another claim. */
+export function broughtUpToDate(saved: Manifest, { manifest: { spec } }: MovingVolume): Manifest {
+  const { capacity, claimRef, persistentVolumeReclaimPolicy } = spec;
+  return { ...saved, spec: { ...saved.spec, capacity, claimRef, persistentVolumeReclaimPolicy } };
+}
+
+/** The policy is noted on the PV in the write that suspends it, and the note goes in the write that restores it. */
+export function suspendPolicy(policy: string): Edit & { annotations: Record<string, string> } {
+  return { annotations: { [KEYS.restorePolicy]: policy }, spec: { persistentVolumeReclaimPolicy: "Retain" } };
+}
+
+export function restorePolicy(policy: string): Edit {
+  return { annotations: { [KEYS.restorePolicy]: null }, spec: { persistentVolumeReclaimPolicy: policy } };
+}
+
+export function withPolicySuspended(manifest: Manifest): Manifest {
+  const policy = manifest.spec.persistentVolumeReclaimPolicy ?? "Retain";
+  if (policy === "Retain") return manifest;
+  const { annotations, spec } = suspendPolicy(policy);
+  return {
+    ...manifest,
+    metadata: { ...manifest.metadata, annotations: { ...manifest.metadata.annotations, ...annotations } },
+    spec: { ...manifest.spec, ...spec },
+  };
+}
+
+/** Any change to a claim makes Kubernetes look at it now, rather than at its next resync. */
+export function noteRebinding({ uid }: MovingVolume): Edit {
+  return { unconditional: true, annotations: { [KEYS.reboundTo]: uid } };
+}
