@@ -133,6 +133,7 @@ export class AttachmentController implements Controller<Attachment> {
         fix: "Recreate the PV with the disk's id.",
       });
     }
+    await this.#context.ledger.sync();
     return {
       ...(await backends.locate(details.legacy, details.className, task)),
       volumeId: details.legacy.id,

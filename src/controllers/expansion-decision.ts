@@ -1,3 +1,4 @@
+import { invalid, type Failure } from "../base/failure.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import type { Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
@@ -6,6 +7,7 @@ import type { Cluster } from "./cluster.ts";
 
 export type ExpansionStep =
   | { do: "nothing" }
+  | { do: "refuse"; failure: Failure }
   | { do: "grow"; volume: KnownVolume; record: VolumeRecord; bytes: number }
   /** The back end has grown the volume, and the node's side is left to kubelet or to the operator. */
   | { do: "hand-over"; message: string }
@@ -16,6 +18,10 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   const volume = claim.phase === "Bound" ? cluster.volumes.get(claim.volumeName ?? "") : undefined;
   if (!isKnown(volume) || volume.details.claim?.uid !== claim.uid) return { do: "nothing" };
   const { ours, record, bytes, expansion } = volume.details;
+  if (!ours && claim.bytes > bytes) {
+    const fix = `Grow the volume in the back end, and then raise the capacity of PV ${volume.name}.`;
+    return { do: "refuse", failure: invalid(`PV ${volume.name} was not provisioned under our name`, fix) };
+  }
   if (!ours || !record) return { do: "nothing" };
 
   if (claim.bytes > bytes || expansion) {

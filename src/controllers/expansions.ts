@@ -39,6 +39,8 @@ export class ExpansionController implements Controller<Claim> {
     const { cluster, report, fenced } = this.#context;
     const step = decideExpansion(cluster, claim);
     switch (step.do) {
+      case "refuse":
+        throw step.failure;
       case "grow":
         return report.step("expand", `grow the volume to ${formatQuantity(step.bytes)}`, () =>
           this.#grow(claim, step, task),

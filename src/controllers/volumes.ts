@@ -1,5 +1,4 @@
-import type { Volume } from "../backends/backend.ts";
-import { Failure } from "../base/failure.ts";
+import type { Failure } from "../base/failure.ts";
 import { tolerate } from "../kube/errors.ts";
 import type { Subject } from "../kube/events.ts";
 import { keyOf, targetOf } from "../kube/objects.ts";
@@ -7,23 +6,15 @@ import { CLAIMS, SECRETS, VOLUMES } from "../kube/resources.ts";
 import type { Result, Task } from "../kube/work-queue.ts";
 import { removeVolume } from "../lifecycle/remove.ts";
 import { KEYS, VOLUME_FINALIZER } from "../records/keys.ts";
-import type { LegacyRecord } from "../records/legacy.ts";
 import { chapSecretName } from "../records/secret.ts";
-import {
-  claimKeyOf,
-  iscsiTarget,
-  isKnown,
-  recordAnnotations,
-  type AnyVolume,
-  type KnownVolume,
-  type VolumeRecord,
-} from "../records/volume.ts";
+import { claimKeyOf, isKnown, type AnyVolume, type KnownVolume, type VolumeRecord } from "../records/volume.ts";
 import type { Cluster } from "./cluster.ts";
 import { noteFailure, type Context, type Controller } from "./controller.ts";
-import { deleteChapSecret, ensureChapSecret } from "./publish.ts";
+import { deleteChapSecret } from "./publish.ts";
 import { about, staleRun } from "./reporter.ts";
 import { TOPICS } from "./topics.ts";
 import { decideVolume, isDoomed } from "./volume-decision.ts";
+import { VolumeRepairs } from "./volume-repairs.ts";
 
 /** A PV's claim, if that still exists, as the subject of an event. */
 export function claimOf(cluster: Cluster, volume: AnyVolume | undefined): Subject[] {
@@ -35,12 +26,14 @@ export function claimOf(cluster: Cluster, volume: AnyVolume | undefined): Subjec
 export class VolumeController implements Controller<AnyVolume> {
   readonly cache: Cluster["volumes"];
   readonly #context: Context;
+  readonly #repairs: VolumeRepairs;
   readonly #onDestroyed: (volumeId: string) => void;
   /** The uids of PVs that we are done with. Someone else's finalizer can keep one for a long time. */
   readonly #retired = new Set<string>();
 
   constructor(context: Context, onDestroyed: (volumeId: string) => void) {
     this.#context = context;
+    this.#repairs = new VolumeRepairs(context);
     this.#onDestroyed = onDestroyed;
     this.cache = context.cluster.volumes;
   }
@@ -68,11 +61,11 @@ export class VolumeController implements Controller<AnyVolume> {
         for (const name of [volume.name, volume.volumeId, volume.target]) task.dependsOn(TOPICS.references(name));
         throw step.failure;
       case "adopt":
-        return this.#adopt(volume, step.legacy, task);
+        return this.#repairs.adopt(volume, step.legacy, task);
       case "protect":
         return void (await this.cache.edit(volume, { addFinalizer: VOLUME_FINALIZER }, fenced));
       case "rebuild-secret":
-        return this.#rebuildSecret(volume, step.record, task);
+        return this.#repairs.rebuildSecret(volume, step.record, task);
       case "delete":
         return this.#delete(volume, step.record, task);
       case "release":
@@ -87,45 +80,6 @@ export class VolumeController implements Controller<AnyVolume> {
     const reason = isKnown(volume) && isDoomed(cluster, volume) ? "VolumeFailedDelete" : "VolumeNeedsAttention";
     report.fail([about(VOLUMES, volume), ...claimOf(cluster, volume)], reason, failure);
     await noteFailure(this.#context, this.cache, volume, { noted: volume.details?.lastFailure, failure, task });
-  }
-
-  async #adopt(volume: KnownVolume, legacy: LegacyRecord, task: Task): Promise<void> {
-    const { backends, report, fenced } = this.#context;
-    await report.step("adopt", "adopt the PV", async () => {
-      const { volume: found, ...site } = await backends.locate(legacy, volume.details.className, task);
-      if (!isSameVolume(volume, legacy, found)) {
-        throw new Failure("NotOwned", `volume ${legacy.id} is named ${found.name}, which is not what this PV records`, {
-          fix: "Correct the PV's annotations, or delete the volume and the PV by hand.",
-        });
-      }
-      const annotations = recordAnnotations({ ...found, ...site });
-      // The API server takes no new finalizer on an object that is being deleted.
-      await this.cache.edit(
-        volume,
-        { annotations, addFinalizer: volume.deleting ? undefined : VOLUME_FINALIZER },
-        fenced,
-      );
-    });
-    report.tell(about(VOLUMES, volume), "VolumeAdopted", `Adopted ${legacy.backend} volume ${legacy.id}`, {
-      routine: true,
-    });
-  }
-
-  async #rebuildSecret(volume: KnownVolume, record: VolumeRecord, task: Task): Promise<void> {
-    const { backends, cluster, report, fenced } = this.#context;
-    const secret = { namespace: cluster.namespace, name: chapSecretName(record.id) };
-    // The cache of Secrets can trail the cache of PVs.
-    if (await cluster.secrets.fetch(secret, fenced)) return;
-    await report.step("rebuild", `rebuild Secret ${keyOf(secret)}`, async () => {
-      const found = await (await backends.open(record, task)).inspect(record.id, { signal: task.interrupt });
-      if (found?.access.kind !== "iscsi" || !found.access.chap) {
-        throw new Failure("NotFound", `the back end shows no CHAP credentials for volume ${record.id}`, {
-          fix: "Check that the volume still exists, with stowage audit.",
-        });
-      }
-      await ensureChapSecret(this.#context, found);
-    });
-    report.tell(about(VOLUMES, volume), "ChapSecretRebuilt", `Rebuilt the missing Secret ${keyOf(secret)}`);
   }
 
   async #delete(started: KnownVolume, record: VolumeRecord, task: Task): Promise<void> {
@@ -178,9 +132,4 @@ export class VolumeController implements Controller<AnyVolume> {
     // The right to delete Secrets in tenants' namespaces is an optional role.
     if (!isShared) await client.delete(targetOf(SECRETS, old), {}, fenced).catch(tolerate(403));
   }
-}
-
-export function isSameVolume(volume: AnyVolume, legacy: LegacyRecord, found: Volume): boolean {
-  if (legacy.name !== undefined) return found.name === legacy.name;
-  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Stored } from "../kube/objects.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
+import { volumeNameFor } from "../records/claim.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { claimKeyOf } from "../records/volume.ts";
 import { AttachmentController } from "./attachments.ts";
@@ -75,7 +76,9 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     if (changed) workers.attachments.queue.wakeDependents(TOPICS.node(name));
   });
   cluster.claims.subscribe(shift.signal, (_, after, before) => {
-    if (!after) workers.volumes.review(before?.volumeName);
+    if (!before || (before.uid === after?.uid && before.volumeName === after.volumeName)) return;
+    // A PV can show as Released before this cache shows that its claim has gone or has bound elsewhere.
+    for (const name of [before.volumeName, volumeNameFor(before)]) workers.volumes.review(name);
   });
   cluster.volumes.subscribe(shift.signal, (name, after, before) => {
     const details = (after ?? before)?.details;

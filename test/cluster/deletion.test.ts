@@ -1,4 +1,6 @@
+import { inject } from "vitest";
 import { startHeketi } from "../support/heketi/simulator.ts";
+import { deployProxied } from "../support/proxy-rig.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { until } from "../support/wait.ts";
@@ -200,3 +202,27 @@ scenario("oVirt: no DELETE is sent for a disk that a VM holds, even one that is 
   await rig.sim.detachBehindBack(volumeIdOf(pv), vm.id);
   await rig.gone(pv);
 });
+
+scenario(
+  "an unwanted volume goes even if its PV shows as Released before its claim shows as gone",
+  async ({ stage, expect }) => {
+    const rig = await deployProxied(inject("cluster"), {}, stage);
+    rig.sim.holdJobs();
+    const claim = await rig.claim();
+    await until("the create", () => rig.sim.operations().length > 0);
+    await rig.stowage.kill();
+    await rig.delete(claim);
+    await rig.when(claim, ({ metadata }) => metadata.finalizers.length === 1);
+    await rig.start();
+    await rig.event(claim, "Provisioning", /^(?!Creating)/);
+
+    rig.kube.silenceWatches(/persistentvolumeclaims/);
+    rig.sim.releaseJobs();
+    await rig.gone(claim);
+    const pv = { kind: "PersistentVolume", metadata: { name: `pvc-${claim.metadata.uid}` } };
+    await until("the PV's release", async () => ["Released", undefined].includes((await rig.reread(pv))?.status.phase));
+    rig.kube.cutWatches(/persistentvolumeclaims/);
+    await rig.gone(pv);
+    expect(rig.sim.volumes()).toEqual([]);
+  },
+);

@@ -1,3 +1,4 @@
+import { volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 
 const GIB = 2 ** 30;
@@ -79,4 +80,16 @@ scenario("a class that does not allow expansion keeps its volumes as they are", 
   const rig = await stage({ storageClass: { allowVolumeExpansion: false } });
   const { claim } = await rig.provision();
   await expect(request(rig, claim, "2Gi")).rejects.toMatchObject({ status: 403 });
+});
+
+scenario("a hand-made PV of our driver is not grown, and its claim is told so", async ({ stage, expect }) => {
+  const rig = await stage({ backend: "heketi-file" });
+  const { claim, pv } = await rig.provision();
+  await rig.patch(pv, { metadata: { annotations: { "pv.kubernetes.io/provisioned-by": null } } });
+  // A later PV that binds shows that the cache has the edit.
+  await rig.provision();
+  await request(rig, claim, "2Gi");
+  await rig.event(claim, "VolumeResizeFailed", /was not provisioned under our name/);
+  expect(rig.sim.history.filter(({ event }) => event === "expanded")).toEqual([]);
+  rig.expected.retained.push(volumeIdOf(pv));
 });

@@ -13,6 +13,15 @@ export function onPath(program) {
     .find((file) => existsSync(file));
 }
 
+/** Runs a shell script while no other test file is installing. Its arguments are "$@". */
+function installAlone(script, args, env = process.env) {
+  mkdirSync(CACHE, { recursive: true });
+  execFileSync("flock", [join(CACHE, "install.lock"), "sh", "-ec", script, "sh", ...args], {
+    stdio: ["ignore", 2, 2],
+    env,
+  });
+}
+
 /** The paths of `programs`, from PATH if it has them all, or else from conda-forge `packages` in the cache. */
 export function condaPrograms(environmentName, packages, programs, { usePath = true } = {}) {
   const locate = (find) => Object.fromEntries(programs.map((program) => [program, find(program)]));
@@ -20,16 +29,21 @@ export function condaPrograms(environmentName, packages, programs, { usePath = t
 
   const prefix = join(CACHE, environmentName);
   const cached = (program) => join(prefix, "bin", program);
-  if (!programs.every((program) => existsSync(cached(program)))) {
+  // Programs appear before their libraries do, so only this mark shows that an installation has finished.
+  const finished = join(prefix, `.installed-${packages.join("+")}`);
+  if (!existsSync(finished)) {
     const installer = ["micromamba", "mamba", "conda"].find(onPath);
     if (!installer) {
       throw new Error(`Missing ${programs.join(", ")}. Put them on PATH, or install micromamba, mamba or conda.`);
     }
     console.error(`Installing ${packages.join(", ")} from conda-forge into ${prefix}`);
-    mkdirSync(CACHE, { recursive: true });
-    const verb = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
-    const args = [verb, "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", ...packages];
-    execFileSync(installer, args, { stdio: ["ignore", 2, 2] });
+    const script = `
+      installer=$1 prefix=$2 finished=$3; shift 3
+      [ -e "$finished" ] && exit
+      [ -d "$prefix/conda-meta" ] && verb=install || verb=create
+      "$installer" "$verb" -y -q -p "$prefix" --override-channels -c conda-forge "$@"
+      touch "$finished"`;
+    installAlone(script, [installer, prefix, finished, ...packages]);
   }
   return locate(cached);
 }
@@ -41,9 +55,8 @@ export function debianPackages(packages) {
   const missing = packages.filter((name) => !installed(name));
   if (missing.length === 0) return;
   console.error(`Installing ${missing.join(", ")} with apt-get`);
-  const options = { stdio: ["ignore", 2, 2], env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" } };
-  execFileSync("apt-get", ["update", "-q"], options);
-  execFileSync("apt-get", ["install", "-y", "-q", "--no-install-recommends", ...missing], options);
+  const script = 'apt-get update -q; apt-get install -y -q --no-install-recommends "$@"';
+  installAlone(script, missing, { ...process.env, DEBIAN_FRONTEND: "noninteractive" });
 }
 
 /** Tests that mount or run pods need root on Linux. Elsewhere they are skipped, except in CI, where they fail. */

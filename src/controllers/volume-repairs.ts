@@ -1,0 +1,93 @@
+import type { Volume } from "../backends/backend.ts";
+import { Slots } from "../backends/slots.ts";
+import { Failure } from "../base/failure.ts";
+import { keyOf } from "../kube/objects.ts";
+import { VOLUMES } from "../kube/resources.ts";
+import type { Task } from "../kube/work-queue.ts";
+import { VOLUME_FINALIZER } from "../records/keys.ts";
+import type { LegacyRecord } from "../records/legacy.ts";
+import { chapSecretName } from "../records/secret.ts";
+import {
+  iscsiTarget,
+  recordAnnotations,
+  type AnyVolume,
+  type KnownVolume,
+  type VolumeRecord,
+} from "../records/volume.ts";
+import type { Context } from "./controller.ts";
+import { ensureChapSecret } from "./publish.ts";
+import { about } from "./reporter.ts";
+
+/** A first start can find thousands of PVs to adopt. They must swamp neither the back end nor new claims. */
+const REPAIRS_PER_CLASS = 2;
+
+/** Completes PVs from what the back end knows: old ones with no record, and those whose CHAP Secret is missing. */
+export class VolumeRepairs {
+  readonly #context: Context;
+  readonly #slotsByClass = new Map<string | undefined, Slots>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  async adopt(volume: KnownVolume, legacy: LegacyRecord, task: Task): Promise<void> {
+    const { backends, cluster, ledger, report, fenced } = this.#context;
+    await this.#inTurn(volume, task, "adopt", "adopt the PV", async () => {
+      await ledger.sync();
+      const { volume: found, ...site } = await backends.locate(legacy, volume.details.className, task);
+      if (!isSameVolume(volume, legacy, found)) {
+        const cause = `volume ${legacy.id} is named ${found.name}, which is not what this PV records`;
+        const fix = "Correct the PV's annotations, or delete the volume and the PV by hand.";
+        throw new Failure("NotOwned", cause, { fix });
+      }
+      // The API server takes no new finalizer on an object that is being deleted.
+      const addFinalizer = volume.deleting ? undefined : VOLUME_FINALIZER;
+      const annotations = recordAnnotations({ ...found, ...site });
+      await cluster.volumes.edit(volume, { annotations, addFinalizer }, fenced);
+    });
+    const message = `Adopted ${legacy.backend} volume ${legacy.id}`;
+    report.tell(about(VOLUMES, volume), "VolumeAdopted", message, { routine: true });
+  }
+
+  async rebuildSecret(volume: KnownVolume, record: VolumeRecord, task: Task): Promise<void> {
+    const { backends, cluster, report, fenced } = this.#context;
+    const secret = { namespace: cluster.namespace, name: chapSecretName(record.id) };
+    await this.#inTurn(volume, task, "rebuild", `rebuild Secret ${keyOf(secret)}`, async () => {
+      // The cache of Secrets can trail the cache of PVs.
+      if (await cluster.secrets.fetch(secret, fenced)) return;
+      const found = await (await backends.open(record, task)).inspect(record.id, { signal: task.interrupt });
+      if (found?.access.kind !== "iscsi" || !found.access.chap) {
+        throw new Failure("NotFound", `the back end shows no CHAP credentials for volume ${record.id}`, {
+          fix: "Check that the volume still exists, with stowage audit.",
+        });
+      }
+      await ensureChapSecret(this.#context, found);
+      report.tell(about(VOLUMES, volume), "ChapSecretRebuilt", `Rebuilt the missing Secret ${keyOf(secret)}`);
+    });
+  }
+
+  async #inTurn(
+    volume: KnownVolume,
+    task: Task,
+    step: string,
+    doing: string,
+    repair: () => Promise<void>,
+  ): Promise<void> {
+    const { className } = volume.details;
+    const slots = this.#slotsByClass.get(className) ?? new Slots(REPAIRS_PER_CLASS);
+    this.#slotsByClass.set(className, slots);
+    const turn = slots.join("create");
+    try {
+      await turn.near(task.interrupt);
+      await turn.take(task.interrupt);
+      await this.#context.report.step(step, doing, repair);
+    } finally {
+      turn.release();
+    }
+  }
+}
+
+export function isSameVolume(volume: AnyVolume, legacy: LegacyRecord, found: Volume): boolean {
+  if (legacy.name !== undefined) return found.name === legacy.name;
+  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
+}
