@@ -1,0 +1,26 @@
+# Any Debian image with Node 20.20 or later.
+ARG NODE_IMAGE=node:20.20-bookworm-slim
+
+FROM ${NODE_IMAGE} AS build
+WORKDIR /build
+COPY package.json package-lock.json .npmrc ./
+RUN npm ci --ignore-scripts --no-audit --no-fund
+COPY scripts/build.js scripts/
+COPY src src
+RUN npm run build
+
+FROM ${NODE_IMAGE}
+# For `stowage node`. The controller runs no other program.
+RUN apt-get update \
+  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+    coreutils e2fsprogs glusterfs-client mount util-linux xfsprogs \
+  && rm -rf /var/lib/apt/lists/*
+# The bundle holds its dependencies. It needs package.json only to be read as an ES module.
+COPY package.json LICENSE /opt/stowage/
+COPY --from=build /build/dist /opt/stowage/dist
+RUN chmod -R a+rX /opt/stowage && ln -s /opt/stowage/dist/stowage.js /usr/local/bin/stowage
+# Numeric, so that kubelet can verify runAsNonRoot.
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["stowage"]
+CMD ["run"]

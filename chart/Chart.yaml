@@ -1,0 +1,7 @@
+apiVersion: v2
+name: stowage
+description: Volume provisioner for Gluster (Heketi) and oVirt. Install one release per storage namespace.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.20.0-0"

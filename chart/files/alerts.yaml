@@ -1,0 +1,95 @@
+# Prometheus rules. They expect the controller's pods to be scraped as job "stowage", with namespace and pod labels.
+groups:
+  - name: stowage
+    rules:
+      - alert: StowageDown
+        expr: absent(up{job="stowage"} == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No Stowage controller can be scraped.
+          description: Check the pods of Deployment stowage, and that Prometheus can reach their port 8080.
+
+      - alert: StowageNoLeader
+        expr: max by (namespace) (stowage_leader{job="stowage"}) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica in {{ $labels.namespace }} holds the Lease, so nothing is provisioned.
+          description: A replica's /readyz gives the cause, and so does stowage doctor.
+
+      - alert: StowageHoldingOff
+        expr: max by (namespace) (stowage_holding_off{job="stowage"}) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The leader in {{ $labels.namespace }} is holding off, so nothing is provisioned.
+          description: The HoldingOff event on its Lease gives the cause and the fix.
+
+      - alert: StowageReplicaNotReady
+        expr: min by (namespace, pod) (stowage_ready{job="stowage"}) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Replica {{ $labels.namespace }}/{{ $labels.pod }} is not ready.
+          description: Its /readyz gives the cause and the fix.
+
+      - alert: StowageWatchSilent
+        # A healthy watch is renewed every 20 seconds, even when nothing changes.
+        expr: max by (namespace, pod) (stowage_watch_silence_seconds{job="stowage"}) > 120
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Replica {{ $labels.namespace }}/{{ $labels.pod }} has a stale view of the cluster.
+          description: Check the API server, and the network between it and that pod.
+
+      - alert: StowageClaimWaiting
+        expr: max by (namespace) (stowage_oldest_waiting_claim_seconds{job="stowage"}) > 600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A claim has waited over 15 minutes for Stowage in {{ $labels.namespace }}.
+          description: Find the Pending claim and run stowage explain NAMESPACE/CLAIM.
+
+      - alert: StowageDeleteStuck
+        expr: max by (namespace) (stowage_stuck_deletes{job="stowage"}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Stowage in {{ $labels.namespace }} cannot delete the volumes of {{ $value }} released PVs.
+          description: The VolumeFailedDelete event on each PV gives the cause and the fix.
+
+      - alert: StowageOperationFailing
+        # Retries back off, so the window is wide; `for` is wider, so that one failure alone never fires it.
+        expr: |
+          sum by (namespace, reason, cause) (
+            increase(stowage_failures_total{job="stowage", reason=~"AttachFailed|DetachFailed|VolumeResizeFailed"}[10m])
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Stowage in {{ $labels.namespace }} keeps reporting {{ $labels.reason }} ({{ $labels.cause }}).
+          description: The events with that reason give the cause and the fix.
+
+      - alert: StowageBackendFailing
+        # A result is an HTTP status, or a word when no reply came.
+        expr: |
+          sum by (namespace, backend) (
+            rate(stowage_backend_request_duration_seconds_count{job="stowage", result!~"[1-4]..|Aborted"}[10m])
+          )
+          / sum by (namespace, backend) (rate(stowage_backend_request_duration_seconds_count{job="stowage"}[10m]))
+          > 0.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Most requests from Stowage in {{ $labels.namespace }} to {{ $labels.backend }} fail.
+          description: Run stowage doctor, which checks the address, the certificate and the login.

@@ -1,0 +1,64 @@
+{{/* The name as the controller reads it. */}}
+{{- define "stowage.provisioner" -}}
+{{- $name := regexReplaceAll "/+$" (trim .Values.provisionerName) "" -}}
+{{- if hasPrefix "kubernetes.io/" (lower $name) -}}
+{{- fail "provisionerName must be outside kubernetes.io/, which belongs to Kubernetes' own plugins" -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}
+
+{{/* The same rule as deriveNames in src/config/names.ts. */}}
+{{- define "stowage.csiDriver" -}}
+{{- $name := .Values.csiDriverName | default (include "stowage.provisioner" . | replace "/" ".") -}}
+{{- $label := "[a-z0-9]([-a-z0-9]*[a-z0-9])?" -}}
+{{- if or (gt (len $name) 63) (not (regexMatch (printf "^%s(\\.%s)*$" $label $label) (lower $name))) -}}
+{{- fail (printf "provisionerName %s gives no legal CSI driver name: set csiDriverName to a DNS name of at most 63 characters" .Values.provisionerName) -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}
+
+{{/* Takes the component's name. */}}
+{{- define "stowage.labels" -}}
+app.kubernetes.io/name: stowage
+app.kubernetes.io/component: {{ . }}
+{{- end -}}
+
+{{- define "stowage.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end -}}
+
+{{/* The variables that the controller and the node plugin share. */}}
+{{- define "stowage.env" -}}
+- name: PROVISIONER_NAME
+  value: {{ include "stowage.provisioner" . | quote }}
+{{- with .Values.csiDriverName }}
+- name: CSI_DRIVER_NAME
+  value: {{ quote . }}
+{{- end }}
+{{- with .Values.logLevel }}
+- name: LOG_LEVEL
+  value: {{ quote . }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes the root context and the component's values. */}}
+{{- define "stowage.placement" -}}
+nodeSelector: {{ toJson .component.nodeSelector }}
+{{- with .component.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "stowage.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: stowage
+    namespace: {{ quote .Release.Namespace }}
+{{- end -}}

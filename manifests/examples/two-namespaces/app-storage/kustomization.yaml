@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: app-storage
+resources:
+  - ../../../controller
+  - class.yaml
+patches:
+  - path: settings.yaml
+transformers:
+  - ../../../derived-names

@@ -1,0 +1,12 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stowage
+spec:
+  template:
+    spec:
+      containers:
+        - name: stowage
+          env:
+            - name: PROVISIONER_NAME
+              value: gluster.org/glusterblock-app-storage

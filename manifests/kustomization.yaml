@@ -1,0 +1,20 @@
+# One deployment of Stowage: kubectl apply -k manifests
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: stowage
+images:
+  - name: stowage
+    # Where you pushed the image.
+    newName: stowage
+resources:
+  - namespace.yaml
+  - controller
+components:
+  # Mounts heketi-file and ovirt volumes.
+  # - node
+  # Deletes the old provisioner's CHAP Secrets along with their PVs.
+  # - legacy-chap-secrets
+patches:
+  - path: settings.yaml
+transformers:
+  - derived-names
