@@ -3,12 +3,12 @@ groups:
   - name: stowage
     rules:
       - alert: StowageDown
-        expr: absent(up{job="stowage"} == 1)
+        expr: absent(up{job="stowage"}) or max by (namespace) (up{job="stowage"}) == 0
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: No Stowage controller can be scraped.
+          summary: No Stowage controller can be scraped{{ with $labels.namespace }} in {{ . }}{{ end }}.
           description: Check the pods of Deployment stowage, and that Prometheus can reach their port 8080.
 
       - alert: StowageNoLeader

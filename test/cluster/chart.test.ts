@@ -1,0 +1,79 @@
+import { afterAll, expect, inject, onTestFinished, test } from "vitest";
+import { createNamespace, runDeployment } from "../shipping/installed.ts";
+import { CHART, helm, newFile } from "../shipping/tools.ts";
+import { startHeketi } from "../support/heketi/simulator.ts";
+import { kubeApi } from "../support/kube-api.ts";
+import { unique } from "../support/rig.ts";
+import { until } from "../support/wait.ts";
+
+const cluster = inject("cluster");
+const api = kubeApi(cluster.access);
+afterAll(() => api.close());
+
+/** Installs a release named "stowage", whose class keeps its credentials in `vault`, and runs its controller. */
+async function install(vault, parameters) {
+  const namespace = unique("storage");
+  const name = `example.org/${namespace}`;
+  const heketi = await startHeketi();
+  onTestFinished(() => heketi.stop());
+  const metadata = { namespace: vault, name: namespace };
+  await api.create({ apiVersion: "v1", kind: "Secret", metadata, type: name, stringData: { key: heketi.key } });
+  const values = {
+    provisionerName: name,
+    logLevel: "debug",
+    controller: { leaseSeconds: 30 },
+    node: { enabled: true },
+    classes: { [namespace]: { parameters: { resturl: heketi.url, ...parameters(metadata) } } },
+    rbac: { credentials: { [vault]: [namespace] }, deleteLegacyChapSecrets: true },
+    monitoring: { dashboard: true },
+  };
+  const run = (verb, ...args) => helm([verb, "stowage", ...args, "--namespace", namespace], cluster);
+  const notes = await run("install", CHART, "--create-namespace", "--values", newFile(values));
+  const controller = await runDeployment(cluster, api, namespace);
+  onTestFinished(() => controller.kill());
+  await until("the probes to pass", controller.probesPass);
+
+  async function provision() {
+    const spec = {
+      storageClassName: namespace,
+      accessModes: ["ReadWriteOnce"],
+      resources: { requests: { storage: "1Gi" } },
+    };
+    const claim = { namespace, name: unique("claim") };
+    await api.create({ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: claim, spec });
+    const bound = await until("the claim to bind", async () => {
+      const latest = await api.get("PersistentVolumeClaim", `${namespace}/${claim.name}`);
+      return latest.status.phase === "Bound" && latest;
+    });
+    return api.get("PersistentVolume", bound.spec.volumeName);
+  }
+  return { namespace, name, heketi, notes, run, provision };
+}
+
+test("two releases share a cluster: each binds its own claims, and outlives the other", async () => {
+  const vault = unique("vault");
+  await createNamespace(api, vault);
+  const [block, file] = await Promise.all([
+    install(vault, ({ name }) => ({ restsecretname: name, restsecretnamespace: vault, hacount: 2 })),
+    install(vault, ({ name }) => ({ backend: "heketi-file", secretName: name, secretNamespace: vault, gidMin: 5e6 })),
+  ]);
+  expect(block.notes).toContain(`--type=${block.name}`);
+
+  const [iscsi, csi] = await Promise.all([block.provision(), file.provision()]);
+  expect(iscsi.spec.iscsi.secretRef.namespace).toBe(block.namespace);
+  expect(csi.metadata.annotations["pv.beta.kubernetes.io/gid"]).toBe("5000000");
+  const driver = await api.get("CSIDriver", csi.spec.csi.driver);
+  expect(driver.metadata.annotations["meta.helm.sh/release-namespace"]).toBe(file.namespace);
+  expect([block, file].map(({ heketi }) => heketi.volumes().length)).toEqual([1, 1]);
+  const [lease] = await api.list("Lease", block.namespace);
+  expect(lease.spec.leaseDurationSeconds).toBe(30);
+
+  expect(await file.run("upgrade", CHART, "--reuse-values", "--set", "image.tag=next")).toContain("drain");
+  await block.run("uninstall");
+  await file.provision();
+  expect(file.heketi.volumes()).toHaveLength(2);
+  // The ledger and the CHAP Secret are not the release's, and existing volumes need them.
+  const names = async (kind) => (await api.list(kind, block.namespace)).map(({ metadata }) => metadata.name);
+  expect(await names("ConfigMap")).toContainEqual(expect.stringMatching(/^stowage-endpoints-/));
+  expect(await names("Secret")).toContain(iscsi.spec.iscsi.secretRef.name);
+});

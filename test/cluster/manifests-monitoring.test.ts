@@ -1,0 +1,54 @@
+import { spawnSync } from "node:child_process";
+import { parse } from "yaml";
+import { newFile, promtoolPath, read, succeed } from "../shipping/tools.ts";
+import { scenario } from "../support/scenario.ts";
+
+/** Prometheus adds these when it scrapes. */
+const TARGET_LABELS = ["job", "namespace", "pod"];
+const all = (text, pattern) => [...text.matchAll(pattern)].map(([, match]) => match);
+
+const rules = parse(read("chart/files/alerts.yaml")).groups.flatMap((group) => group.rules);
+const dashboard = JSON.parse(read("chart/files/dashboard.json"));
+const panelQueries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
+const variableQueries = dashboard.templating.list.filter(({ type }) => type === "query").map(({ query }) => query);
+
+scenario("the rules, the dashboard and the manual match what a controller exports", async ({ stage, expect }) => {
+  // A failure and then a success give every metric a sample.
+  const rig = await stage({ secret: false });
+  const claim = await rig.claim();
+  await rig.event(claim, "ProvisioningFailed");
+  await rig.putSecret();
+  await rig.bound(claim);
+  const { text } = await rig.stowage.http("/metrics");
+
+  const lint = spawnSync(promtoolPath(), ["check", "metrics"], { input: text, encoding: "utf8" });
+  expect(lint).toMatchObject({ status: 0, stderr: "" });
+
+  const samples = text.split("\n").filter((line) => /^\w/.test(line));
+  for (const query of [...rules.map(({ expr }) => expr), ...panelQueries, ...variableQueries]) {
+    const labels = [
+      ...all(query, /(\w+)(?:=~?|!~|!=)"/g),
+      ...all(query, /by \(([^)]*)\)/g).flatMap((list) => list.split(", ")),
+    ];
+    for (const metric of all(query, /(\bstowage_\w+)/g)) {
+      const sample = samples.find((line) => line.split(/[{ ]/)[0] === metric);
+      expect(sample, `${metric} in ${query}`).toBeDefined();
+      expect([...TARGET_LABELS, ...all(sample, /(\w+)="/g)], query).toEqual(expect.arrayContaining(labels));
+    }
+  }
+
+  const exported = all(text, /^# TYPE (.*)/gm);
+  const documented = all(read("docs/monitoring.md"), /^\| `(stowage_\w+` +\| \w+)/gm);
+  expect(documented.map((row) => row.replace(/` +\|/, "")).toSorted()).toEqual(exported.toSorted());
+
+  const asRules = panelQueries.map((query, index) => ({
+    record: `panel${index}`,
+    expr: query.replaceAll("$__rate_interval", "5m"),
+  }));
+  const checked = await succeed(promtoolPath(), [
+    "check",
+    "rules",
+    newFile({ groups: [{ name: "panels", rules: asRules }] }),
+  ]);
+  expect(checked).toContain(`SUCCESS: ${dashboard.panels.length} rules`);
+});

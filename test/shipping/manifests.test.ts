@@ -1,0 +1,170 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
+import { readClassProfile } from "../../src/backends/profile.ts";
+import { createDrivers } from "../../src/backends/table.ts";
+import { readControllerConfig } from "../../src/config/controller.ts";
+import { DEFAULT_PROVISIONER_NAME, readNames } from "../../src/config/names.ts";
+import { readNodeConfig } from "../../src/config/node.ts";
+import { requiredPermissions } from "../../src/controllers/permissions.ts";
+import { ROOT } from "../support/build.ts";
+import {
+  CHART,
+  containerOf,
+  editedManifests,
+  helm,
+  kustomize,
+  ofKind,
+  parseObjects,
+  read,
+  renderChart,
+} from "./tools.ts";
+
+const byIdentity = (objects) =>
+  Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
+const variablesOf = (workload) => Object.fromEntries(containerOf(workload).env.map(({ name, value }) => [name, value]));
+const shipped = kustomize(join(ROOT, "manifests"));
+
+describe("manifests", () => {
+  test("the rules are exactly the permissions that the controller needs", async () => {
+    const granted = (await shipped).flatMap(({ metadata: { namespace }, rules = [] }) =>
+      rules.flatMap(({ apiGroups, resources, verbs, resourceNames = [undefined] }) =>
+        apiGroups.flatMap((group) =>
+          resources.flatMap((path) =>
+            verbs.flatMap((verb) => resourceNames.map((name) => [verb, group, path, namespace, name].join())),
+          ),
+        ),
+      ),
+    );
+    const needed = requiredPermissions("stowage").map(({ verb, resource, subresource, namespace, name }) =>
+      [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
+    );
+    expect(granted.toSorted()).toEqual(needed.toSorted());
+  });
+
+  test("the default name, the port and the version are the package's", async () => {
+    const [deployment] = ofKind(await shipped, "Deployment");
+    expect(variablesOf(deployment).PROVISIONER_NAME).toBe(DEFAULT_PROVISIONER_NAME);
+    expect(containerOf(deployment)).toMatchObject({
+      image: `stowage:${manifest.version}`,
+      ports: [{ containerPort: readControllerConfig({}, {}).http.port }],
+      securityContext: { readOnlyRootFilesystem: true },
+    });
+    expect(parse(read("chart/Chart.yaml"))).toMatchObject({ version: manifest.version, appVersion: manifest.version });
+  });
+
+  test.each(createDrivers({}).map(({ name }) => name))("the %s example selects that back end", (backend) => {
+    const [secret, { provisioner, parameters }, claim] = parseObjects(read(`manifests/examples/${backend}.yaml`));
+    const { driver, endpoint } = readClassProfile(createDrivers({}), parameters, "stowage");
+    expect(driver.name).toBe(backend);
+    expect(endpoint.secret).toEqual(secret.metadata);
+    expect([secret.type, provisioner]).toEqual([DEFAULT_PROVISIONER_NAME, DEFAULT_PROVISIONER_NAME]);
+    expect(driver.accessModes).toEqual(expect.arrayContaining(claim.spec.accessModes));
+  });
+
+  test("the manual's way to set CSI_DRIVER_NAME reaches the controller, the nodes and the CSIDriver", async () => {
+    const [, snippet] = /```yaml\n(# driver-name\.yaml\n[^`]+)```/.exec(read("docs/install.md"));
+    const folder = editedManifests({
+      name: "example.org/under_score",
+      components: ["node"],
+      append: "  - driver-name.yaml\n",
+    });
+    writeFileSync(join(folder, "driver-name.yaml"), snippet);
+    const objects = await kustomize(folder);
+    const drivers = ["Deployment", "DaemonSet"].map(
+      (kind) => readNames(variablesOf(ofKind(objects, kind)[0])).csiDriver,
+    );
+    expect([...drivers, ofKind(objects, "CSIDriver")[0].metadata.name]).toEqual(Array(3).fill("block.example.org"));
+  });
+});
+
+describe("chart", () => {
+  test("passes helm lint", async () => {
+    expect(await helm(["lint", "--strict", CHART])).toContain("0 chart(s) failed");
+  });
+
+  test("by default, it is the same as manifests/", async () => {
+    const objects = (await shipped).filter(({ kind }) => kind !== "Namespace");
+    expect(byIdentity(await renderChart({}))).toEqual(byIdentity(objects));
+  });
+
+  test.each(["gluster.org/glusterblock-app-storage", "csi.ovirt.org", "ovirt-volume-provisioner", "a.b.c/D.e"])(
+    "with every optional part and the name %s, it is the same as manifests/, and names the driver as the code does",
+    async (name) => {
+      const values = { provisionerName: name, node: { enabled: true }, rbac: { deleteLegacyChapSecrets: true } };
+      const [fromChart, fromKustomize] = await Promise.all([
+        renderChart(values, "other"),
+        kustomize(editedManifests({ namespace: "other", name, components: ["node", "legacy-chap-secrets"] })),
+      ]);
+      expect(byIdentity(fromChart)).toEqual(byIdentity(fromKustomize.filter(({ kind }) => kind !== "Namespace")));
+      expect(ofKind(fromChart, "CSIDriver")[0].metadata.name).toBe(readNames({ PROVISIONER_NAME: name }).csiDriver);
+    },
+  );
+
+  test.each([
+    [" example.org/block/\n", ""],
+    ["example.org/under_score", ""],
+    ["example.org/under_score", "block.example.org"],
+    [`example.org/${"x".repeat(51)}`, ""],
+    [`example.org/${"x".repeat(52)}`, ""],
+    ["example.org/two..dots", ""],
+  ])("it derives or refuses a driver name for %j and %j as the code does", async (provisionerName, csiDriverName) => {
+    const { csiDriver } = readNames({ PROVISIONER_NAME: provisionerName, CSI_DRIVER_NAME: csiDriverName });
+    const outcome = await renderChart({ provisionerName, csiDriverName, node: { enabled: true } }).then(
+      (objects) => ofKind(objects, "CSIDriver")[0].metadata.name,
+      ({ message }) => /set csiDriverName/.exec(message)?.[0] ?? message,
+    );
+    expect(outcome).toBe(csiDriver ?? "set csiDriverName");
+  });
+
+  test("another kubelet folder is mounted at its own path, and the plugin registers there", async () => {
+    const root = "/var/snap/kubelet";
+    const [plugin] = ofKind(await renderChart({ node: { enabled: true, kubeletRoot: `${root}/` } }), "DaemonSet");
+    expect(readNodeConfig(variablesOf(plugin)).registrationSocket).toContain(`${root}/plugins_registry/`);
+    expect(containerOf(plugin).volumeMounts[0].mountPath).toBe(root);
+    expect(plugin.spec.template.spec.volumes[0].hostPath.path).toBe(root);
+  });
+
+  test("image, placement and class values reach their objects", async () => {
+    const tolerations = [{ key: "storage", operator: "Exists" }];
+    const terms = { reclaimPolicy: "Retain", allowVolumeExpansion: false, mountOptions: ["noatime"] };
+    const objects = await renderChart({
+      image: { repository: "team/stowage", tag: "7", pullSecrets: ["pull"] },
+      controller: { replicas: 3, tolerations, priorityClassName: "high", podAnnotations: { team: "storage" } },
+      classes: {
+        fast: { ...terms, default: true, parameters: { thinProvisioning: false, storageDomainName: "a: b" } },
+      },
+    });
+    expect(ofKind(objects, "Deployment")[0].spec).toMatchObject({
+      replicas: 3,
+      template: {
+        metadata: { annotations: { team: "storage" } },
+        spec: {
+          tolerations,
+          priorityClassName: "high",
+          imagePullSecrets: [{ name: "pull" }],
+          containers: [{ image: "team/stowage:7" }],
+        },
+      },
+    });
+    expect(ofKind(objects, "StorageClass")[0]).toMatchObject({
+      ...terms,
+      metadata: { annotations: { "storageclass.kubernetes.io/is-default-class": "true" } },
+      parameters: { thinProvisioning: "false", storageDomainName: "a: b" },
+    });
+  });
+
+  test.each([
+    [{ provisonerName: "example.org/block" }, /provisonerName/],
+    [{ provisionerName: "two words" }, /provisionerName/],
+    [{ provisionerName: "Kubernetes.io/glusterfs" }, /outside kubernetes\.io/],
+    [{ controller: { leaseSeconds: 3601 } }, /leaseSeconds/],
+    [{ classes: { fast: { resturl: "http://heketi" } } }, /resturl/],
+    // An empty list of names would grant every Secret of that namespace.
+    [{ rbac: { credentials: { vault: [] } } }, /vault/],
+  ])("it refuses %j", async (values, cause) => {
+    await expect(renderChart(values)).rejects.toThrow(cause);
+  });
+});
