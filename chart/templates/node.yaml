@@ -31,7 +31,7 @@ spec:
       enableServiceLinks: false
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
-      shareProcessNamespace: true
+      hostPID: true
       priorityClassName: system-node-critical
       {{- include "stowage.placement" (dict "root" . "component" .Values.node) | nindent 6 }}
       containers:

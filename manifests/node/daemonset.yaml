@@ -24,8 +24,8 @@ spec:
       enableServiceLinks: false
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
-      # Makes the pause container process 1, which reaps the clients of unmounted volumes.
-      shareProcessNamespace: true
+      # The Gluster client reads a caller's groups from /proc.
+      hostPID: true
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux

@@ -14,7 +14,6 @@ const api = kubeApi(cluster.access);
 afterAll(() => api.close());
 
 const ENFORCE = "pod-security.kubernetes.io/enforce";
-const hasPodSecurity = Number(cluster.version.split(".")[1]) >= 23;
 const restrict = (namespace) =>
   api.patch("Namespace", namespace, { metadata: { labels: { [ENFORCE]: "restricted" } } });
 const apply = (...args) => kubectl(["apply", "--warnings-as-errors", ...args], cluster);
@@ -30,7 +29,7 @@ test("kubectl apply -k manifests installs the controller, and the examples apply
   expect(accepted.match(/^storageclass/gm)).toHaveLength(examples.length);
 });
 
-test.runIf(hasPodSecurity)("the controller passes restricted Pod Security; the node plugin lifts it", async () => {
+test("the controller passes restricted Pod Security; the node plugin lifts it", async () => {
   const namespace = unique("storage");
   await apply("-k", editedManifests({ namespace, name: `example.org/${namespace}`, components: ["node"] }));
   const [controller, node] = [await api.list("Deployment", namespace), await api.list("DaemonSet", namespace)].flat();

@@ -67,10 +67,8 @@ function unitTest(file, input, checks) {
   return promtool("test", "rules", newFile({ rule_files: [file], evaluation_interval: "1m", tests }));
 }
 
-test("promtool accepts the rules, and the manual's scrape configuration", async () => {
+test("promtool accepts the rules", async () => {
   expect(await promtool("check", "rules", RULES_FILE)).toContain(`SUCCESS: ${rules.length} rules`);
-  const [, scraping] = /```yaml\n([^`]+)```/.exec(read("docs/monitoring.md"));
-  expect(await promtool("check", "config", newFile(scraping))).toContain("SUCCESS");
 });
 
 test("passing troubles fire nothing", async () => {

@@ -56,7 +56,7 @@ export function promtoolPath() {
     apt-get -qq -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" download prometheus
     dpkg-deb -x prometheus_*.deb . && mv usr/bin/promtool "$0"`;
   try {
-    execFileSync("sh", ["-ec", script, program], { cwd });
+    execFileSync("sh", ["-ec", script, program], { cwd, stdio: "pipe" });
   } finally {
     rmSync(cwd, { recursive: true });
   }

@@ -1,0 +1,40 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseEnv } from "node:util";
+import { expect, test } from "vitest";
+import { readControllerConfig } from "../../src/config/controller.ts";
+import { ROOT, STOWAGE } from "../support/build.ts";
+import { runCommand } from "../support/process.ts";
+import { newFolder, read, succeed } from "./tools.ts";
+
+/** V8's coverage report lists every file that a process has loaded. */
+async function loadsClusterClient(...args) {
+  const folder = newFolder();
+  await succeed(process.execPath, [STOWAGE, ...args], { env: { NODE_V8_COVERAGE: folder } });
+  const { result } = JSON.parse(readFileSync(join(folder, readdirSync(folder)[0]), "utf8"));
+  const files = result.filter(({ url }) => url.startsWith("file:")).map(({ url }) => fileURLToPath(url));
+  return files.some((file) => readFileSync(file, "utf8").includes("loadFromCluster"));
+}
+
+test("--help and the node service load no cluster client, unlike the controller", async () => {
+  expect(await loadsClusterClient("--help")).toBe(false);
+  expect(await loadsClusterClient("node", "--help")).toBe(false);
+  expect(await loadsClusterClient("run", "--help")).toBe(true);
+});
+
+test(".env.example and the manual have every variable of the controller, and the example holds the defaults", async () => {
+  const help = await succeed(process.execPath, [STOWAGE, "run", "--help"]);
+  const names = (text, pattern) => [...text.matchAll(pattern)].map(([, name]) => name);
+  const variables = names(help, /^ {2}([A-Z_]+) /gm);
+  const example = parseEnv(read(".env.example"));
+  expect(Object.keys(example).toSorted()).toEqual(variables.toSorted());
+  expect(names(read("docs/install.md"), /^\| `([A-Z_]+)` /gm)).toEqual(variables);
+  expect(readControllerConfig(example, {})).toEqual({ ...readControllerConfig({}, {}), identity: expect.any(String) });
+});
+
+test("with node --env-file=.env.example, the controller lacks only a kubeconfig", async () => {
+  const { code, stderr } = await runCommand(process.execPath, ["--env-file=.env.example", STOWAGE], { cwd: ROOT });
+  expect(stderr).toContain("KUBECONFIG names no file that exists");
+  expect(code).toBe(2);
+});
