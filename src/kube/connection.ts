@@ -48,13 +48,18 @@ export class Connection {
         headers: { accept: "application/json", "user-agent": "stowage", ...options.headers, ...headers },
         signal,
       });
+      let reply: http.IncomingMessage | undefined;
       const deadline = setTimeout(() => {
-        request.destroy(new Error(`no answer in ${Math.round(timeoutMs / 1000)} s`));
+        // Once a reply has begun, its reader hears only of the reply's own error.
+        (reply ?? request).destroy(new Error(`no answer in ${Math.round(timeoutMs / 1000)} s`));
         // Whatever silenced this connection has probably silenced the idle ones too.
         for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
       }, timeoutMs);
       request.on("close", () => clearTimeout(deadline));
-      request.on("error", reject).on("response", resolve).end(body);
+      request
+        .on("error", reject)
+        .on("response", (begun) => resolve((reply = begun)))
+        .end(body);
     });
   }
 
