@@ -1,0 +1,93 @@
+import { describe, inject } from "vitest";
+import { deferred } from "../../src/base/async.ts";
+import { GONE } from "../support/proxy.ts";
+import { deployProxied } from "../support/proxy-rig.ts";
+import { scenario } from "../support/scenario.ts";
+import { until } from "../support/wait.ts";
+
+const STORAGE = /\/persistentvolume(claim)?s$/;
+const CLAIM_SILENCE = 'stowage_watch_silence_seconds{resource="persistentvolumeclaims"}';
+const proxied = (stage) => deployProxied(inject("cluster"), { env: { LEASE_SECONDS: "120" } }, stage);
+const isClaimList = ({ method, path, isWatch, query }) =>
+  method === "GET" && path.endsWith("/persistentvolumeclaims") && !isWatch && !query.get("continue");
+
+/** Breaks the watches of claims and PVs, and keeps their successors in transit until the returned function is called. */
+async function openGap(rig, verdict = {}) {
+  const gap = deferred();
+  const held = new Set();
+  const remove = rig.kube.intercept(({ isWatch, path }) => {
+    if (!isWatch || !STORAGE.test(path)) return undefined;
+    held.add(path);
+    return { before: () => gap.promise, ...verdict };
+  });
+  await until("both watches to be cut", () => (rig.kube.cutWatches(STORAGE), held.size === 2));
+  return () => (remove(), gap.resolve());
+}
+
+scenario("a silent watch shows in a metric, and is replaced", async ({ stage, expect }) => {
+  const rig = await proxied(stage);
+  await until("a watch to silence", () => rig.kube.silenceWatches(/\/persistentvolumeclaims$/));
+  const claim = await rig.claim();
+
+  let longest = 0;
+  await until(
+    "the silence to end",
+    async () => {
+      const silence = await rig.stowage.metric(CLAIM_SILENCE);
+      longest = Math.max(longest, silence);
+      return longest > 1 && silence < longest;
+    },
+    { interval: 250 },
+  );
+  await rig.bound(claim);
+  expect(rig.stowage.lines.join("\n")).toContain("no answer in 23 s");
+});
+
+scenario("a broken watch resumes where it was, with no new listing", async ({ stage, expect }) => {
+  const rig = await proxied(stage);
+  const closeGap = await openGap(rig);
+  const claim = await rig.claim();
+  closeGap();
+
+  await rig.bound(claim);
+  expect(rig.kube.calls.filter(isClaimList)).toHaveLength(1);
+});
+
+describe.concurrent.each(Object.keys(GONE))("after a 410 sent as %s", (way) => {
+  scenario("every change and deletion in the gap is acted on", async ({ stage, expect }) => {
+    const rig = await proxied(stage);
+    const [doomed, raised] = await Promise.all([rig.provision(), rig.provision()]);
+    const [dropped, replaced] = await Promise.all([1, 2].map(() => rig.claim({ accessModes: ["ReadWriteMany"] })));
+    await Promise.all([dropped, replaced].map((claim) => rig.event(claim, "ProvisioningFailed")));
+    expect(await rig.stowage.metric("stowage_waiting_claims")).toBe(2);
+
+    const closeGap = await openGap(rig, { answer: GONE[way] });
+    for (const claim of [doomed.claim, dropped, replaced]) await rig.delete(claim);
+    await rig.gone(replaced);
+    const fresh = await Promise.all([rig.claim(), rig.claim({ name: replaced.metadata.name })]);
+    await rig.patch(raised.claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
+    await rig.when(doomed.pv, ({ status }) => status.phase === "Released");
+    closeGap();
+
+    await Promise.all(fresh.map((claim) => rig.bound(claim)));
+    await rig.gone(doomed.pv);
+    await rig.when(raised.pv, ({ spec }) => spec.capacity.storage === "2Gi");
+    await until("the deleted claim to be forgotten", async () => !(await rig.stowage.metric("stowage_waiting_claims")));
+    expect(rig.kube.calls.filter(isClaimList)).toHaveLength(2);
+  });
+
+  scenario("again and again, listings slow down", async ({ stage, expect }) => {
+    const rig = await proxied(stage);
+    const listedAt = [];
+    const stop = rig.kube.intercept((call) => {
+      if (isClaimList(call)) listedAt.push(performance.now());
+      return call.isWatch && call.path.endsWith("/persistentvolumeclaims") && { answer: GONE[way] };
+    });
+    await until("eight listings", () => (rig.kube.expireWatches(/claims$/), listedAt.length >= 8));
+    stop();
+
+    // A slow machine can only lengthen these.
+    expect(listedAt[7] - listedAt[5]).toBeGreaterThan(1_000);
+    await rig.provision();
+  });
+});
