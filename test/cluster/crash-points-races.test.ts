@@ -27,7 +27,7 @@ async function crashAt(rig, proxy, matches, { held }, begin) {
   const subject = await begin();
   const call = await reached.promise;
   await rig.stowage.kill();
-  return { subject, deliver: () => (released.resolve(), until("the late call's answer", () => call.reply)) };
+  return { subject, call, deliver: () => (released.resolve(), until("the late call's answer", () => call.reply)) };
 }
 
 /** The successor says that it waits. One that does not wait gets to `mistake`, which the invariants then show. */
@@ -65,6 +65,19 @@ describe.concurrent.each(Object.keys(BACK_ENDS))("%s", (backend) => {
     await rig.gone(claim);
     await rig.gone(volumeOf(claim));
     expect(rig.sim.history.map(({ event }) => event)).toEqual(["created", "deleted"]);
+  });
+
+  scenario("a successor does not take another cluster's volume for the lost one", async ({ stage, expect }) => {
+    const rig = await proxied(stage, { backend });
+    const { subject: claim, call } = await crashAt(rig, rig.storage, isCreate, { held: true }, rig.claim);
+    const { name, alias } = JSON.parse(call.body);
+    const twin = rig.sim.plant({
+      kind: backend.replace("heketi-", ""),
+      name: alias ?? name.replace(/.{8}(?=_[^_]+$)/, "00000000"),
+    });
+
+    await rig.start();
+    expect(volumeIdOf(await rig.bound(claim))).not.toBe(twin.id);
   });
 
   scenario("a PV that is made to name someone else's volume during a crash spares it", async ({ stage, expect }) => {

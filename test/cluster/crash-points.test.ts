@@ -4,23 +4,25 @@ import { CrashTest } from "../support/crash-points.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
 import { scenario } from "../support/scenario.ts";
 
+/** Many claims are polled at once. */
+const SPARINGLY = { interval: 150, timeout: 120_000 };
 const isGrown = ({ status }) =>
   status.capacity.storage === "3Gi" || status.conditions?.some(({ type }) => type === "FileSystemResizePending");
 
 function operationsOn(rig) {
   const provision = async (subject) => {
     await subject.create();
-    subject.pv = await rig.bound(subject.claim);
+    subject.pv = await rig.bound(subject.claim, SPARINGLY);
   };
   const deleteClaim = ({ claim }) => rig.delete(claim);
   const allGone = async ({ claim }) => {
-    await rig.gone(claim);
-    await rig.gone({ kind: "PersistentVolume", metadata: { name: `pvc-${claim.metadata.uid}` } });
+    await rig.gone(claim, SPARINGLY);
+    await rig.gone({ kind: "PersistentVolume", metadata: { name: `pvc-${claim.metadata.uid}` } }, SPARINGLY);
   };
   return {
     create: {
       begin: (subject) => subject.create(),
-      finished: ({ claim }) => rig.bound(claim),
+      finished: ({ claim }) => rig.bound(claim, SPARINGLY),
       meanwhile: deleteClaim,
       finishedOtherwise: allGone,
     },
@@ -34,7 +36,7 @@ function operationsOn(rig) {
     expand: {
       prepare: provision,
       begin: ({ claim }) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } }),
-      finished: ({ claim }) => rig.when(claim, isGrown),
+      finished: ({ claim }) => rig.when(claim, isGrown, SPARINGLY),
       meanwhile: deleteClaim,
       finishedOtherwise: allGone,
     },
@@ -48,25 +50,28 @@ const LANDMARKS = {
   expand: [/^(POST .*expand|PUT \/disks\/:id)$/, /^PATCH \/persistentvolumes.*capacity/],
 };
 
+async function crashEverywhere(backend, operation, { stage, expect }) {
+  const rig = await deployProxied(inject("cluster"), { backend, env: { LEASE_SECONDS: "120" } }, stage);
+  rig.expected.growths = 1;
+  const test = new CrashTest(rig, operationsOn(rig)[operation]);
+
+  const steps = await test.record();
+  for (const landmark of LANDMARKS[operation]) expect(steps).toContainEqual(expect.stringMatching(landmark));
+  const subjects = await test.crashAt(steps);
+  console.log(`${backend} ${operation}: ${subjects.length} crashes at ${steps.length} calls`);
+
+  expect(test.strayWrites).toEqual([]);
+  if (operation !== "expand") return;
+  for (const { claim } of subjects.filter(({ varied }) => !varied)) {
+    const { size } = rig.sim.volumes().find(({ name }) => name.endsWith(claim.metadata.uid));
+    expect(size).toBe(backend === "ovirt" ? 3 * 2 ** 30 : 3);
+    expect((await rig.bound(claim)).spec.capacity.storage).toBe("3Gi");
+  }
+}
+
 describe.concurrent.each(Object.keys(BACK_ENDS))("%s", (backend) => {
-  for (const [operation, landmarks] of Object.entries(LANDMARKS)) {
-    scenario(`a successor finishes ${operation} after a crash at any of its calls`, async ({ stage, expect }) => {
-      const rig = await deployProxied(inject("cluster"), { backend, env: { LEASE_SECONDS: "120" } }, stage);
-      rig.expected.growths = 1;
-      const test = new CrashTest(rig, operationsOn(rig)[operation]);
-
-      const steps = await test.record();
-      expect(steps).toEqual(expect.arrayContaining(landmarks.map((pattern) => expect.stringMatching(pattern))));
-      const subjects = await test.crashAt(steps);
-      console.log(`${backend} ${operation}: ${subjects.length} crashes at ${steps.length} calls\n${steps.join("\n")}`);
-
-      expect(test.strayWrites).toEqual([]);
-      if (operation !== "expand") return;
-      for (const { claim } of subjects.filter(({ varied }) => !varied)) {
-        const { size } = rig.sim.volumes().find(({ name }) => name.endsWith(claim.metadata.uid));
-        expect(size).toBe(backend === "ovirt" ? 3 * 2 ** 30 : 3);
-        expect((await rig.bound(claim)).spec.capacity.storage).toBe("3Gi");
-      }
-    });
+  for (const operation of Object.keys(LANDMARKS)) {
+    const title = `a successor finishes ${operation} after a crash at any of its calls`;
+    scenario(title, (context) => crashEverywhere(backend, operation, context), { timeout: 600_000 });
   }
 });

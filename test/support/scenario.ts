@@ -6,8 +6,8 @@ import { deploy } from "./rig.ts";
  * A test on the shared control plane. `stage(options)` deploys a rig. When the body ends, the invariants are checked
  * on every rig, given what the body has put in `rig.expected` (see `violations`).
  */
-export function scenario(title, body) {
-  test.concurrent(title, async ({ expect }) => {
+export function scenario(title, body, options = {}) {
+  test.concurrent(title, options, async ({ expect }) => {
     const rigs = [];
     const stage = async (options, cluster = inject("cluster")) => {
       const rig = await deploy(cluster, options);
