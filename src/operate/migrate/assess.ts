@@ -2,7 +2,7 @@
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import { Failure } from "../../base/failure.ts";
 import { hashOfName, noCsiDriverName } from "../../config/names.ts";
-import { isSameVolume } from "../../controllers/volumes.ts";
+import { isSameVolume } from "../../controllers/volume-repairs.ts";
 import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
