@@ -25,7 +25,7 @@ export async function main(args: string[]): Promise<number> {
 
   const outcome = await new Toolbox(values).use((survey) => {
     const storageClass = values.smoke === undefined ? undefined : smokeClass(survey, objectName(values.smoke));
-    const smoke = storageClass && { storageClass, timeoutMs, interrupt: shutdownSignal() };
+    const smoke = storageClass && { storageClass, timeoutMs, trapInterrupt: shutdownSignal };
     return doctor(survey, { serviceAccount, smoke });
   });
   return printReport("doctor", values, outcome);

@@ -1,12 +1,14 @@
 import { sleep } from "../base/async.ts";
 import { Peers } from "../controllers/peers.ts";
 import type { Lease } from "../kube/lease.ts";
+import { KEYS } from "../records/keys.ts";
 import { failed, ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
 import { UNINTERRUPTED, type Survey } from "./survey.ts";
 
 /** A Lease that looks expired by less than this may only be on another clock, so it is watched for a renewal. */
 const DOUBT_MS = 300_000;
 const POLL_MS = 250;
+const MOST_OTHERS_SHOWN = 3;
 
 /** Whether a controller is at work for this deployment. */
 export async function checkLeader(survey: Survey): Promise<Entry> {
@@ -25,8 +27,10 @@ async function judge(survey: Survey): Promise<Verdict> {
   const absent = `no controller is running as ${names.provisioner} in namespace ${namespace}`;
   const look = `kubectl -n ${namespace} get pods`;
   if (!lease) {
-    const others = [...leases.values()].filter((one) => one.namespace === namespace).length;
-    const hint = others > 0 ? " One has run there under another name: leave the name out to find it." : "";
+    const others = [...leases.values()]
+      .slice(0, MOST_OTHERS_SHOWN)
+      .map((one) => `-n ${one.namespace} --provisioner ${one.annotations[KEYS.provisioner]}`);
+    const hint = others.length > 0 ? `. Or did you mean ${others.join(", or ")}?` : "";
     return problem(
       `${absent}, and none has held its Lease`,
       `Install Stowage, or see why it is not up: ${look}${hint}`,

@@ -1,4 +1,5 @@
-import { describe } from "vitest";
+import { describe, expect, test } from "vitest";
+import { outOfReach } from "../../src/operate/probe.ts";
 import { BACK_ENDS } from "../support/back-ends.ts";
 import { addMachine } from "../support/machines.ts";
 import { freePort } from "../support/ports.ts";
@@ -131,10 +132,7 @@ scenario("a caller who may not list something is told so, and not that it is mis
 scenario(
   "a deployment is found by its Lease or its ledger, and a choice is never guessed",
   async ({ stage, expect }) => {
-    const [rig, other] = await Promise.all([
-      stage({ env: { CSI_DRIVER_NAME: `${unique("disks")}.example.org` } }),
-      stage(),
-    ]);
+    const [rig, other] = await Promise.all([stage(), stage()]);
     await rig.provision();
     const found = { provisioner: rig.name, namespace: rig.namespace, ok: true };
     expect(await report(rig, ["doctor", "-n", rig.namespace], FROM_A_LAPTOP)).toMatchObject(found);
@@ -188,4 +186,31 @@ scenario("each tool has help, and bad usage exits 2 with a fix", async ({ stage,
       stderr: expect.stringContaining(words),
     });
   }
+});
+
+test.each([
+  ["http://heketi.storage.svc:8080", false, "unchecked"],
+  ["https://heketi.storage.svc.cluster.local", false, "unchecked"],
+  ["http://heketi.storage.svc:8080", true, undefined],
+  ["http://heketi.svcs.example.org", false, undefined],
+])("silence from %s (in a pod: %s) is excused as %s", (url, inPod, status) => {
+  const survey = { caller: { inPod }, ledger: { entries: new Map([["key", { url }]]) } };
+  expect(outOfReach(survey, { endpoint: "key" }, "no answer")?.status).toBe(status);
+});
+
+scenario("a controller that runs as some other user is not blamed for a guessed account", async ({ stage, expect }) => {
+  const rbac = (objects) => objects.filter(({ kind }) => kind === "ServiceAccount");
+  const rig = await stage({ rbac, start: false });
+  await rig.start({ KUBECONFIG: rig.cluster.kubeconfig, POD_NAMESPACE: rig.namespace });
+  const result = await report(rig, ["doctor"]);
+  expect([result.ok, result.about("permissions").status]).toEqual([true, "unchecked"]);
+
+  const spec = { serviceAccountName: "stowage", containers: [{ name: "stowage", image: "stowage" }] };
+  await rig.api.create({
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { namespace: rig.namespace, name: "stowage-0" },
+    spec,
+  });
+  expect((await report(rig, ["doctor"])).about("permissions").status).toBe("problem");
 });

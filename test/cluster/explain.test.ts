@@ -124,3 +124,16 @@ scenario("it explains a growth, an attach and a detach that wait, with no contro
   expect(result.withCode("holder")).toMatchObject([objection, objection]);
   expect(stepsOf(await report(rig, ["explain", "--attachment", arriving.metadata.name]))).toEqual(["attach"]);
 });
+
+scenario("it names the permission for which a running controller holds off", async ({ stage, expect }) => {
+  const rbac = (objects) =>
+    objects.map((one) => ({ ...one, rules: one.rules?.filter(({ resources }) => resources[0] !== "endpoints") }));
+  const rig = await stage({ rbac, start: false });
+  rig.spawn();
+  const claim = await rig.claim();
+  rig.expected.pending.push(claim);
+  await rig.event(claim, "HoldingOff");
+  expect((await explain(rig, claim)).problems.map(({ detail }) => detail)).toEqual(
+    ["list", "watch"].map((verb) => expect.stringContaining(`may not ${verb} endpoints`)),
+  );
+});

@@ -140,9 +140,13 @@ scenario("a PV that is in use, doomed, held or not what it claims is left as it 
 });
 
 scenario("a rollback keeps the size and policy that the PV has by then", async ({ stage, expect }) => {
-  const rig = await stage({ backend: "heketi-file" });
+  const rig = await stage({ backend: "heketi-file", start: false });
+  const driver = `${unique("files")}.example.org`;
+  await rig.start({ CSI_DRIVER_NAME: driver });
   const { claim, pv, name } = await oldVolume(rig, "glusterfs");
   await report(rig, ["migrate", "--apply", name]);
+  // The command learns the driver's name from the Lease.
+  expect((await rig.reread(pv)).spec.csi.driver).toBe(driver);
   await rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } });
   await rig.when(claim, ({ status }) => status.capacity.storage === "3Gi");
   await rig.patch(pv, { spec: { persistentVolumeReclaimPolicy: "Retain" } });

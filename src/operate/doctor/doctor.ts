@@ -3,19 +3,19 @@ import { waitingClaims } from "../../controllers/backlog.ts";
 import { siteOf } from "../../controllers/claim-decision.ts";
 import type { Site } from "../../controllers/trust.ts";
 import { checkLeader } from "../leadership.ts";
+import { checkPermissions } from "../permissions.ts";
 import { reach } from "../probe.ts";
 import { count, isFailure, note, ok, recorded, unchecked, type Entry } from "../report.ts";
 import type { Survey } from "../survey.ts";
 import { checkClasses } from "./classes.ts";
 import { checkNodes } from "./nodes.ts";
-import { checkPermissions } from "./permissions.ts";
 import { smokeTest, type Smoke } from "./smoke.ts";
 
 const MOST_CAUSES_SHOWN = 10;
 
 export async function doctor(survey: Survey, options: { serviceAccount?: string; smoke?: Smoke }): Promise<Entry[]> {
   const leader = await checkLeader(survey);
-  const permissions = await checkPermissions(survey, options.serviceAccount);
+  const permissions = await checkPermissions(survey, leader, options.serviceAccount);
   const classes = survey.unread.has(survey.classes) ? [] : await checkClasses(survey);
   const entries = [
     leader,

@@ -17,8 +17,8 @@ const POLL_MS = 100;
 export interface Smoke {
   storageClass: StorageClass;
   timeoutMs: number;
-  /** Ends the wait for the volume. The claim is still removed. */
-  interrupt: AbortSignal;
+  /** Takes over Ctrl-C, which then ends only the wait for the volume, so that the claim is still removed. */
+  trapInterrupt(): AbortSignal;
 }
 
 export function smokeClass(survey: Survey, className: string): StorageClass {
@@ -37,10 +37,11 @@ export async function smokeTest(survey: Survey, smoke: Smoke): Promise<Entry[]> 
     const verdict = isFailure(outcome) ? failed(asCallers(outcome)) : outcome;
     return { group: "Smoke test", subject, code: `smoke-${subject}`, ...verdict };
   };
+  const interrupt = smoke.trapInterrupt();
   const claim = await outcomeOf(createClaim(survey, smoke.storageClass));
   if (isFailure(claim)) return [await entry("create", Promise.reject(claim))];
   return [
-    await entry("create", awaitBinding(survey, claim, smoke)),
+    await entry("create", awaitBinding(survey, claim, smoke, interrupt)),
     await entry("delete", remove(survey, claim, smoke)),
   ];
 }
@@ -75,7 +76,12 @@ async function createClaim(survey: Survey, { name: className, waitsForConsumer }
   return survey.claims.create(claim, {});
 }
 
-async function awaitBinding(survey: Survey, started: Claim, { timeoutMs, interrupt }: Smoke): Promise<Verdict> {
+async function awaitBinding(
+  survey: Survey,
+  started: Claim,
+  { timeoutMs }: Smoke,
+  interrupt: AbortSignal,
+): Promise<Verdict> {
   survey.caller.progress(`Waiting for claim ${started.key} to bind`);
   const began = performance.now();
   for (; performance.now() - began < timeoutMs && !interrupt.aborted; await sleep(POLL_MS)) {

@@ -9,7 +9,7 @@ import { next } from "./steps.ts";
 export async function attachmentSteps(survey: Survey, attachment: Attachment): Promise<Finding[]> {
   const step = decideAttachment(survey, attachment);
   const { nodeName } = attachment;
-  if (step.do === "nothing") return [next(step.do, ok(`Stowage leaves it as it is: ${step.why}`), false)];
+  if (step.do === "nothing") return [next(step.do, ok(`Stowage has nothing to do: ${step.why}`), false)];
   if (step.do === "adopt") return [next(step.do, note("Stowage records which disk and VM the old driver joined"))];
   const what = step.do === "attach" ? `attaches the volume to node ${nodeName}` : `detaches it from node ${nodeName}`;
   return [next(step.do, note(`Stowage ${what}`)), ...(await obstacles(survey, attachment))];

@@ -12,6 +12,7 @@ import { volumeNameFor, type Claim } from "../../records/claim.ts";
 import { KUBERNETES_KEYS } from "../../records/keys.ts";
 import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
 import { checkLeader } from "../leadership.ts";
+import { checkPermissions } from "../permissions.ts";
 import type { Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry } from "../report.ts";
 import { asCallers, listAll, type Survey } from "../survey.ts";
@@ -31,8 +32,11 @@ export async function explain(survey: Survey, question: Question): Promise<Entry
   ]);
   const entries = sections.flat();
   const leader = await checkLeader(survey);
-  const matters = entries.some(({ facts }) => facts?.needsController) || leader.status !== "problem";
-  return [...entries, matters ? leader : { ...leader, status: "note" }];
+  if (!entries.some(({ facts }) => facts?.needsController)) {
+    return [...entries, leader.status === "problem" ? { ...leader, status: "note" } : leader];
+  }
+  const permissions = leader.status === "ok" ? await checkPermissions(survey, leader) : [];
+  return [...entries, leader, ...permissions.filter(({ status }) => status === "problem")];
 }
 
 function objectsOf(

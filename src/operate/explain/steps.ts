@@ -115,7 +115,7 @@ export async function volumeSteps(survey: Survey, volume: AnyVolume): Promise<Fi
   const due = (what: string): Finding => next(step.do, note(what));
   switch (step.do) {
     case "nothing":
-      return [next(step.do, ok(`Stowage leaves it as it is: ${step.why}`), false)];
+      return [next(step.do, ok(`Stowage has nothing to do: ${step.why}`), false)];
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "adopt": {

@@ -1,17 +1,17 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { Failure } from "../../base/failure.ts";
-import { requiredPermissions } from "../../controllers/permissions.ts";
-import { findMissing, type Permission } from "../../kube/access.ts";
-import { missingPermission, tolerate } from "../../kube/errors.ts";
-import { describeAction, PODS, SECRETS } from "../../kube/resources.ts";
-import { ok, problem, unchecked, type Entry, type Verdict } from "../report.ts";
-import { listAll, UNINTERRUPTED, type Survey } from "../survey.ts";
+import { Failure } from "../base/failure.ts";
+import { requiredPermissions } from "../controllers/permissions.ts";
+import { findMissing, type Permission } from "../kube/access.ts";
+import { missingPermission, tolerate } from "../kube/errors.ts";
+import { describeAction, PODS, SECRETS } from "../kube/resources.ts";
+import { ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
+import { listAll, UNINTERRUPTED, type Survey } from "./survey.ts";
 
 const SHIPPED_ACCOUNT = "stowage";
 const CONTROLLER_LABELS = "app.kubernetes.io/name=stowage,app.kubernetes.io/component=controller";
 
 /** The rights of the deployment's service account, whoever asks. */
-export async function checkPermissions(survey: Survey, accountName?: string): Promise<Entry[]> {
+export async function checkPermissions(survey: Survey, leader: Entry, accountName?: string): Promise<Entry[]> {
   const { client, namespace, caller } = survey;
   caller.progress("Checking permissions");
   const entry = (verdict: Verdict): Entry => ({
@@ -22,7 +22,8 @@ export async function checkPermissions(survey: Survey, accountName?: string): Pr
   });
   const required = [...requiredPermissions(namespace), ...foreignSecretPermissions(survey)];
 
-  let account = `${namespace}:${accountName ?? (await findAccount(survey))}`;
+  const known = accountName ?? (await findAccount(survey));
+  let account = `${namespace}:${known ?? SHIPPED_ACCOUNT}`;
   const groups = ["system:authenticated", "system:serviceaccounts", `system:serviceaccounts:${namespace}`];
   const subject = { user: `system:serviceaccount:${account}`, groups };
   let missing = await findMissing(client, required, UNINTERRUPTED, subject).catch(tolerate(403));
@@ -37,7 +38,9 @@ export async function checkPermissions(survey: Survey, accountName?: string): Pr
   if (missing.length === 0) return [entry(ok(`service account ${account} has all ${required.length}`))];
   if (missing.length === required.length) {
     const fix = "Apply the shipped RBAC. If the controller runs as another account, name it with --service-account.";
-    return [entry(problem(`service account ${account} has none of the ${required.length} that it needs`, fix))];
+    // A controller that renews its Lease has some rights, so it cannot be running as the account that was guessed.
+    const verdict = !known && leader.status === "ok" ? unchecked : problem;
+    return [entry(verdict(`service account ${account} has none of the ${required.length} that it needs`, fix))];
   }
   return missing.map(({ verb, ...target }) => {
     const action = `${describeAction(verb, target)}${target.name ? ` (${target.name})` : ""}`;
@@ -60,12 +63,12 @@ function foreignSecretPermissions(survey: Survey): Permission[] {
 }
 
 /** The leader's pod is the best witness; one that never got as far as leading is known by its labels. */
-async function findAccount({ client, namespace, names, leases }: Survey): Promise<string> {
+async function findAccount({ client, namespace, names, leases }: Survey): Promise<string | undefined> {
   const name = leases.get(`${namespace}/${names.lease}`)?.holder;
   const leader = name
     ? await client.get<V1Pod>({ resource: PODS, namespace, name }).catch(tolerate(400, 403))
     : undefined;
   const labelled = (): Promise<V1Pod[] | undefined> =>
     listAll<V1Pod>(client, { resource: PODS, namespace }, { labelSelector: CONTROLLER_LABELS }).catch(tolerate(403));
-  return (leader ?? (await labelled())?.[0])?.spec?.serviceAccountName ?? SHIPPED_ACCOUNT;
+  return (leader ?? (await labelled())?.[0])?.spec?.serviceAccountName;
 }
