@@ -97,6 +97,8 @@ export async function expansionSteps(survey: Survey, claim: Claim): Promise<Find
   switch (step.do) {
     case "nothing":
       return [];
+    case "refuse":
+      return [next(step.do, failed(step.failure), false)];
     case "grow": {
       const what = `Stowage grows volume ${step.record.id} to ${formatQuantity(step.bytes)}`;
       return [next(step.do, note(what)), ...(await obstaclesAt(survey, step.record))];
