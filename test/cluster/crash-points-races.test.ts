@@ -1,5 +1,6 @@
 // Crashes whose outcome hangs on the order of what follows, with that order forced. Each safeguard has one here.
 import { describe, inject } from "vitest";
+import { DEADLINE_WINDOW_MS } from "../../src/backends/backend.ts";
 import { deferred } from "../../src/base/async.ts";
 import { BACK_ENDS } from "../support/back-ends.ts";
 import { forever } from "../support/proxy.ts";
@@ -35,16 +36,27 @@ function waitsOr(rig, words, mistake) {
   return until("the successor's move", () => rig.stowage.lines.some((line) => words.test(line)) || mistake());
 }
 
+/** Keeps a token from expiring, however slow the machine. Returns the function that sets the clock right again. */
+function stopClock(heketi) {
+  const stoppedAt = Date.now();
+  Object.defineProperty(heketi, "skewMs", { get: () => stoppedAt - Date.now(), configurable: true });
+  return () => Object.defineProperty(heketi, "skewMs", { value: 0 });
+}
+
 describe.concurrent.each(Object.keys(BACK_ENDS))("%s", (backend) => {
   scenario("a create that arrives after the successor's first search is found", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
+    const isHeketi = backend !== "ovirt";
+    const earliestDeadline = Date.now() + DEADLINE_WINDOW_MS;
+    const restartClock = isHeketi ? stopClock(rig.sim) : undefined;
     const { subject: claim, deliver } = await crashAt(rig, rig.storage, isCreate, { held: true }, rig.claim);
     await rig.delete(claim);
 
     await rig.start();
-    const isLetGo = async () => !(await rig.reread(claim));
-    await waitsOr(rig, /may still reach Heketi|can no longer arrive|Waiting for its running/, isLetGo);
-    await deliver();
+    await waitsOr(rig, /may still reach Heketi|can no longer arrive/, async () => !(await rig.reread(claim)));
+    // An oVirt deadline runs on Stowage's own clock, and nothing is promised about a create that comes after it.
+    if (isHeketi || Date.now() < earliestDeadline) expect((await deliver()).status).toBe(202);
+    restartClock?.();
 
     await rig.gone(claim);
     await rig.gone(volumeOf(claim));
@@ -120,6 +132,21 @@ describe.concurrent("a file volume", () => {
     await rig.when(claim, isFull);
 
     expect((await deliver()).status).toBe(401);
+    expect(rig.sim.volumes()).toMatchObject([{ size: 3 }]);
+  });
+
+  scenario("grows once when the first request arrives after the successor's first look", async ({ stage, expect }) => {
+    const rig = await proxied(stage, { backend: "heketi-file" });
+    const { claim } = await rig.provision();
+    const restartClock = stopClock(rig.sim);
+    const { deliver } = await crashAt(rig, rig.storage, isExpand, { held: true }, () => raise(rig, claim));
+    await rig.start();
+    await waitsOr(rig, /may still reach Heketi/, async () => isFull(await rig.reread(claim)));
+    expect((await deliver()).status).toBe(202);
+    restartClock();
+    await rig.when(claim, isFull);
+
+    await until("the back end to rest", () => rig.sim.operations().length === 0);
     expect(rig.sim.volumes()).toMatchObject([{ size: 3 }]);
   });
 
