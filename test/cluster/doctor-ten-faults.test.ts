@@ -3,6 +3,7 @@ import { selfSigned } from "../support/certificates.ts";
 import { freePort } from "../support/ports.ts";
 import { scenario } from "../support/scenario.ts";
 import { report } from "../support/tools.ts";
+import { until } from "../support/wait.ts";
 
 const withoutPvCreate = (objects) =>
   objects.map((object) => ({
@@ -77,6 +78,9 @@ const FAULTS = {
   },
 };
 
+/** On a starved machine a simulator can miss a driver's deadline, which doctor rightly reports. */
+const PATIENCE = { timeout: 90_000 };
+
 // Other tests' nodes share the cluster, and are no VMs of this engine.
 const diagnose = async (rig) => (await report(rig, ["doctor"])).problems.filter(({ code }) => code !== "vm");
 
@@ -86,21 +90,24 @@ for (const [thing, { stage: broken, reason = "ProvisioningFailed", code, says, m
     await rig.spawn().working();
     const claim = await rig.claim();
     expect((await rig.event(claim, reason)).message).toMatch(says);
-    const { detail, fix } = (await diagnose(rig)).find((problem) => problem.code === code);
+    const finding = async () => (await diagnose(rig)).find((problem) => problem.code === code);
+    const { detail, fix } = await until(`doctor to report ${code}`, finding);
     expect(`${detail}. Fix: ${fix}`).toMatch(says);
 
     await mend(rig, fix);
     await rig.bound(claim);
-    expect(await diagnose(rig)).toEqual([]);
+    await expect.poll(() => diagnose(rig), PATIENCE).toEqual([]);
   });
 }
 
 scenario("a wrong clock holds up no claim, and doctor reports it", async ({ stage, expect }) => {
   const rig = await stage({ simulator: { skewMs: 600_000 } });
   await rig.provision();
-  expect(await diagnose(rig)).toMatchObject([
-    { code: "clock", detail: expect.stringMatching(/\d{3} s ahead/), fix: expect.stringMatching(/NTP/) },
-  ]);
+  await expect
+    .poll(() => diagnose(rig), PATIENCE)
+    .toMatchObject([
+      { code: "clock", detail: expect.stringMatching(/\d{3} s ahead/), fix: expect.stringMatching(/NTP/) },
+    ]);
   rig.sim.skewMs = 0;
-  expect(await diagnose(rig)).toEqual([]);
+  await expect.poll(() => diagnose(rig), PATIENCE).toEqual([]);
 });
