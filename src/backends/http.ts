@@ -1,6 +1,7 @@
 import http from "node:http";
 import https from "node:https";
 import axios, { type AxiosInstance } from "axios";
+import { abortable, deferred, type Deferred } from "../base/async.ts";
 import { Failure, messageOf } from "../base/failure.ts";
 import { MIB } from "../base/quantity.ts";
 
@@ -9,6 +10,8 @@ const CONNECT_TIMEOUT_MS = 5_000;
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** Under the idle limit of common proxies, so that a change is rarely sent on a socket that is being closed. */
 const IDLE_SOCKET_MS = 4_000;
+/** A new leader may have hundreds of claims to settle, and each read at once would open a connection of its own. */
+const PARALLEL_READS = 32;
 
 export interface HttpTarget {
   /** The back end's name in messages, such as `Heketi`. */
@@ -46,6 +49,8 @@ export interface HttpReply {
 export class HttpClient {
   readonly #target: HttpTarget;
   readonly #axios: AxiosInstance;
+  /** In order of arrival; the first `PARALLEL_READS` are running. */
+  readonly #reads: Deferred<void>[] = [];
 
   constructor(target: HttpTarget) {
     this.#target = target;
@@ -65,6 +70,21 @@ export class HttpClient {
 
   /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
   async send(request: HttpRequest): Promise<HttpReply> {
+    // A change has its slot already, and must leave straight after its guard.
+    if (request.method !== "GET") return this.#exchange(request);
+    const turn = deferred();
+    try {
+      if (this.#reads.push(turn) > PARALLEL_READS) {
+        await (request.signal ? abortable(turn.promise, request.signal) : turn.promise);
+      }
+      return await this.#exchange(request);
+    } finally {
+      this.#reads.splice(this.#reads.indexOf(turn), 1);
+      this.#reads[PARALLEL_READS - 1]?.resolve();
+    }
+  }
+
+  async #exchange(request: HttpRequest): Promise<HttpReply> {
     request.signal?.throwIfAborted();
     const started = performance.now();
     const timeoutMs = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
