@@ -11,6 +11,7 @@ import { sleep, until } from "./wait.ts";
 export const LEASE_SECONDS = 3;
 const JOB_MS = 40;
 const KILLS_PER_API_RESTART = 50;
+const ROUNDS_OF_BACKLOG = 4;
 const FAULTS = { ...ARMED, ...STRIKING };
 
 /**
@@ -62,7 +63,7 @@ async function torment(run, { kills, claims, progress }) {
     const [samePod, mayRecover] = [random.chance(0.6), random.chance(0.75)];
     progress(`round ${round + 1} of ${kills}: ${fault}`);
 
-    await replicas.leader();
+    await catchUp(replicas, ROUNDS_OF_BACKLOG * Math.ceil(claims / kills));
     if (mayRecover) await lull(rig);
     const leader = await replicas.leader();
     // Heketi does this by itself now and then. Until it has, the operations that a restart cut off stay stale.
@@ -93,6 +94,12 @@ async function torment(run, { kills, claims, progress }) {
     }
   }
   return faults;
+}
+
+/** On a slow machine the kills would otherwise outrun the work, and strike only processes that have yet to begin. */
+function catchUp(replicas, mostWaiting) {
+  const isNear = async () => (await (await replicas.leader()).metric("stowage_waiting_claims")) <= mostWaiting;
+  return until("the backlog to shrink", isNear, { timeout: 180_000, interval: 250 });
 }
 
 async function comeToRest({ rig, tenants, replicas }) {

@@ -13,7 +13,7 @@ const isOurs = (finalizer) => finalizer.startsWith("stowage.internal/");
  * - `wantedUntil`: by claim uid, the length of the back end's history when the claim was deleted
  * - `growths`: how often any one volume may have grown
  */
-export async function violations(rig, scenario = {}) {
+export async function violations(rig, scenario = {}, { leaksLast = false } = {}) {
   const { retained = [], doomed = [], pending = [], duplicated = [] } = scenario;
   const { api, sim } = rig;
   const [claims, allVolumes, secrets, events] = await Promise.all([
@@ -76,6 +76,8 @@ export async function violations(rig, scenario = {}) {
     require(existing.has(metadata.name.slice(-32)), `CHAP Secret ${metadata.name} has no volume`);
   }
 
+  // After a long run this search takes seconds, during which the simulator in this process answers nothing.
+  if (leaksLast && found.length > 0) return found;
   const scrapes = rig.processes
     .filter((one) => one.isRunning())
     .map((one) => one.http("/metrics").then(({ text }) => text));
@@ -111,7 +113,7 @@ const FOR_GOOD = /^(a second volume|retained volume|someone else's volume)|claim
 export async function checkInvariants(rig, { timeout = 60_000, interval = 200, ...scenario } = {}) {
   let found = [];
   const isDecided = async () => {
-    found = await violations(rig, scenario);
+    found = await violations(rig, scenario, { leaksLast: true });
     return found.length === 0 || found.some((problem) => FOR_GOOD.test(problem));
   };
   const timedOut = await until("the invariants to hold", isDecided, { timeout, interval }).catch((error) => error);
