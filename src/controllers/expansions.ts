@@ -46,10 +46,14 @@ export class ExpansionController implements Controller<Claim> {
           this.#grow(claim, step, task),
         );
       case "hand-over":
-        await this.cache.edit(claim, resizeStatus({ type: "FileSystemResizePending", message: step.message }), fenced);
+        await this.cache.edit(
+          claim,
+          resizeStatus(claim, { type: "FileSystemResizePending", message: step.message }),
+          fenced,
+        );
         return report.tell(about(CLAIMS, claim), "FileSystemResizeRequired", step.message);
       case "report":
-        await this.cache.edit(claim, resizeStatus(undefined, formatQuantity(step.bytes)), fenced);
+        await this.cache.edit(claim, resizeStatus(claim, undefined, formatQuantity(step.bytes)), fenced);
         return report.tell(
           about(CLAIMS, claim),
           "VolumeResizeSuccessful",
@@ -62,7 +66,7 @@ export class ExpansionController implements Controller<Claim> {
     const { report, fenced } = this.#context;
     report.fail([about(CLAIMS, claim)], "VolumeResizeFailed", failure);
     if (claim.resizing?.message === failure.explanation) return;
-    await this.cache.edit(claim, resizeStatus({ type: "Resizing", message: failure.explanation }), {
+    await this.cache.edit(claim, resizeStatus(claim, { type: "Resizing", message: failure.explanation }), {
       ...fenced,
       lane: "notice",
     });
@@ -74,7 +78,7 @@ export class ExpansionController implements Controller<Claim> {
     const progress = (message: string): void => report.tell(about(CLAIMS, claim), "Resizing", message);
     if (claim.resizing?.type !== "Resizing") {
       const message = `Growing the volume to ${formatQuantity(bytes)}`;
-      await this.cache.edit(claim, resizeStatus({ type: "Resizing", message }), fenced);
+      await this.cache.edit(claim, resizeStatus(claim, { type: "Resizing", message }), fenced);
       progress(message);
     }
     const backend = await backends.open(record, task);

@@ -119,11 +119,12 @@ export function clearIntent(names: Names, claim: Claim): Edit {
 }
 
 /** Sets the one resize condition that holds, or none, and with it the capacity if one is given. */
-export function resizeStatus(condition: Claim["resizing"], capacity?: string): Edit {
-  const conditions = RESIZE_CONDITIONS.map((type) =>
-    type === condition?.type
-      ? { ...condition, status: "True", lastTransitionTime: new Date().toISOString() }
-      : { type, $patch: "delete" },
-  );
+export function resizeStatus(claim: Claim, condition: Claim["resizing"], capacity?: string): Edit {
+  // An older API server stores a delete directive as a condition if there is no list to delete from.
+  const outdated = claim.resizing ? RESIZE_CONDITIONS.filter((type) => type !== condition?.type) : [];
+  const conditions = [
+    ...outdated.map((type) => ({ type, $patch: "delete" })),
+    ...(condition ? [{ ...condition, status: "True", lastTransitionTime: new Date().toISOString() }] : []),
+  ];
   return { status: { conditions, capacity: capacity && { storage: capacity } } };
 }
