@@ -42,24 +42,31 @@ test("a backlog of work holds up neither the Lease nor a warning", async () => {
   expect(sent(urgent)).toBe(21);
 });
 
-test("what can wait goes only after a lull in work and in the cluster's activity", async () => {
+test("what can wait lets a lone claim bind first, and is not held up by light work", async () => {
   const traffic = new Traffic();
-  const [[work], [later]] = [send(traffic, "work"), send(traffic, "later")];
-  await pass(1_000);
-  await work.end();
-  for (let step = 0; step < 10; step++) {
-    await pass(20);
-    traffic.noteActivity();
-  }
+  const [, [later]] = [send(traffic, "work"), send(traffic, "later")];
+  await pass(40);
   expect(later.sent).toBe(false);
 
+  await pass(40);
+  expect(later.sent).toBe(true);
+});
+
+test("what can wait goes only once the control plane has caught up", async () => {
+  const traffic = new Traffic();
+  traffic.setBacklog(100);
+  const [later] = send(traffic, "later");
+  await pass(5_000);
+  expect(later.sent).toBe(false);
+
+  traffic.setBacklog(0);
   await pass(50);
   expect(later.sent).toBe(true);
 });
 
 test("endless work defers it for 30 s at most", async () => {
   const traffic = new Traffic();
-  send(traffic, "work");
+  send(traffic, "work", 16);
   const [later] = send(traffic, "later");
   await pass(29_900);
   expect(later.sent).toBe(false);

@@ -1,6 +1,18 @@
-import { inject, test } from "vitest";
+import { beforeAll, inject, test } from "vitest";
+import { startControlPlane } from "./control-plane.ts";
 import { checkInvariants } from "./invariants.ts";
 import { deploy } from "./rig.ts";
+
+let ownCluster;
+
+/** Gives this file's scenarios a control plane of their own, so that they may use well-known provisioner names. */
+export function useOwnControlPlane() {
+  beforeAll(async () => {
+    const controlPlane = await startControlPlane();
+    ownCluster = controlPlane.info;
+    return () => controlPlane.stop();
+  });
+}
 
 /**
  * A test on the shared control plane. `stage(options)` deploys a rig. When the body ends, the invariants are checked
@@ -9,7 +21,7 @@ import { deploy } from "./rig.ts";
 export function scenario(title, body, options = {}) {
   test.concurrent(title, options, async ({ expect }) => {
     const rigs = [];
-    const stage = async (options, cluster = inject("cluster")) => {
+    const stage = async (options, cluster = ownCluster ?? inject("cluster")) => {
       const rig = await deploy(cluster, options);
       rigs.push(Object.assign(rig, { expected: { retained: [], doomed: [], pending: [], duplicated: [] } }));
       return rig;

@@ -1,6 +1,8 @@
 import { volumeIdOf } from "../support/rig.ts";
-import { scenario } from "../support/scenario.ts";
+import { scenario, useOwnControlPlane } from "../support/scenario.ts";
 import { until } from "../support/wait.ts";
+
+useOwnControlPlane();
 
 const BETA_CLASS = "volume.beta.kubernetes.io/storage-class";
 

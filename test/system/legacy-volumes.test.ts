@@ -2,7 +2,9 @@
 import { startHeketi } from "../support/heketi/simulator.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
 import { unique } from "../support/rig.ts";
-import { scenario } from "../support/scenario.ts";
+import { scenario, useOwnControlPlane } from "../support/scenario.ts";
+
+useOwnControlPlane();
 
 const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";
 
