@@ -81,7 +81,8 @@ export class ClaimController implements Controller<Claim> {
         // An empty conditional write changes nothing, and fails unless the copy is current.
         await this.cache.edit(claim, {}, this.#context.fenced);
         await this.#settle(claim, step, task);
-        return { next: "recheck", afterMs: 0 };
+        // A PV that was published starts the next run by itself.
+        return { next: "recheck", afterMs: this.#knows(claim) === "absent" ? 0 : 1_000 };
       case "release":
         return this.#release(
           claim,
@@ -204,6 +205,7 @@ export class ClaimController implements Controller<Claim> {
 
   async #settle(claim: Claim, { site, deadline }: Step<"settle">, task: Task): Promise<void> {
     const { cluster, report, ownerTag } = this.#context;
+    const accountedFor = (id: string): boolean => cluster.volumesWithId(id).length > 0;
     const found = await report.step("settle", "find out whether an earlier attempt made a volume", async () => {
       const backend = await this.#open(claim, site, task);
       const call = { signal: task.interrupt, progress: this.#progress(claim) };
@@ -212,10 +214,11 @@ export class ClaimController implements Controller<Claim> {
         {
           ...call,
           deadline: await settlingDeadline(backend, this.#knows(claim) === "delivered" ? 0 : deadline, call),
-          accountedFor: (id) => cluster.volumesWithId(id).length > 0,
+          accountedFor,
         },
       );
-      return { site, backend, volumes };
+      // A volume that some PV already stands for is that PV's, whatever mark it carries.
+      return { site, backend, volumes: volumes.filter(({ id }) => !accountedFor(id)) };
     });
     if (found.volumes.length === 0) return this.#learn(claim, "absent");
     this.#learn(claim, "delivered");

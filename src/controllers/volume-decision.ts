@@ -84,7 +84,7 @@ function decideDeletion(cluster: Cluster, volume: KnownVolume, record: VolumeRec
   return { do: "delete", record };
 }
 
-export function sharersOf(cluster: Cluster, volume: AnyVolume): AnyVolume[] {
+function sharersOf(cluster: Cluster, volume: AnyVolume): AnyVolume[] {
   const users = [...cluster.volumesWithId(volume.volumeId ?? ""), ...cluster.anonymousVolumesAt(volume.target ?? "")];
   return users.filter(({ name }) => name !== volume.name);
 }

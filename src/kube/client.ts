@@ -35,7 +35,7 @@ interface Page<T> {
   items: Wire<T>[];
 }
 
-const METHODS = { get: "GET", list: "GET", create: "POST", update: "PUT", patch: "PATCH", delete: "DELETE" } as const;
+const METHODS = { get: "GET", list: "GET", create: "POST", patch: "PATCH", delete: "DELETE" } as const;
 const Status = z.object({ code: z.number(), message: z.string() });
 
 /** The API server's verbs. A refusal is a `KubeError`; any other trouble is a `Failure` with an unknown outcome. */
@@ -53,10 +53,6 @@ export class KubeClient {
 
   create<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
     return this.#request("create", { ...target, name: undefined }, options, typed(target, object));
-  }
-
-  update<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
-    return this.#request("update", target, options, typed(target, object));
   }
 
   /** A strategic merge patch. */

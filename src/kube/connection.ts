@@ -1,5 +1,6 @@
 import http from "node:http";
 import https from "node:https";
+import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 
@@ -81,9 +82,16 @@ export class Connection {
     await this.#config.applyToHTTPSOptions(options);
     const certificate = options.cert?.toString();
     if (!this.#agent || certificate !== this.#clientCertificate) {
-      this.#agent = Object.assign(options.agent as http.Agent, { keepAlive: true });
+      this.#agent = lasting(options.agent as https.Agent);
       this.#clientCertificate = certificate;
     }
     return { agent: this.#agent, auth: options.auth, headers: options.headers };
   }
+}
+
+/** An agent names its pool after its certificates at every request, unless they are folded into one TLS context. */
+function lasting(agent: https.Agent): https.Agent {
+  const { ca, cert, key, ...others } = agent.options;
+  const options = { ...others, secureContext: createSecureContext({ ca, cert, key }) };
+  return Object.assign(agent, { keepAlive: true, options });
 }

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
@@ -41,14 +41,19 @@ function selectContext(config: KubeConfig, context: string): void {
   config.currentContext = context;
 }
 
-/** As kubectl does it: missing files are passed over, and the first to define a name wins. */
+/** As kubectl does it: missing and empty files are passed over, and the first to define a name wins. */
 function mergeFiles(config: KubeConfig, list: string): void {
-  const parts = list.split(delimiter).filter(existsSync).map(loadFile);
-  if (parts.length === 0) throw invalid(`KUBECONFIG names no file that exists (${list})`, FIX);
+  const parts = list.split(delimiter).filter(hasContent).map(loadFile);
+  if (parts.length === 0) throw invalid(`KUBECONFIG names only files that are missing or empty (${list})`, FIX);
   config.clusters = parts.flatMap((part) => part.clusters);
   config.users = parts.flatMap((part) => part.users);
   config.contexts = parts.flatMap((part) => part.contexts);
   config.currentContext = parts.find((part) => part.currentContext)?.currentContext ?? "";
+}
+
+function hasContent(file: string): boolean {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  return stats !== undefined && (stats.size > 0 || stats.isFIFO());
 }
 
 function loadFile(file: string): KubeConfig {

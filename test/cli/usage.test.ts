@@ -55,7 +55,10 @@ test.each([[["frobnicate"]], [["--frobnicate"]], [["run", "extra"]], [["construc
 
 test("KUBECONFIG is a list, as for kubectl, and an unreachable API server means alive but not ready", async () => {
   const second = writeKubeconfig(join(folder, "second"), nowhere, "from-second");
-  const stowage = startController({ KUBECONFIG: `${join(folder, "absent")}:${KUBECONFIG}:${second}` });
+  writeFileSync(join(folder, "empty"), "");
+  const stowage = startController({
+    KUBECONFIG: `${join(folder, "absent")}:${join(folder, "empty")}:${KUBECONFIG}:${second}`,
+  });
   expect(JSON.parse(await stowage.logged(/started/)).namespace).toBe("from-context");
   await stowage.logged(/ECONNREFUSED/);
 

@@ -102,3 +102,19 @@ scenario("a second volume for one claim is removed only once a PV records the fi
   expect(rig.sim.volumes().map(({ id }) => id)).toEqual([volumeIdOf(pv)]);
   rig.expected.doomed.push(twin.id);
 });
+
+scenario(
+  "an intent on a claim whose PV has passed to another name is dropped, and the volume kept",
+  async ({ stage, expect }) => {
+    const rig = await stage({ backend: "ovirt" });
+    const { claim, pv } = await rig.provision();
+    await rig.stowage.stop();
+    await rig.patch(pv, { metadata: { annotations: { "pv.kubernetes.io/provisioned-by": "example.org/successor" } } });
+    await rig.patch(claim, { metadata: withIntent(rig, "{}") });
+    await rig.start();
+
+    await rig.bound(claim);
+    rig.expected.retained.push(volumeIdOf(pv));
+    expect(rig.sim.volumes()).toHaveLength(1);
+  },
+);

@@ -21,7 +21,7 @@ export function lastFailure(explanation: string | undefined): Finding[] {
   return explanation ? [{ subject: "last failure", code: "last-failure", ...recorded(explanation) }] : [];
 }
 
-export async function obstaclesAt(survey: Survey, site: Site): Promise<Finding[]> {
+async function obstaclesAt(survey: Survey, site: Site): Promise<Finding[]> {
   const reached = await reach(survey, site);
   return "obstacle" in reached ? [reached.obstacle] : [];
 }

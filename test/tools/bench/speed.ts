@@ -4,8 +4,8 @@ import { freePort } from "../../support/ports.ts";
 import { runCommand } from "../../support/process.ts";
 import { unique } from "../../support/rig.ts";
 import { sleep, until } from "../../support/wait.ts";
-import { median, ratio, spread } from "./figures.ts";
-import { peakMibOf, trial } from "./trial.ts";
+import { median, ratio, round, spread } from "./figures.ts";
+import { cpuMsOf, peakMibOf, trial } from "./trial.ts";
 
 const SUBJECTS = ["floor", "plain", "chap"];
 
@@ -27,13 +27,24 @@ export async function single() {
 }
 
 export const burstOf = (count) => async (runs) => {
-  const samples = await alternate(runs, SUBJECTS, {}, async ({ rig, burst, singles, drained }) => {
+  const samples = await alternate(runs, SUBJECTS, {}, async ({ cluster, rig, subject, burst, singles, drained }) => {
     await singles(3);
+    const pids = { provisioner: rig.stowage.pid, "bench and simulator": process.pid };
+    for (const program of ["kube-apiserver", "etcd", "kube-controller-manager"]) pids[program] = cluster.pidOf(program);
+    const before = Object.values(pids).map(cpuMsOf);
     const seconds = (await burst(count)).ms / 1000;
-    if (count === 300 && rig.stowage.lines.length > 1) await drained();
-    return { seconds, mib: peakMibOf(rig.stowage.pid) };
+    const cpu = Object.entries(pids).map(([name, pid], index) => [name, (cpuMsOf(pid) - before[index]) / count]);
+    if (count === 300 && subject !== "floor") await drained();
+    return { seconds, cpu: Object.fromEntries(cpu), mib: peakMibOf(rig.stowage.pid) };
   });
   const [floor, plain, chap] = SUBJECTS.map((subject) => samples[subject].map(({ seconds }) => seconds));
+  const cpuOf = (subject, name) => median(samples[subject].map(({ cpu }) => cpu[name]));
+  const profile = Object.keys(samples.plain[0].cpu).map((name) => ({
+    measure: `… CPU per claim: ${name}`,
+    value: cpuOf("plain", name),
+    unit: " ms",
+    detail: `floor ${round(cpuOf("floor", name))} ms`,
+  }));
   const peaks = [...samples.plain, ...samples.chap].map(({ mib }) => mib);
   const memory = {
     measure: "Peak memory after 300 claims",
@@ -45,7 +56,7 @@ export const burstOf = (count) => async (runs) => {
   return [
     ratio(`${count} claims at once, until all are Bound`, 1.25, [plain, floor], "s"),
     ratio("… with CHAP", undefined, [chap, floor], "s"),
-    ...(count === 300 ? [memory] : []),
+    ...(count === 300 ? [...profile, memory] : []),
   ];
 };
 

@@ -95,7 +95,7 @@ export async function trial({ subject, simulator }, measure) {
     if (subject) await rig.spawn({}, subject === "floor" ? { command: FLOOR } : {}).working();
     // The control plane is still busy with its own start.
     await sleep(1_000);
-    return await measure({ cluster, rig, burst, singles, drained });
+    return await measure({ cluster, rig, subject, burst, singles, drained });
   } finally {
     bindings.stop();
     await rig.close();
