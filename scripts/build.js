@@ -4,19 +4,28 @@ import { build } from "esbuild";
 
 const outdir = process.argv[2] ?? "dist";
 
-// Stowage uses only the client's KubeConfig. The generated API classes, and the fetch library that serves them, would
-// cost 70 MiB and most of a second to load.
+// Parts of dependencies that Stowage never calls, by the package that imports them. Together they would cost 80 MiB
+// and most of a second to load.
 const UNUSED = {
-  "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
-  "node-fetch": "export const Headers = undefined;",
+  "client-node": {
+    "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
+    "node-fetch": "export const Headers = undefined;",
+  },
+  axios: {
+    "./fetch.js": "export const getFetch = () => false;",
+    "form-data": "export default class {}",
+  },
 };
-const dropUnusedApiClasses = {
-  name: "drop-unused-api-classes",
+const dropUnused = {
+  name: "drop-unused",
   setup(bundle) {
-    bundle.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
-      importer.includes("client-node") ? { path, namespace: "unused" } : undefined,
-    );
-    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ path }) => ({ contents: UNUSED[path] }));
+    bundle.onResolve({ filter: /gen\/index|fetch|form-data/ }, ({ path, importer }) => {
+      const [, stubs] =
+        Object.entries(UNUSED).find(([name]) => importer.includes(`/${name}/`) && importer.includes("node_modules")) ??
+        [];
+      return stubs?.[path] && { path, namespace: "unused", pluginData: stubs[path] };
+    });
+    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ pluginData }) => ({ contents: pluginData }));
   },
 };
 
@@ -34,6 +43,6 @@ await build({
   loader: { ".proto": "text" },
   // Bundled CommonJS dependencies still call require() for Node's own modules.
   banner: { js: 'import{createRequire as requireFrom}from"node:module";const require=requireFrom(import.meta.url);' },
-  plugins: [dropUnusedApiClasses],
+  plugins: [dropUnused],
   logLevel: "warning",
 });

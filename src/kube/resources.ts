@@ -27,6 +27,7 @@ export const LEASES = resource("coordination.k8s.io", "leases", "Lease");
 export const NAMESPACES = resource("", "namespaces", "Namespace");
 export const NODES = resource("", "nodes", "Node");
 export const PODS = resource("", "pods", "Pod");
+export const RULES_REVIEWS = resource("authorization.k8s.io", "selfsubjectrulesreviews", "SelfSubjectRulesReview");
 export const SECRETS = resource("", "secrets", "Secret");
 export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"), path: "/version" };
 export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");

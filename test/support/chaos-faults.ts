@@ -1,7 +1,7 @@
 // The faults of a chaos run. `armed` ones are set before a burst of work; the others strike in the middle of it.
 import { sleep } from "./wait.ts";
 
-const isWork = ({ path, isWatch }) => !isWatch && !/\/(leases|events|selfsubjectaccessreviews)/.test(path);
+const isWork = ({ path, isWatch }) => !isWatch && !/\/(leases|events|selfsubject)/.test(path);
 const isChange = (call) => isWork(call) && call.method !== "GET";
 
 /** Disturbs the next `count` calls that match. */

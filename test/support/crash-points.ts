@@ -12,7 +12,7 @@ import { sleep, until } from "./wait.ts";
 
 const RECORDED_RUNS = 3;
 const CUT_OFF = { answer: { status: 502, type: "text/html", text: "<h1>Cut off</h1>" } };
-const isHousekeeping = ({ path, isWatch }) => isWatch || /\/leases|\/selfsubjectaccessreviews|\/sso\//.test(path);
+const isHousekeeping = ({ path, isWatch }) => isWatch || /\/leases|\/selfsubject|\/sso\//.test(path);
 
 export interface Operation {
   /** Brings a claim to where the operation starts. Without it, the subject has no claim yet. */

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { backOffMs, sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
@@ -65,6 +66,8 @@ export class JobRunner {
     const waiting = `Waiting for Heketi's job to ${change.step}. If this lasts, see ${OPERATION_LIST}.`;
     const end = await explained(job, waiting, follow({ session, id, step: change.step, pacing, job }));
     job.ended();
+    // The job that takes over the slot sends its request first.
+    await setImmediate();
     if (end.status < 400) return end;
     throw endedBadly(session, end, change);
   }

@@ -1,5 +1,5 @@
 const REMEMBERED_JOBS = 8;
-const DENSE_GAP_MS = 5;
+const DENSE_GAP_MS = 3;
 const SPARSE_GAP_MS = 50;
 const LONGEST_GAP_MS = 1_000;
 
@@ -21,7 +21,7 @@ export class Pacing {
     const untilDense = shortest * 0.99 - DENSE_GAP_MS - ageMs;
     if (untilDense > 0) return Math.min(untilDense, Math.max(SPARSE_GAP_MS, ageMs), LONGEST_GAP_MS);
     if (polls === 0) return 0;
-    const spread = Math.min(longest - shortest, ageMs) / 16;
-    return Math.min(LONGEST_GAP_MS, Math.max(DENSE_GAP_MS, ageMs / 100, spread, (ageMs - longest) / 8));
+    const spread = Math.min(longest - shortest, ageMs) / 24;
+    return Math.min(LONGEST_GAP_MS, Math.max(DENSE_GAP_MS, ageMs / 200, spread, (ageMs - longest) / 8));
   }
 }
