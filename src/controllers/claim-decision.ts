@@ -77,6 +77,7 @@ function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {
     return { do: "wait", why: "its class is WaitForFirstConsumer, and no pod that uses it has been given a node" };
   }
   if (!claim.assigned) {
+    // Versions of two types compare only if they share an etcd. If not, this costs a needless write or the resync.
     const classCameLater = isNewer(storageClass.resourceVersion, claim.resourceVersion);
     if (classCameLater && request.classSeen !== storageClass.uid) return { do: "nudge", storageClass };
     return binderIsNext("look for an existing PV that fits it");

@@ -43,7 +43,7 @@ export function timeOf(timestamp: unknown): number {
   return Date.parse(String(timestamp));
 }
 
-/** Resource versions are decimal integers that only grow. */
+/** The versions of one resource type are decimal integers that only grow (KEP-5504). */
 export function isNewer(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }

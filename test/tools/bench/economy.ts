@@ -51,14 +51,13 @@ export function recovery() {
     await rig.stowage.kill();
     rig.sim.releaseJobs();
     const from = rig.sim.requests.length;
-    const started = performance.now();
     await rig.start();
     await rig.bound(claim);
 
     const fetched = new Set(
       rig.sim.requests.slice(from).flatMap(({ path }) => /^\/blockvolumes\/(\w+)/.exec(path)?.[1] ?? []),
     );
-    const detail = `${unaccounted} strangers and the claim's own have no PV; Bound ${round((performance.now() - started) / 1000)} s after the restart`;
+    const detail = `${unaccounted} strangers and the claim's own have no PV`;
     return [count("Volumes fetched after a kill, of 5,000", fetched.size, unaccounted + 1, detail)];
   });
 }
