@@ -35,7 +35,7 @@ scenario("a standby is ready and idle, and SIGTERM hands it the Lease", async ({
   const own = await rig.proxyApiServer();
   const standby = await rig.start({ POD_NAME: "standby", KUBECONFIG: rig.kubeconfig(own.url) });
   await rig.provision();
-  expect(own.calls.filter(({ method, path }) => method !== "GET" && !path.endsWith("accessreviews"))).toEqual([]);
+  expect(own.calls.filter(({ method, path }) => method !== "GET" && !path.includes("/selfsubject"))).toEqual([]);
   expect(await standby.metric("stowage_leader")).toBe(0);
 
   expect(await leader.stop()).toBe(0);

@@ -35,6 +35,6 @@ test(".env.example and the manual have every variable of the controller, and the
 
 test("with node --env-file=.env.example, the controller lacks only a kubeconfig", async () => {
   const { code, stderr } = await runCommand(process.execPath, ["--env-file=.env.example", STOWAGE], { cwd: ROOT });
-  expect(stderr).toContain("KUBECONFIG names no file that exists");
+  expect(stderr).toContain("KUBECONFIG names only files that are missing or empty");
   expect(code).toBe(2);
 });
