@@ -4,6 +4,11 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return setTimeout(Math.max(0, ms), undefined, { signal });
 }
 
+/** Sleeps, and throws the signal's own reason. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return abortable(sleep(ms, signal), signal);
+}
+
 /** Exponential back-off with jitter. `failures` counts from 1. */
 export function backOffMs(failures: number, firstMs: number, mostMs: number): number {
   return Math.min(mostMs, firstMs * 2 ** (failures - 1)) * (0.75 + Math.random() / 4);

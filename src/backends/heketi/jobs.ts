@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { backOffMs, sleep } from "../../base/async.ts";
+import { backOffMs, pause, sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
 import type { Slots } from "../slots.ts";
@@ -7,7 +7,7 @@ import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
 import { Pacing } from "./pacing.ts";
 import { isIdNotFound, isPlainText, isRefusal, type Reply } from "./replies.ts";
 import type { Request, Session } from "./session.ts";
-import { explained, pause } from "./waiting.ts";
+import { explained } from "./waiting.ts";
 
 const LONGEST_JOB_MINUTES = 30;
 const LONGEST_SILENCE_MS = 120_000;

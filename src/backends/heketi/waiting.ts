@@ -4,11 +4,6 @@ import type { Call } from "../backend.ts";
 /** Soon enough for the event to reach the claim within a second. */
 const EXPLAIN_AFTER_MS = 650;
 
-/** Sleeps, and throws the signal's own reason. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return abortable(sleep(ms, signal), signal);
-}
-
 /** Tells the user what `work` is, if it turns out to be slow. */
 export async function explained<T>(call: Call, message: string, work: Promise<T>): Promise<T> {
   const timer = setTimeout(() => call.progress?.(message), EXPLAIN_AFTER_MS);

@@ -1,4 +1,4 @@
-import { backOffMs, sleep } from "../../base/async.ts";
+import { backOffMs, pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call, DeadlineJob } from "../backend.ts";
 import { Locked } from "./replies.ts";
@@ -39,7 +39,7 @@ export async function waitFor<T>(
       call.progress?.(`Waiting for the oVirt engine to ${what}. If this lasts, see the engine's Tasks list.`);
       hasTold = true;
     }
-    await pause(backOffMs(1 + (polls - 1) / 2, FIRST_POLL_MS, SLOWEST_POLL_MS), call);
+    await pause(backOffMs(1 + (polls - 1) / 2, FIRST_POLL_MS, SLOWEST_POLL_MS), call.signal);
   }
 }
 
@@ -47,7 +47,7 @@ export async function waitFor<T>(
 export async function outlast(deadline: number, call: Call): Promise<void> {
   if (hasOutlasted(deadline)) return;
   call.progress?.("Waiting until an earlier request to the oVirt engine can no longer arrive.");
-  while (!hasOutlasted(deadline)) await pause(deadline + TRANSIT_MS - Date.now(), call);
+  while (!hasOutlasted(deadline)) await pause(deadline + TRANSIT_MS - Date.now(), call.signal);
 }
 
 export function hasOutlasted(deadline: number): boolean {
@@ -59,8 +59,4 @@ export function requireInTime({ deadline }: DeadlineJob): void {
   throw new Failure("Timeout", "the request's deadline passed before the oVirt engine was ready for it", {
     fix: "Nothing was changed, and Stowage tries again. If this lasts, check the engine's load and its Tasks list.",
   });
-}
-
-async function pause(ms: number, { signal }: Call): Promise<void> {
-  await sleep(ms, signal).catch(() => signal.throwIfAborted());
 }
