@@ -9,12 +9,11 @@ const isOurs = (finalizer) => finalizer.startsWith("stowage.internal/");
  * - `retained`: ids of volumes whose PV was removed with policy Retain, or that must survive for another reason
  * - `doomed`: ids of planted volumes that an adopted PV handed over for deletion
  * - `pending`: claims that are meant to stay unbound
- * - `duplicated`: claims whose intent was tampered with, so that a second volume may come and go
  * - `wantedUntil`: by claim uid, the length of the back end's history when the claim was deleted
  * - `growths`: how often any one volume may have grown
  */
 export async function violations(rig, scenario = {}, { leaksLast = false } = {}) {
-  const { retained = [], doomed = [], pending = [], duplicated = [] } = scenario;
+  const { retained = [], doomed = [], pending = [] } = scenario;
   const { api, sim } = rig;
   const [claims, allVolumes, secrets, events] = await Promise.all([
     api.list("PersistentVolumeClaim", rig.tenant),
@@ -34,7 +33,7 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
   const found = misdeeds(sim.history, scenario);
   const require = (holds, problem) => holds || found.push(problem);
 
-  const [mayWait, mayRepeat] = [uids(pending), uids(duplicated)];
+  const mayWait = uids(pending);
   const pvByName = new Map(allVolumes.map((pv) => [pv.metadata.name, pv]));
   for (const claim of claims) {
     const { uid, finalizers = [], deletionTimestamp } = claim.metadata;
@@ -48,7 +47,7 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
   const claimsServed = new Set();
   for (const { id, name } of made) {
     const uid = name.slice(-36);
-    require(!claimsServed.has(uid) || mayRepeat.has(uid), `a second volume was made for claim ${uid}`);
+    require(!claimsServed.has(uid), `a second volume was made for claim ${uid}`);
     claimsServed.add(uid);
     require(!existing.has(id) || referenced.has(id) || retained.includes(id), `volume ${name} has no PV`);
   }

@@ -23,7 +23,7 @@ export function scenario(title, body, options = {}) {
     const rigs = [];
     const stage = async (options, cluster = ownCluster ?? inject("cluster")) => {
       const rig = await deploy(cluster, options);
-      rigs.push(Object.assign(rig, { expected: { retained: [], doomed: [], pending: [], duplicated: [] } }));
+      rigs.push(Object.assign(rig, { expected: { retained: [], doomed: [], pending: [] } }));
       return rig;
     };
     try {
