@@ -40,7 +40,6 @@ await build({
   target: "node20",
   minifyWhitespace: true,
   minifySyntax: true,
-  loader: { ".proto": "text" },
   // Bundled CommonJS dependencies still call require() for Node's own modules.
   banner: { js: 'import{createRequire as requireFrom}from"node:module";const require=requireFrom(import.meta.url);' },
   plugins: [dropUnused],

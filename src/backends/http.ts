@@ -1,11 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 import axios, { type AxiosInstance } from "axios";
-import { abortable, deferred, type Deferred } from "../base/async.ts";
-import { Failure, messageOf } from "../base/failure.ts";
-import { MIB } from "../base/quantity.ts";
+import pLimit from "p-limit";
+import { abortable } from "../base/async.ts";
+import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
 
-const MAX_REPLY_BYTES = 16 * MIB;
 const CONNECT_TIMEOUT_MS = 5_000;
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** Under the idle limit of common proxies, so that a change is rarely sent on a socket that is being closed. */
@@ -13,16 +12,10 @@ const IDLE_SOCKET_MS = 4_000;
 /** A new leader may have hundreds of claims to settle, and each read at once would open a connection of its own. */
 const PARALLEL_READS = 32;
 
-export interface HttpTarget {
-  /** The back end's name in messages, such as `Heketi`. */
-  product: string;
-  origin: string;
+export interface HttpTarget extends Server {
   /** PEM certificates to trust in place of the system's. */
   ca?: string;
   insecure?: boolean;
-  /** Where the user sets the address and the CA, for messages. */
-  addressSetting: string;
-  caSetting: string;
   observe(operation: string, result: string, seconds: number): void;
 }
 
@@ -49,8 +42,7 @@ export interface HttpReply {
 export class HttpClient {
   readonly #target: HttpTarget;
   readonly #axios: AxiosInstance;
-  /** In order of arrival; the first `PARALLEL_READS` are running. */
-  readonly #reads: Deferred<void>[] = [];
+  readonly #reads = pLimit(PARALLEL_READS);
 
   constructor(target: HttpTarget) {
     this.#target = target;
@@ -69,19 +61,11 @@ export class HttpClient {
   }
 
   /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
-  async send(request: HttpRequest): Promise<HttpReply> {
+  send(request: HttpRequest): Promise<HttpReply> {
     // A change has its slot already, and must leave straight after its guard.
     if (request.method !== "GET") return this.#exchange(request);
-    const turn = deferred();
-    try {
-      if (this.#reads.push(turn) > PARALLEL_READS) {
-        await (request.signal ? abortable(turn.promise, request.signal) : turn.promise);
-      }
-      return await this.#exchange(request);
-    } finally {
-      this.#reads.splice(this.#reads.indexOf(turn), 1);
-      this.#reads[PARALLEL_READS - 1]?.resolve();
-    }
+    const read = this.#reads(() => this.#exchange(request));
+    return request.signal ? abortable(read, request.signal) : read;
   }
 
   async #exchange(request: HttpRequest): Promise<HttpReply> {
@@ -111,8 +95,8 @@ export class HttpClient {
     } catch (error) {
       request.signal?.throwIfAborted();
       const failure = connected
-        ? this.#brokenExchange(error, request, cancel.signal.aborted ? timeoutMs : undefined)
-        : this.#noConnection(error, cancel.signal.aborted);
+        ? brokenExchange(this.#target, error, request.operation, cancel.signal.aborted ? timeoutMs : undefined)
+        : noConnection(this.#target, error, cancel.signal.aborted);
       result = failure.code;
       throw failure;
     } finally {
@@ -120,44 +104,6 @@ export class HttpClient {
       request.signal?.removeEventListener("abort", stop);
       this.#target.observe(request.operation, result, (performance.now() - started) / 1000);
     }
-  }
-
-  #noConnection(error: unknown, timedOut: boolean): Failure {
-    const { product, origin, addressSetting, caSetting } = this.#target;
-    const code = (axios.isAxiosError(error) && error.code) || "";
-    const cause = `cannot connect to ${product} at ${origin}: ${timedOut ? "timed out" : messageOf(error) || code}`;
-    if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
-      return new Failure("Certificate", cause, {
-        fix: `The certificate is for another host name. Use one that it lists in ${addressSetting}, or reissue it.`,
-      });
-    }
-    if (code === "CERT_HAS_EXPIRED" || code === "CERT_NOT_YET_VALID") {
-      return new Failure("Certificate", cause, { fix: `Renew ${product}'s certificate, or correct the clocks.` });
-    }
-    if (/CERT|ISSUER|SIGNATURE/.test(code)) {
-      return new Failure("Certificate", cause, {
-        fix: `The certificate is not trusted. Put the CA that signed it in ${caSetting}.`,
-      });
-    }
-    if (code === "EPROTO") {
-      return new Failure("Unreachable", `${product} at ${origin} does not speak TLS`, {
-        fix: `Check the scheme and port in ${addressSetting}.`,
-      });
-    }
-    return new Failure("Unreachable", cause, { fix: `Check ${addressSetting}, and that ${product} is running.` });
-  }
-
-  #brokenExchange(error: unknown, { operation }: HttpRequest, timedOutAfterMs: number | undefined): Failure {
-    const { product, origin, addressSetting } = this.#target;
-    const fix = `Check ${addressSetting}, ${product}'s health and any proxy in front of it.`;
-    const failure = (code: Failure["code"], what: string): Failure =>
-      new Failure(code, `${product} at ${origin} ${what}`, { fix, outcome: "unknown" });
-    if (timedOutAfterMs)
-      return failure("Timeout", `did not finish answering ${operation} in ${timedOutAfterMs / 1000} s`);
-    if (messageOf(error).includes("maxContentLength")) {
-      return failure("BadReply", `answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`);
-    }
-    return failure("Unreachable", `broke off ${operation}: ${messageOf(error)}`);
   }
 }
 

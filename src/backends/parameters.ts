@@ -1,8 +1,5 @@
 import { invalid, type Failure } from "../base/failure.ts";
-import { clean, excerpt, parseBoolean } from "../base/text.ts";
-
-const LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
-const OBJECT_NAME = new RegExp(`^(?=.{1,253}$)${LABEL}(\\.${LABEL})*$`);
+import { clean, excerpt, isObjectName, parseBoolean } from "../base/text.ts";
 
 /** A parameter's name, or its name and aliases. */
 type Names = string | readonly string[];
@@ -65,7 +62,7 @@ export class Parameters {
   /** The name of a Secret or a namespace. */
   objectName(names: Names): string | undefined {
     return this.parsed(names, "a Kubernetes name (letters, digits, - and .)", (value) =>
-      OBJECT_NAME.test(value.toLowerCase()) ? value.toLowerCase() : undefined,
+      isObjectName(value.toLowerCase()) ? value.toLowerCase() : undefined,
     );
   }
 }

@@ -1,4 +1,6 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout } from "node:timers/promises";
+import pMap from "p-map";
 
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return setTimeout(Math.max(0, ms), undefined, { signal });
@@ -36,17 +38,11 @@ export function deferred<T = void>(): Deferred<T> {
   return { promise, ...settle };
 }
 
-/** Like `Promise.all(items.map(work))`, with at most `limit` running at once. */
-export async function mapLimited<T, R>(
-  items: readonly T[],
-  limit: number,
-  work: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const results: R[] = [];
-  const remaining = items.entries();
-  const drain = async (): Promise<void> => {
-    for (const [index, item] of remaining) results[index] = await work(item);
-  };
-  await Promise.all(Array.from({ length: Math.min(limit, items.length) }, drain));
-  return results;
+/** For work that ends only by its own deadline, or with the process. */
+export const UNINTERRUPTED = new AbortController().signal;
+setMaxListeners(0, UNINTERRUPTED);
+
+/** `pMap`, with the work last, where a long function reads well. A failure starts no further work. */
+export function mapLimited<T, R>(items: Iterable<T>, concurrency: number, work: (item: T) => Promise<R>): Promise<R[]> {
+  return pMap(items, work, { concurrency });
 }

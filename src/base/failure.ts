@@ -78,3 +78,9 @@ export function asFailure(error: unknown): Failure {
 export function invalid(message: string, fix: string): Failure {
   return new Failure("InvalidInput", message, { fix });
 }
+
+/** For `.catch()`: makes a `Failure` a result, and lets a bug or an abort through. */
+export function onlyFailure(error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  throw error;
+}

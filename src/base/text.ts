@@ -9,6 +9,15 @@ export function clean(typed: string): string {
     .trim();
 }
 
+export function isUuid(text: string): boolean {
+  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text);
+}
+
+/** Whether Kubernetes takes this as the name of a Secret, a claim or a Node: a lower-case DNS subdomain. */
+export function isObjectName(text: string): boolean {
+  return text.length <= 253 && text.split(".").every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label));
+}
+
 export function parseBoolean(typed: string): boolean | undefined {
   if (/^(true|t|yes|on|1)$/i.test(clean(typed))) return true;
   if (/^(false|f|no|off|0)$/i.test(clean(typed))) return false;

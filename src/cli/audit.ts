@@ -4,7 +4,9 @@ import { audit } from "../operate/audit/audit.ts";
 import { removeVolumes } from "../operate/audit/remove.ts";
 import { takeBack, type TakeBack } from "../operate/audit/take-back.ts";
 import { count, ok, type Entry } from "../operate/report.ts";
-import { claimKey, objectName, printHelp, printReport, TOOL_FLAGS, Toolbox, type ToolFlags } from "./tool.ts";
+import { printReport } from "./report.ts";
+import { claimKey, objectName, printHelp, TOOL_FLAGS, type ToolFlags } from "./tool-flags.ts";
+import { Toolbox } from "./toolbox.ts";
 import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage audit [--all] [FLAGS]

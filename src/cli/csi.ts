@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { createDrivers } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
+import { Turns } from "../base/turns.ts";
 import { readCsiConfig } from "../config/csi.ts";
 import { controllerService } from "../csi/controller.ts";
 import { identityService } from "../csi/identity.ts";
 import { serve } from "../csi/server.ts";
 import { openStorage } from "../csi/storage.ts";
-import { Turns } from "../csi/turns.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
 

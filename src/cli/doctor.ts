@@ -1,7 +1,9 @@
 import { doctor } from "../operate/doctor/doctor.ts";
 import { smokeClass } from "../operate/doctor/smoke.ts";
+import { printReport } from "./report.ts";
 import { shutdownSignal } from "./shutdown.ts";
-import { objectName, printHelp, printReport, readTimeoutMs, TOOL_FLAGS, Toolbox } from "./tool.ts";
+import { objectName, printHelp, readTimeoutMs, TOOL_FLAGS } from "./tool-flags.ts";
+import { Toolbox } from "./toolbox.ts";
 import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage doctor [--smoke CLASS] [FLAGS]

@@ -1,6 +1,8 @@
 import { invalid } from "../base/failure.ts";
 import { explain, provisionerOf, type Question } from "../operate/explain/explain.ts";
-import { claimKey, objectName, printHelp, printReport, TOOL_FLAGS, Toolbox } from "./tool.ts";
+import { printReport } from "./report.ts";
+import { claimKey, objectName, printHelp, TOOL_FLAGS } from "./tool-flags.ts";
+import { Toolbox } from "./toolbox.ts";
 import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage explain NAMESPACE/CLAIM [FLAGS]

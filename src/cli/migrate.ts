@@ -1,6 +1,8 @@
 import { invalid } from "../base/failure.ts";
 import { migrate, planMigration } from "../operate/migrate/migrate.ts";
-import { objectName, printHelp, printReport, readTimeoutMs, TOOL_FLAGS, Toolbox } from "./tool.ts";
+import { printReport } from "./report.ts";
+import { objectName, printHelp, readTimeoutMs, TOOL_FLAGS } from "./tool-flags.ts";
+import { Toolbox } from "./toolbox.ts";
 import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage migrate [--apply | --rollback] [PV | NAMESPACE/CLAIM]... [FLAGS]

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { createLogger } from "../base/log.ts";
+import { Turns } from "../base/turns.ts";
 import { readNodeConfig } from "../config/node.ts";
 import { identityService, registrationService } from "../csi/identity.ts";
 import { nodeService } from "../csi/node.ts";
 import { serve } from "../csi/server.ts";
-import { Turns } from "../csi/turns.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
 

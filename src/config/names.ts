@@ -1,13 +1,18 @@
 import { invalid, type Failure } from "../base/failure.ts";
-import { digest } from "../base/text.ts";
+import { digest, isObjectName } from "../base/text.ts";
 import { readParsed, type Environment } from "./environment.ts";
 
 export const DEFAULT_PROVISIONER_NAME = "gluster.org/glusterblock";
 
-const SUBDOMAIN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
 /** What the API server accepts as a StorageClass's `provisioner`. */
-const PROVISIONER_NAME = new RegExp(`^((?=[^/]{1,253}/)${SUBDOMAIN}/)?[a-z0-9]([-\\w.]{0,61}[a-z0-9])?$`, "i");
-const CSI_DRIVER_NAME = new RegExp(`^(?=.{1,63}$)${SUBDOMAIN}$`, "i");
+function isProvisionerName(typed: string): boolean {
+  const [name = "", ...prefixes] = typed.toLowerCase().split("/").toReversed();
+  return /^[a-z0-9]([-\w.]{0,61}[a-z0-9])?$/.test(name) && prefixes.length <= 1 && prefixes.every(isObjectName);
+}
+
+function isDriverName(name: string): boolean {
+  return name.length <= 63 && isObjectName(name.toLowerCase());
+}
 
 /** The provisioner's name, and every name that follows from it. */
 export interface Names {
@@ -41,7 +46,7 @@ export function deriveNames(provisioner: string, csiDriver?: string): Names {
     lease: `stowage-${readable}-${hash}`,
     ledger: `stowage-endpoints-${hash}`,
     legacyLock: provisioner.replaceAll("/", "-"),
-    csiDriver: csiDriver ?? (CSI_DRIVER_NAME.test(dotted) ? dotted : undefined),
+    csiDriver: csiDriver ?? (isDriverName(dotted) ? dotted : undefined),
   };
 }
 
@@ -52,11 +57,11 @@ export function readNames(environment: Environment): Names {
     "a StorageClass provisioner name outside kubernetes.io/, such as example.org/block (at most 63 characters after the slash)",
     (typed) => {
       const name = typed.replace(/\/+$/, "");
-      return PROVISIONER_NAME.test(name) && !/^kubernetes\.io\//i.test(name) ? name : undefined;
+      return isProvisionerName(name) && !/^kubernetes\.io\//i.test(name) ? name : undefined;
     },
   );
   const csiDriver = readParsed(environment, "CSI_DRIVER_NAME", "a DNS name of at most 63 characters", (name) =>
-    CSI_DRIVER_NAME.test(name) ? name : undefined,
+    isDriverName(name) ? name : undefined,
   );
   return deriveNames(provisioner ?? DEFAULT_PROVISIONER_NAME, csiDriver);
 }

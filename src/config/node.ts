@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
+import { isUuid } from "../base/text.ts";
 import { readLogLevel, readParsed, type Environment } from "./environment.ts";
 import { noCsiDriverName, readNames } from "./names.ts";
 
 /** The most that the kernel takes as the path of a Unix socket. */
 const SOCKET_PATH_BYTES = 107;
 const SYSTEM_UUID_FILE = "/sys/class/dmi/id/product_uuid";
-const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** What `stowage node` and `stowage csi` have in common. */
 export interface PluginConfig {
@@ -70,7 +70,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
   const plugin = readPluginConfig(environment, "csi.sock");
   const root = readKubeletRoot(environment);
   const nodeId = readParsed(environment, "NODE_ID", "at most 128 characters", (id) => {
-    if (UUID.test(id)) return id.toLowerCase();
+    if (isUuid(id)) return id.toLowerCase();
     return id.length <= 128 ? id : undefined;
   });
   const waitSeconds = readParsed(environment, "DEVICE_WAIT_SECONDS", "a number from 0 to 100", (typed) => {

@@ -66,10 +66,9 @@ export function objectionToFreeing(
       fix: "Detach it from that VM in the engine; Stowage never takes a disk from such a VM.",
     });
   }
-  const attachments = cluster.volumesWithId(volumeId).flatMap(({ name }) => cluster.attachmentsOfVolume(name));
-  const wanted = [...attachments, ...cluster.attachmentsWithId(volumeId)].find(
-    ({ nodeName, deleting }) => !deleting && nodes.some(({ name }) => name === nodeName),
-  );
+  const wanted = cluster
+    .attachmentsUsing(volumeId)
+    .find(({ nodeName, deleting }) => !deleting && nodes.some(({ name }) => name === nodeName));
   if (wanted) {
     return new Failure("InUse", `${held}, where Kubernetes still wants it for node ${wanted.nodeName}`, {
       fix: "Stop the pod that uses the volume on that node; a disk serves one node at a time.",

@@ -22,10 +22,7 @@ export class Backends {
 
   async open(site: Site, task: Dependent): Promise<Backend> {
     task.dependsOn(TOPICS.endpoint(site.endpoint));
-    const driver = this.#cluster.driverNamed(site.backend);
-    if (!driver) {
-      throw new Failure("NotOwned", `this release has no back end named ${site.backend}`, { fix: "Upgrade Stowage." });
-    }
+    const driver = this.#cluster.requireDriver(site.backend);
     const { url, user, secret } = trustedEntry(this.#cluster, site.endpoint);
     if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
     return driver.open(

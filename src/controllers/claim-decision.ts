@@ -4,10 +4,9 @@ import { excerpt } from "../base/text.ts";
 import { noCsiDriverName } from "../config/names.ts";
 import { isNewer } from "../kube/objects.ts";
 import { volumeNameFor, type Claim, type ClaimRequest } from "../records/claim.ts";
-import { endpointKey } from "../records/ledger.ts";
 import type { StorageClass } from "../records/storage-class.ts";
 import type { Cluster } from "./cluster.ts";
-import { classHasNamed, type Site } from "./trust.ts";
+import { classHasNamed, siteOf, type Site } from "./trust.ts";
 
 export type ClaimStep =
   | { do: "nothing"; why: string }
@@ -50,10 +49,6 @@ function doubtOf(cluster: Cluster, claim: Claim): { site: Site; deadline: number
   }
   const profile = cluster.ownClassOf(claim)?.profile;
   return profile && !(profile instanceof Failure) ? { site: siteOf(profile), deadline: Infinity } : undefined;
-}
-
-export function siteOf({ driver, endpoint }: ClassProfile): Site {
-  return { backend: driver.name, endpoint: endpointKey(endpoint) };
 }
 
 function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {

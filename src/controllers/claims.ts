@@ -2,16 +2,15 @@ import type { Backend, Volume } from "../backends/backend.ts";
 import { sleep } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { formatQuantity } from "../base/quantity.ts";
-import { excerpt } from "../base/text.ts";
-import type { RequestOptions } from "../kube/client.ts";
+import { excerpt, isObjectName } from "../base/text.ts";
 import { CLAIMS } from "../kube/resources.ts";
 import type { Result, Task } from "../kube/work-queue.ts";
 import { attemptChange, settlingDeadline } from "../lifecycle/attempt.ts";
-import { freeGid } from "../lifecycle/gids.ts";
-import { clearIntent, intentText, recordIntent, type Claim } from "../records/claim.ts";
+import type { Claim } from "../records/claim.ts";
 import { KEYS, KUBERNETES_KEYS } from "../records/keys.ts";
 import { decideClaim, type ClaimStep } from "./claim-decision.ts";
 import { noteFailure, type Context, type Controller } from "./controller.ts";
+import { Intents } from "./intents.ts";
 import { publish } from "./publish.ts";
 import { about, staleRun } from "./reporter.ts";
 import { TOPICS } from "./topics.ts";
@@ -22,23 +21,15 @@ const NUDGE_DELAY_MS = 200;
 
 type Step<Name> = Extract<ClaimStep, { do: Name }>;
 
-/** What this process knows about an intent beyond what the claim says. Losing it costs only time. */
-interface Knowledge {
-  intent: string;
-  /** `delivered`: the create has arrived, so its deadline need not be waited out. */
-  state: "absent" | "delivered";
-}
-
 /** Takes a claim from assigned to bound: intent, create, publish, release. */
 export class ClaimController implements Controller<Claim> {
   readonly cache: Context["cluster"]["claims"];
   readonly #context: Context;
-  readonly #knowledge = new Map<string, Knowledge>();
-  /** Group ids of intents that are being written. */
-  readonly #gidsInFlight = new Set<number>();
+  readonly #intents: Intents;
 
   constructor(context: Context) {
     this.#context = context;
+    this.#intents = new Intents(context);
     this.cache = context.cluster.claims;
   }
 
@@ -54,8 +45,8 @@ export class ClaimController implements Controller<Claim> {
     );
   }
 
-  forget({ uid }: Claim): void {
-    this.#knowledge.delete(uid);
+  forget(claim: Claim): void {
+    this.#intents.forget(claim);
   }
 
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {
@@ -82,9 +73,9 @@ export class ClaimController implements Controller<Claim> {
         await this.cache.edit(claim, {}, this.#context.fenced);
         await this.#settle(claim, step, task);
         // A PV that was published starts the next run by itself.
-        return { next: "recheck", afterMs: this.#knows(claim) === "absent" ? 0 : 1_000 };
+        return { next: "recheck", afterMs: this.#intents.stateOf(claim) === "absent" ? 0 : 1_000 };
       case "release":
-        return this.#release(
+        return this.#intents.release(
           claim,
           claim.phase === "Bound" && !claim.deleting ? { lane: "later", signal: task.interrupt } : {},
         );
@@ -94,17 +85,12 @@ export class ClaimController implements Controller<Claim> {
   async explain(claim: Claim, failure: Failure, task: Task): Promise<void> {
     this.#context.report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
     // A claim whose back end made nothing must stay deletable, even if this process never runs again.
-    if (this.#knows(claim) === "absent") await this.#release(claim, {});
+    if (this.#intents.stateOf(claim) === "absent") await this.#intents.release(claim);
     await noteFailure(this.#context, this.cache, claim, { noted: claim.lastFailure, failure, task });
   }
 
   #decide(claim: Claim): ClaimStep {
-    return decideClaim(this.#context.cluster, claim, this.#knows(claim) === "absent");
-  }
-
-  #knows({ uid, intent }: Claim): Knowledge["state"] | undefined {
-    const knowledge = this.#knowledge.get(uid);
-    return knowledge?.intent === intent?.text ? knowledge?.state : undefined;
+    return decideClaim(this.#context.cluster, claim, this.#intents.stateOf(claim) === "absent");
   }
 
   #progress(claim: Claim): (message: string) => void {
@@ -133,11 +119,14 @@ export class ClaimController implements Controller<Claim> {
         report.tell(about(CLAIMS, claim), "Provisioning", message, { routine: true });
       },
       record: async (deadline: number) => {
-        claim = await this.#recordIntent(claim, site, deadline, profile.gidRange);
+        // The claim may have changed while the create was queued.
+        const latest = this.cache.get(claim.key);
+        if (latest?.uid !== uid || this.#decide(latest).do !== "create") throw staleRun();
+        claim = await this.#intents.record(latest, site, deadline, profile.gidRange);
       },
       sending: () => {
         shift.assertHeld();
-        this.#knowledge.delete(uid);
+        this.#intents.forget(claim);
         sent = true;
       },
     };
@@ -157,49 +146,20 @@ export class ClaimController implements Controller<Claim> {
       if (!sent || shift.signal.aborted) throw error;
       return this.#afterFailedCreate(claim, site, asFailure(error), task);
     }
-    this.#learn(claim, "delivered");
+    this.#intents.learn(claim, "delivered");
     await publish(this.#context, claim, { site, backend, volumes: [volume] });
     return { next: "recheck", afterMs: 0 };
   }
 
-  /** Writes the intent on the claim as it is now, which may have changed while the create was queued. */
-  async #recordIntent(
-    queued: Claim,
-    site: Site,
-    deadline: number,
-    gidRange?: { min: number; max: number },
-  ): Promise<Claim> {
-    const { cluster, report, fenced } = this.#context;
-    const claim = this.cache.get(queued.key);
-    if (claim?.uid !== queued.uid || this.#decide(claim).do !== "create") throw staleRun();
-    const gid =
-      gidRange &&
-      freeGid(
-        gidRange,
-        (one) => this.#gidsInFlight.has(one) || (one !== claim.intent?.parsed?.gid && cluster.isGidTaken(one)),
-      );
-    const text = intentText({ attempt: (claim.intent?.parsed?.attempt ?? 0) + 1, ...site, deadline, gid });
-    // Until the create is sent, this intent is known to be empty, even if the reply to its write is lost.
-    this.#knowledge.set(claim.uid, { intent: text, state: "absent" });
-    if (gid) this.#gidsInFlight.add(gid);
-    try {
-      return await report.step("intent", "record the intent on the claim", () =>
-        this.cache.edit(claim, recordIntent(cluster.names, text), fenced),
-      );
-    } finally {
-      if (gid) this.#gidsInFlight.delete(gid);
-    }
-  }
-
   /** Settles a doubtful create at once, and backs off only if it made nothing. */
   async #afterFailedCreate(claim: Claim, site: Site, failure: Failure, task: Task): Promise<Result> {
-    if (failure.outcome !== "unknown") this.#learn(claim, failure.outcome === "known" ? "absent" : "delivered");
+    if (failure.outcome !== "unknown") this.#intents.learn(claim, failure.outcome === "known" ? "absent" : "delivered");
     if (failure.outcome === "known") throw failure;
     await this.explain(claim, failure, task).catch(() => undefined);
     await this.#settle(claim, { do: "settle", site, deadline: claim.intent?.parsed?.deadline ?? Infinity }, task);
-    if (this.#knows(claim) !== "absent") return { next: "recheck", afterMs: 0 };
+    if (this.#intents.stateOf(claim) !== "absent") return { next: "recheck", afterMs: 0 };
     const latest = this.cache.get(claim.key);
-    if (latest && this.#knows(latest) === "absent") await this.#release(latest, {});
+    if (latest && this.#intents.stateOf(latest) === "absent") await this.#intents.release(latest);
     return { next: "retry", atLeastMs: failure.retryAfterMs };
   }
 
@@ -213,34 +173,22 @@ export class ClaimController implements Controller<Claim> {
         { tag: ownerTag, uid: claim.uid },
         {
           ...call,
-          deadline: await settlingDeadline(backend, this.#knows(claim) === "delivered" ? 0 : deadline, call),
+          deadline: await settlingDeadline(backend, this.#intents.stateOf(claim) === "delivered" ? 0 : deadline, call),
           accountedFor,
         },
       );
       // A volume that some PV already stands for is that PV's, whatever mark it carries.
       return { site, backend, volumes: volumes.filter(({ id }) => !accountedFor(id)) };
     });
-    if (found.volumes.length === 0) return this.#learn(claim, "absent");
-    this.#learn(claim, "delivered");
+    if (found.volumes.length === 0) return this.#intents.learn(claim, "absent");
+    this.#intents.learn(claim, "delivered");
     await publish(this.#context, claim, found);
-  }
-
-  #learn({ uid, intent }: Claim, state: Knowledge["state"]): void {
-    if (intent) this.#knowledge.set(uid, { intent: intent.text, state });
-  }
-
-  async #release(claim: Claim, options: RequestOptions): Promise<void> {
-    const { cluster, report, fenced } = this.#context;
-    await report.step("release", "remove the finalizer from the claim", () =>
-      this.cache.edit(claim, clearIntent(cluster.names, claim), { ...fenced, ...options }),
-    );
-    this.forget(claim);
   }
 
   async #reschedule(claim: Claim, node: string): Promise<Result | void> {
     const { cluster, report, fenced } = this.#context;
-    const isLegalName = /^[a-z0-9][-a-z0-9.]{0,252}$/.test(node);
-    if (isLegalName && (await cluster.nodes.fetch({ name: node }, fenced))) return { next: "recheck", afterMs: 100 };
+    if (isObjectName(node) && (await cluster.nodes.fetch({ name: node }, fenced)))
+      return { next: "recheck", afterMs: 100 };
     await this.cache.edit(claim, { annotations: { [KUBERNETES_KEYS.selectedNode]: null } }, fenced);
     const failure = new Failure("NotFound", `the selected node ${excerpt(node, 253)} no longer exists`, {
       fix: "None is needed; the claim has been handed back to the scheduler.",

@@ -1,5 +1,7 @@
 import type * as k8s from "@kubernetes/client-node";
-import type { Driver } from "../backends/backend.ts";
+import type { Driver, Volume } from "../backends/backend.ts";
+import type { ClassProfile } from "../backends/profile.ts";
+import { Failure } from "../base/failure.ts";
 import type { Names } from "../config/names.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { readLease, type Lease } from "../kube/lease.ts";
@@ -11,6 +13,7 @@ import {
   CONFIG_MAPS,
   ENDPOINTS,
   LEASES,
+  named,
   NODES,
   SECRETS,
   VOLUMES,
@@ -24,7 +27,7 @@ import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
 import { readNode, type Node } from "../records/node.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
 import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
-import { readVolume, type AnyVolume } from "../records/volume.ts";
+import { iscsiTarget, readVolume, type AnyVolume } from "../records/volume.ts";
 
 /** One deployment of Stowage. */
 export interface Deployment {
@@ -117,13 +120,39 @@ export class Cluster implements Deployment {
     return this.drivers.find((driver) => driver.name === name);
   }
 
+  requireDriver(name: string): Driver {
+    const driver = this.driverNamed(name);
+    if (driver) return driver;
+    throw new Failure("NotOwned", `this release has no back end named ${name}`, { fix: "Upgrade Stowage." });
+  }
+
+  /** The PVs that refer to a back end's volume, by its id or by what they connect to. */
+  volumesUsing({ id, name, access }: Volume): AnyVolume[] {
+    return [
+      ...this.volumesWithId(id),
+      ...this.anonymousVolumesAt(access.kind === "iscsi" ? iscsiTarget(access) : name),
+    ];
+  }
+
+  /** The attachments of a back end's volume, through any of its PVs or by their own record. */
+  attachmentsUsing(volumeId: string): Attachment[] {
+    const throughVolumes = this.volumesWithId(volumeId).flatMap(({ name }) => this.attachmentsOfVolume(name));
+    return [...throughVolumes, ...this.attachmentsWithId(volumeId)];
+  }
+
+  /** The classes that name us. */
+  get ownClasses(): StorageClass[] {
+    return [...this.classes.values()].filter(({ provisioner }) => provisioner === this.names.provisioner);
+  }
+
+  /** Those of our classes whose parameters are valid. */
+  get usableClasses(): (StorageClass & { profile: ClassProfile })[] {
+    return this.ownClasses.flatMap(({ profile, ...rest }) => (profile instanceof Failure ? [] : { ...rest, profile }));
+  }
+
   /** The claim's class, if it names us. */
   ownClassOf({ className }: { className?: string }): StorageClass | undefined {
     const storageClass = this.classes.get(className ?? "");
     return storageClass?.provisioner === this.names.provisioner ? storageClass : undefined;
   }
-}
-
-export function named(name: string): { fieldSelector: string } {
-  return { fieldSelector: `metadata.name=${name}` };
 }

@@ -5,10 +5,10 @@ import { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { keyOf } from "../kube/objects.ts";
-import { SECRETS } from "../kube/resources.ts";
+import { named, SECRETS } from "../kube/resources.ts";
 import { WatchCache } from "../kube/watch-cache.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
-import { named, type Cluster } from "./cluster.ts";
+import type { Cluster } from "./cluster.ts";
 
 /** A watch that we may not keep is given up once nothing has asked for its Secret for this long. */
 const FORBIDDEN_WATCH_LIFETIME_MS = 60_000;

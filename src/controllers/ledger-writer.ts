@@ -1,12 +1,11 @@
-import { Failure } from "../base/failure.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { targetOf } from "../kube/objects.ts";
 import { CONFIG_MAPS } from "../kube/resources.ts";
 import { KEYS } from "../records/keys.ts";
-import { classUse, endpointKey, entryText, type LedgerEntry } from "../records/ledger.ts";
+import { classUse, entryText, type LedgerEntry } from "../records/ledger.ts";
 import type { Cluster } from "./cluster.ts";
-import { classHasNamed, type Site } from "./trust.ts";
+import { classHasNamed, siteOf, type Site } from "./trust.ts";
 
 /** Adds the pairs that our classes name to the ledger. It never changes or drops what an administrator wrote. */
 export class LedgerWriter {
@@ -63,14 +62,12 @@ export class LedgerWriter {
 
 /** The entries that our classes add to the ledger or extend, by key. */
 export function ledgerAdditions(cluster: Cluster): Map<string, LedgerEntry> {
-  const { classes, ledger, names } = cluster;
   const changed = new Map<string, LedgerEntry>();
-  for (const { name, provisioner, profile } of classes.values()) {
-    if (provisioner !== names.provisioner || profile instanceof Failure) continue;
-    const site = { backend: profile.driver.name, endpoint: endpointKey(profile.endpoint) };
+  for (const { name, profile } of cluster.usableClasses) {
+    const site = siteOf(profile);
     if (classHasNamed(cluster, name, site)) continue;
     const entry = changed.get(site.endpoint) ??
-      ledger?.entries.get(site.endpoint) ?? { ...profile.endpoint, classes: [] };
+      cluster.ledger?.entries.get(site.endpoint) ?? { ...profile.endpoint, classes: [] };
     changed.set(site.endpoint, { ...entry, classes: [...entry.classes, classUse(name, site.backend)] });
   }
   return changed;

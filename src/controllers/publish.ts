@@ -2,14 +2,13 @@ import type { Backend, Volume } from "../backends/backend.ts";
 import { Failure } from "../base/failure.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { tolerate } from "../kube/errors.ts";
-import { CLAIMS, SECRETS } from "../kube/resources.ts";
-import { removeVolume } from "../lifecycle/remove.ts";
+import { CLAIMS } from "../kube/resources.ts";
 import { volumeNameFor, type Claim } from "../records/claim.ts";
 import { buildVolume, type VolumeTerms } from "../records/new-volume.ts";
-import { buildChapSecret, chapSecretName } from "../records/secret.ts";
-import { iscsiTarget, type AnyVolume } from "../records/volume.ts";
+import { ensureChapSecret } from "./chap-secrets.ts";
 import type { Cluster } from "./cluster.ts";
 import type { Context } from "./controller.ts";
+import { removeIfDuplicate } from "./duplicates.ts";
 import { about } from "./reporter.ts";
 import type { Site } from "./trust.ts";
 
@@ -41,18 +40,6 @@ export async function publish(context: Context, started: Claim, found: Found): P
   for (const rival of created ? extras : found.volumes) await removeIfDuplicate(context, name, found.backend, rival);
 }
 
-export async function ensureChapSecret({ cluster, report, fenced }: Context, { id, access }: Volume): Promise<void> {
-  if (access.kind !== "iscsi" || !access.chap) return;
-  const secret = buildChapSecret(cluster.names, cluster.namespace, id, access.chap);
-  await report.step("chap", `write the CHAP Secret of volume ${id}`, () =>
-    cluster.secrets.create(secret, fenced).catch(tolerate(409)),
-  );
-}
-
-export async function deleteChapSecret({ client, cluster, fenced }: Context, volumeId: string): Promise<void> {
-  await client.delete({ resource: SECRETS, namespace: cluster.namespace, name: chapSecretName(volumeId) }, {}, fenced);
-}
-
 function termsFor(cluster: Cluster, claim: Claim, site: Site): VolumeTerms {
   const name = volumeNameFor(claim);
   // A volume that nobody wants gets a PV too, so that it leaves by the one guarded path.
@@ -80,27 +67,4 @@ function termsFor(cluster: Cluster, claim: Claim, site: Site): VolumeTerms {
     mountOptions: storageClass?.mountOptions,
     topologies: storageClass?.topologies,
   };
-}
-
-async function removeIfDuplicate(context: Context, pvName: string, backend: Backend, volume: Volume): Promise<void> {
-  const { cluster, report, fenced, shift } = context;
-  const isDuplicate = async (): Promise<boolean> => {
-    const winner = await cluster.volumes.fetch({ name: pvName }, fenced);
-    if (!winner) return false;
-    await cluster.volumes.caughtUpWith(winner, shift.signal);
-    return cluster.volumesWithId(volume.id).length === 0 && anonymousUsers(cluster, volume).length === 0;
-  };
-  await report.step("delete", `remove duplicate volume ${volume.id}`, async () => {
-    if (!(await isDuplicate())) return;
-    await deleteChapSecret(context, volume.id);
-    const prove = async (): Promise<void> => {
-      if (await isDuplicate()) return shift.assertHeld();
-      throw new Failure("InUse", "a PV has come to refer to it", { fix: "None is needed; it is kept." });
-    };
-    await removeVolume(backend, volume, { signal: shift.signal, prove });
-  });
-}
-
-export function anonymousUsers(cluster: Cluster, { name, access }: Volume): readonly AnyVolume[] {
-  return cluster.anonymousVolumesAt(access.kind === "iscsi" ? iscsiTarget(access) : name);
 }

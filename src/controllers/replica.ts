@@ -1,25 +1,22 @@
 import { setMaxListeners } from "node:events";
-import { abortable, backOffMs, sleep } from "../base/async.ts";
-import { asFailure, Failure } from "../base/failure.ts";
+import { abortable, sleep } from "../base/async.ts";
+import type { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
-import { ownerTag } from "../config/names.ts";
-import { findMissing } from "../kube/access.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Election } from "../kube/election.ts";
-import { missingPermission } from "../kube/errors.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
 import { CLAIMS, LEASES } from "../kube/resources.ts";
 import type { Term } from "../kube/term.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
 import { Backends } from "./backends.ts";
+import { backlogOf, waitingClaims } from "./backlog.ts";
 import { Cluster, type Deployment } from "./cluster.ts";
 import { CredentialStore } from "./credentials.ts";
 import { LedgerWriter } from "./ledger-writer.ts";
 import type { Metrics, Readings } from "./metrics.ts";
 import { Peers } from "./peers.ts";
-import { CLUSTER_ANCHOR, requiredPermissions } from "./permissions.ts";
-import { backlogOf, waitingClaims } from "./backlog.ts";
+import { Preflight } from "./preflight.ts";
 import { about, Reporter } from "./reporter.ts";
 import { startWorkers } from "./workers.ts";
 
@@ -45,8 +42,7 @@ export class Replica {
   readonly #report: Reporter;
   readonly #peers: Peers;
   readonly #credentials: CredentialStore;
-  #ownerTag: string | Failure | undefined;
-  #permissionFailures: readonly Failure[] | undefined;
+  readonly #preflight: Preflight;
   #term?: Term;
   #queues?: Record<string, WorkQueue>;
 
@@ -56,6 +52,7 @@ export class Replica {
     this.#client = client;
     this.#log = log;
     this.#cluster = new Cluster(client, options);
+    this.#preflight = new Preflight(client, options, this.#lifetime.signal);
     this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
     this.#credentials = new CredentialStore(client, this.#cluster, this.#lifetime.signal, log);
     this.#events = new EventRecorder(client, { component: names.provisioner, host: identity }, () => this.#lease, log);
@@ -73,9 +70,10 @@ export class Replica {
 
   /** Why this replica is not ready. A standby is ready, and so is a leader that holds off for a rival. */
   get problems(): string[] {
-    const failures = [...(this.#permissionFailures ?? []), this.#startupFailure(), this.#election.failure];
+    const { missingPermissions } = this.#preflight;
+    const failures = [...(missingPermissions ?? []), this.#startupFailure(), this.#election.failure];
     const explained = new Set(failures.flatMap((failure) => failure?.explanation ?? []));
-    const warm = this.#permissionFailures && this.#isWarm() && this.#election.lease;
+    const warm = missingPermissions && this.#isWarm() && this.#election.lease;
     return explained.size > 0 || warm ? [...explained] : ["starting"];
   }
 
@@ -97,8 +95,8 @@ export class Replica {
   async run(shutdown: AbortSignal): Promise<void> {
     const { signal } = this.#lifetime;
     for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
-    void this.#untilDone(() => this.#checkPermissions());
-    const identified = this.#untilDone(() => this.#identifyCluster());
+    void this.#preflight.checkPermissions((failure) => this.#report.fail([this.#lease], "MissingPermission", failure));
+    const identified = this.#preflight.identifyCluster();
     // A replica that is still loading its caches would hold the Lease idle while a warm standby waits.
     const answers = Promise.all(this.#cluster.caches.map((cache) => cache.firstAnswer));
     await abortable(Promise.all([answers, Promise.race([identified, sleep(1_000)])]), shutdown).catch(() => undefined);
@@ -113,7 +111,7 @@ export class Replica {
   }
 
   #isWarm(): boolean {
-    return typeof this.#ownerTag === "string" && this.#cluster.caches.every((cache) => cache.synced);
+    return this.#preflight.ownerTag !== undefined && this.#cluster.caches.every((cache) => cache.synced);
   }
 
   /** A cache that we may not watch would go stale for good, so it counts even after a first listing. */
@@ -121,7 +119,7 @@ export class Replica {
     const broken = this.#cluster.caches.find(
       ({ synced, failure }) => failure && (!synced || failure.code === "Permission"),
     );
-    return broken?.failure ?? (this.#ownerTag instanceof Failure ? this.#ownerTag : undefined);
+    return broken?.failure ?? this.#preflight.identityFailure;
   }
 
   async #lead(term: Term, shutdown: AbortSignal): Promise<void> {
@@ -132,20 +130,21 @@ export class Replica {
     const told = new Map<string, number>();
     while (!ended.aborted) {
       const failure = obstacle();
-      if (failure || !this.#isWarm()) {
+      const { ownerTag } = this.#preflight;
+      if (failure || !ownerTag || !this.#isWarm()) {
         if (failure) this.#explainHoldOff(failure, told);
         await pause();
         continue;
       }
       told.clear();
-      const stop = this.#startWork(term);
+      const stop = this.#startWork(term, ownerTag);
       while (!ended.aborted && !obstacle()) await pause();
       await stop();
     }
   }
 
   /** Returns the function that stops the work again. */
-  #startWork(term: Term): () => Promise<void> {
+  #startWork(term: Term, ownerTag: string): () => Promise<void> {
     const [client, cluster] = [this.#client, this.#cluster];
     const shift = term.shift();
     const fenced = { signal: shift.signal, guard: shift.assertHeld };
@@ -155,7 +154,7 @@ export class Replica {
       fenced,
       shift,
       report: this.#report,
-      ownerTag: String(this.#ownerTag),
+      ownerTag,
       backends: new Backends(cluster, this.#credentials),
       ledger: new LedgerWriter(client, cluster, fenced),
     };
@@ -175,36 +174,6 @@ export class Replica {
       if (performance.now() < (told.get(key) ?? 0)) continue;
       told.set(key, performance.now() + HOLD_OFF_REMINDER_MS);
       this.#report.tell(subject, "HoldingOff", message);
-    }
-  }
-
-  async #untilDone(attempt: () => Promise<boolean>): Promise<void> {
-    const { signal } = this.#lifetime;
-    for (let tries = 1; !signal.aborted && !(await attempt()); tries++) {
-      await sleep(backOffMs(tries, 250, 3_000), signal).catch(() => undefined);
-    }
-  }
-
-  async #checkPermissions(): Promise<boolean> {
-    const required = requiredPermissions(this.#cluster.namespace);
-    const missing = await findMissing(this.#client, required, this.#lifetime.signal).catch(() => undefined);
-    if (!missing) return false;
-    const known = new Set(this.#permissionFailures?.map(({ message }) => message));
-    this.#permissionFailures = missing.map(({ verb, ...target }) => missingPermission(verb, target));
-    for (const failure of this.#permissionFailures) {
-      if (!known.has(failure.message)) this.#report.fail([this.#lease], "MissingPermission", failure);
-    }
-    return missing.length === 0;
-  }
-
-  async #identifyCluster(): Promise<boolean> {
-    try {
-      const anchor = await this.#client.get(CLUSTER_ANCHOR, { signal: this.#lifetime.signal });
-      if (anchor) this.#ownerTag = ownerTag(anchor.metadata.uid, this.#cluster.names.provisioner);
-      return anchor !== undefined;
-    } catch (error) {
-      this.#ownerTag = asFailure(error);
-      return false;
     }
   }
 }

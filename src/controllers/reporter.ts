@@ -1,7 +1,7 @@
 import { asFailure, Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
-import type { EventRecorder, Notice, Subject } from "../kube/events.ts";
 import { hasStatus } from "../kube/errors.ts";
+import type { EventRecorder, Notice, Subject } from "../kube/events.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { Resource } from "../kube/resources.ts";
 import type { Metrics } from "./metrics.ts";

@@ -1,9 +1,9 @@
 import type { Failure } from "../base/failure.ts";
 import { SECRETS } from "../kube/resources.ts";
 import { volumeIdOfChapSecret, type Secret } from "../records/secret.ts";
+import { deleteChapSecret } from "./chap-secrets.ts";
 import type { Cluster } from "./cluster.ts";
 import type { Context, Controller } from "./controller.ts";
-import { deleteChapSecret } from "./publish.ts";
 import { about } from "./reporter.ts";
 
 /** Twice as long as the API server works on a request. */

@@ -1,6 +1,7 @@
 // Which endpoint a claim or a PV may be taken to. Credentials go only to pairs in the ledger.
 import type { Driver } from "../backends/backend.ts";
 import { Parameters } from "../backends/parameters.ts";
+import type { ClassProfile } from "../backends/profile.ts";
 import { Failure } from "../base/failure.ts";
 import { classUse, endpointKey, usesOf, type LedgerEntry } from "../records/ledger.ts";
 import type { LegacyRecord } from "../records/legacy.ts";
@@ -10,6 +11,10 @@ import type { Cluster } from "./cluster.ts";
 export interface Site {
   backend: string;
   endpoint: string;
+}
+
+export function siteOf({ driver, endpoint }: ClassProfile): Site {
+  return { backend: driver.name, endpoint: endpointKey(endpoint) };
 }
 
 export function ledgerName({ namespace, names }: Cluster): string {

@@ -1,6 +1,5 @@
 import { Failure } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
-import type { Attachment } from "../records/attachment.ts";
 import { VOLUME_FINALIZER } from "../records/keys.ts";
 import { isLegacyAttacherFinalizer, type LegacyRecord } from "../records/legacy.ts";
 import { chapSecretName } from "../records/secret.ts";
@@ -73,7 +72,7 @@ function decideDeletion(cluster: Cluster, volume: KnownVolume, record: VolumeRec
       "InUse",
     );
   }
-  const [attachment] = attachmentsOf(cluster, volume, record);
+  const [attachment] = cluster.attachmentsUsing(record.id);
   if (attachment) {
     return refuse(
       `volume ${record.id} is still attached to node ${attachment.nodeName}`,
@@ -87,10 +86,6 @@ function decideDeletion(cluster: Cluster, volume: KnownVolume, record: VolumeRec
 function sharersOf(cluster: Cluster, volume: AnyVolume): AnyVolume[] {
   const users = [...cluster.volumesWithId(volume.volumeId ?? ""), ...cluster.anonymousVolumesAt(volume.target ?? "")];
   return users.filter(({ name }) => name !== volume.name);
-}
-
-function attachmentsOf(cluster: Cluster, volume: AnyVolume, record: VolumeRecord): Attachment[] {
-  return [...cluster.attachmentsOfVolume(volume.name), ...cluster.attachmentsWithId(record.id)];
 }
 
 function lacksChapSecret(cluster: Cluster, { details: { chapSecret } }: KnownVolume, record: VolumeRecord): boolean {

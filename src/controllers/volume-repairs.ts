@@ -1,5 +1,4 @@
-import type { Volume } from "../backends/backend.ts";
-import { Slots } from "../backends/slots.ts";
+import pLimit, { type LimitFunction } from "p-limit";
 import { Failure } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import { VOLUMES } from "../kube/resources.ts";
@@ -7,15 +6,9 @@ import type { Task } from "../kube/work-queue.ts";
 import { VOLUME_FINALIZER } from "../records/keys.ts";
 import type { LegacyRecord } from "../records/legacy.ts";
 import { chapSecretName } from "../records/secret.ts";
-import {
-  iscsiTarget,
-  recordAnnotations,
-  type AnyVolume,
-  type KnownVolume,
-  type VolumeRecord,
-} from "../records/volume.ts";
+import { isSameVolume, recordAnnotations, type KnownVolume, type VolumeRecord } from "../records/volume.ts";
+import { ensureChapSecret } from "./chap-secrets.ts";
 import type { Context } from "./controller.ts";
-import { ensureChapSecret } from "./publish.ts";
 import { about } from "./reporter.ts";
 
 /** A first start can find thousands of PVs to adopt. They must swamp neither the back end nor new claims. */
@@ -24,7 +17,7 @@ const REPAIRS_PER_CLASS = 2;
 /** Completes PVs from what the back end knows: old ones with no record, and those whose CHAP Secret is missing. */
 export class VolumeRepairs {
   readonly #context: Context;
-  readonly #slotsByClass = new Map<string | undefined, Slots>();
+  readonly #limitsByClass = new Map<string | undefined, LimitFunction>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -74,20 +67,11 @@ export class VolumeRepairs {
     repair: () => Promise<void>,
   ): Promise<void> {
     const { className } = volume.details;
-    const slots = this.#slotsByClass.get(className) ?? new Slots(REPAIRS_PER_CLASS);
-    this.#slotsByClass.set(className, slots);
-    const turn = slots.join("create");
-    try {
-      await turn.near(task.interrupt);
-      await turn.take(task.interrupt);
-      await this.#context.report.step(step, doing, repair);
-    } finally {
-      turn.release();
-    }
+    const limit = this.#limitsByClass.get(className) ?? pLimit(REPAIRS_PER_CLASS);
+    this.#limitsByClass.set(className, limit);
+    await limit(() => {
+      task.interrupt.throwIfAborted();
+      return this.#context.report.step(step, doing, repair);
+    });
   }
-}
-
-export function isSameVolume(volume: AnyVolume, legacy: LegacyRecord, found: Volume): boolean {
-  if (legacy.name !== undefined) return found.name === legacy.name;
-  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
 }

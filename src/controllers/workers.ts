@@ -5,7 +5,7 @@ import { volumeNameFor } from "../records/claim.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { claimKeyOf } from "../records/volume.ts";
 import { AttachmentController } from "./attachments.ts";
-import { trackBinderBacklog } from "./backlog.ts";
+import { trackBinderBacklog } from "./binder-backlog.ts";
 import { ClaimController } from "./claims.ts";
 import { startController, type Context, type Controller } from "./controller.ts";
 import type { CredentialStore } from "./credentials.ts";

@@ -1,16 +1,13 @@
 // What ControllerPublishVolume and ControllerUnpublishVolume do.
-import * as z from "zod/mini";
 import type { Attacher, Backend, Call } from "../backends/backend.ts";
 import { asFailure, Failure } from "../base/failure.ts";
-import { clean, excerpt } from "../base/text.ts";
+import { clean, excerpt, isUuid } from "../base/text.ts";
 import { notFound } from "./storage.ts";
 
 const SERVER_LOOKUP_MS = 5_000;
 
-/** A node that is no VM goes by its host name, which the engine is never asked about. */
-const isUuid = (nodeId: string): boolean => z.regexes.guid.test(nodeId);
-
 export async function attach(attacher: Attacher, id: string, nodeId: string, call: Call): Promise<void> {
+  // A node that is no VM goes by its host name, which the engine is never asked about.
   const machine = isUuid(nodeId) ? await attacher.machine(nodeId.toLowerCase(), call) : undefined;
   if (!machine) {
     throw new Failure("NotFound", `the engine has no VM with the id ${excerpt(nodeId, 80)}`, {

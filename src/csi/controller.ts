@@ -3,13 +3,13 @@ import type { Call, Volume } from "../backends/backend.ts";
 import { Failure, invalid } from "../base/failure.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { excerpt } from "../base/text.ts";
+import type { Turns } from "../base/turns.ts";
 import { attach, detach, serversOf } from "./attaching.ts";
+import { constant, handler, volumeHandler, type Service } from "./handlers.ts";
 import { Provisioner } from "./provisioner.ts";
 import { Capability, objectionTo, Range, requireSupported, Text, TextMap } from "./requests.ts";
-import { constant, handler, volumeHandler, type Service } from "./server.ts";
 import { Refusal } from "./status.ts";
 import { existingVolume, isWellFormed, notFound, type Storage } from "./storage.ts";
-import type { Turns } from "./turns.ts";
 import { formatVolumeId, parseVolumeId } from "./volume-id.ts";
 import { ownerOf, readVolumeProfile, sizeWithin } from "./volume-request.ts";
 

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import manifest from "../../package.json" with { type: "json" };
 import type { Logger } from "../base/log.ts";
-import { constant, handler, type Service } from "./server.ts";
+import { constant, handler, type Service } from "./handlers.ts";
 
 /** CSI wants the same answers from every part of a plugin, whichever services that part runs. */
 export function identityService(driverName: string): Service<"csi.v1.Identity"> {

@@ -2,18 +2,20 @@ import { isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
 import { asFailure, Failure, invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
+import type { Turns } from "../base/turns.ts";
 import { findDevice, sizeOf, waitForSize, type Device } from "../host/devices.ts";
 import { growMounted } from "../host/file-systems.ts";
 import { GLUSTER_FS_TYPE, parseGlusterVolume } from "../host/gluster.ts";
+import { parseMountOptions } from "../host/mount-options.ts";
 import { MountTable, type Mount } from "../host/mount-table.ts";
-import { handOver, parseMountOptions, unbind, usageOf } from "../host/mounts.ts";
+import { handOver, unbind } from "../host/mounts.ts";
 import { canonical } from "../host/paths.ts";
+import { usageOf } from "../host/usage.ts";
+import { constant, handler, volumeHandler, type Service } from "./handlers.ts";
 import { publish } from "./publishing.ts";
 import { Capability, diskFsTypeOf, isReaderOnly, objectionTo, Range, Text, TextMap } from "./requests.ts";
-import { constant, handler, volumeHandler, type Service } from "./server.ts";
 import { hasMode, mountedAt, rawDeviceOf, stage, unstage, type DeviceSearch, type Source } from "./staging.ts";
 import { Refusal } from "./status.ts";
-import type { Turns } from "./turns.ts";
 import { parseVolumeId } from "./volume-id.ts";
 
 const Path = z

@@ -1,22 +1,12 @@
 // Creates, grows and deletes volumes with nowhere to record an intent. It looks before every change instead, once
 // any earlier attempt, its own or a predecessor's, has run out of time.
-import {
-  DEADLINE_WINDOW_MS,
-  type Backend,
-  type Call,
-  type DeadlineJob,
-  type Volume,
-  type VolumeSpec,
-} from "../backends/backend.ts";
+import type { Backend, Call, DeadlineJob, Volume, VolumeSpec } from "../backends/backend.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
-import { attemptChange, backendTime } from "../lifecycle/attempt.ts";
+import { attemptChange, backendTime, FURTHEST_DEADLINE_MS } from "../lifecycle/attempt.ts";
 import { freeGid } from "../lifecycle/gids.ts";
 import { removeVolume } from "../lifecycle/remove.ts";
 import type { VolumeId } from "./volume-id.ts";
-
-/** Clocks read from a Date header can trail by a second. */
-const CLOCK_SLACK_MS = 1_000;
 
 /** The caller runs one call at a time for each owner, and for each volume. */
 export class Provisioner {
@@ -83,7 +73,7 @@ export class Provisioner {
   /** An earlier process set its last deadline before this one started. */
   async #latestDeadline(key: string, call: Call): Promise<number> {
     const startedAt = (await backendTime(this.#backend, call)) - performance.now();
-    return Math.max(startedAt + DEADLINE_WINDOW_MS + CLOCK_SLACK_MS, this.#inDoubt.get(key) ?? 0);
+    return Math.max(startedAt + FURTHEST_DEADLINE_MS, this.#inDoubt.get(key) ?? 0);
   }
 
   async #change(key: string, call: Call, send: (job: DeadlineJob) => Promise<Volume>): Promise<Volume> {

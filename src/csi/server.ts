@@ -5,56 +5,16 @@ import { dirname } from "node:path";
 import { Duplex, pipeline } from "node:stream";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
-import * as z from "zod/mini";
+import { withoutRepeats } from "../backends/progress.ts";
 import { asFailure, Failure, invalid, messageOf } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
 import { excerpt } from "../base/text.ts";
 import { withLegalAuthority } from "./authority.ts";
-import { serviceDefinition, type MethodOf, type ServiceName } from "./protocol.ts";
+import type { Handler, Service } from "./handlers.ts";
+import { serviceDefinition, type ServiceName } from "./protocol.ts";
 import { statusOf } from "./status.ts";
-import type { Turns } from "./turns.ts";
-import { parseVolumeId } from "./volume-id.ts";
 
-interface Context {
-  /** Fires when the caller gives up. */
-  signal: AbortSignal;
-  /** Logs what the call is waiting for. */
-  progress(message: string): void;
-}
-
-type Handler = (request: unknown, context: Context) => Promise<object>;
-export type Service<Name extends ServiceName> = Record<MethodOf<Name>, Handler>;
 type Services = { [Name in ServiceName]?: Service<Name> };
-
-/** A handler that sees only requests that fit its schema. */
-export function handler<Request>(
-  schema: z.ZodMiniType<Request>,
-  handle: (request: Request, context: Context) => Promise<object | void>,
-): Handler {
-  return async (request, context) => {
-    const parsed = z.safeParse(schema, request);
-    if (parsed.success) return (await handle(parsed.data, context)) ?? {};
-    const [issue] = parsed.error.issues;
-    const field = issue?.path.join(".").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-    const problem = issue?.code === "invalid_type" ? "is missing" : issue?.message;
-    throw invalid(`${field} ${problem}`, "Correct the request.");
-  };
-}
-
-/** A handler that takes turns with the other calls for its volume. */
-export function volumeHandler<Request extends { volumeId: string }>(
-  turns: Turns,
-  schema: z.ZodMiniType<Request>,
-  handle: (request: Request, context: Context) => Promise<object | void>,
-): Handler {
-  return handler(schema, (request, context) =>
-    turns.take(parseVolumeId(request.volumeId).id, context.signal, () => handle(request, context)),
-  );
-}
-
-export function constant(response: object): Handler {
-  return () => Promise.resolve(response);
-}
 
 /** Calls that orchestrators make on a timer. */
 const ROUTINE = /Get|Probe|List|Validate/;
@@ -70,11 +30,8 @@ function wrap(method: string, handle: Handler, parent: Logger): handleUnaryCall<
     call.once("cancelled", () =>
       cancelled.abort(new Failure("Timeout", "the caller gave up", { fix: "Repeat the call.", outcome: "unknown" })),
     );
-    let waitingFor: string | undefined;
-    const progress = (message: string): void => {
-      if (message !== waitingFor) log.info((waitingFor = message));
-    };
-    handle(call.request, { signal: cancelled.signal, progress }).then(
+    const progress = (message: string): void => log.info(message);
+    handle(call.request, withoutRepeats({ signal: cancelled.signal, progress })).then(
       (response) => {
         log[ROUTINE.test(method) ? "debug" : "info"]({ ms: elapsed() }, "done");
         reply(null, response);

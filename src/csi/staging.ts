@@ -5,7 +5,8 @@ import { deviceAt, findDevice, setWriteProtection, waitForDevice } from "../host
 import { mountDisk, type DiskMount } from "../host/file-systems.ts";
 import { isMountOf, mountGluster, type GlusterVolume } from "../host/gluster.ts";
 import { MountTable, type Mount } from "../host/mount-table.ts";
-import { bind, share, unbind, unmount, usageOf } from "../host/mounts.ts";
+import { bind, share, unbind, unmount } from "../host/mounts.ts";
+import { usageOf } from "../host/usage.ts";
 import { Refusal } from "./status.ts";
 
 /** A raw disk is staged as this file in the staging folder. */

@@ -1,8 +1,7 @@
-import * as z from "zod/mini";
 import type { Backend, Call, Credentials, Driver, Volume } from "../backends/backend.ts";
 import { Parameters } from "../backends/parameters.ts";
 import { asFailure, Failure, invalid } from "../base/failure.ts";
-import { excerpt } from "../base/text.ts";
+import { excerpt, isUuid } from "../base/text.ts";
 
 /** The one back end that a controller serves. */
 export interface Storage {
@@ -41,7 +40,7 @@ export function openStorage(drivers: readonly Driver[], config: StorageConfig): 
 
 /** Whether the back end could have issued this id. It is asked about no other. */
 export function isWellFormed({ driver }: Storage, id: string): boolean {
-  return (driver.isBlockDevice ? z.regexes.guid : /^[0-9a-f]{32}$/).test(id);
+  return driver.isBlockDevice ? isUuid(id) : /^[0-9a-f]{32}$/.test(id);
 }
 
 export function notFound(id: string): Failure {

@@ -2,6 +2,8 @@ import { execFile } from "node:child_process";
 import { Failure, type FailureDetails } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 
+export const CHECK_NODE = "Check the node's kernel log, and that the node plugin is privileged.";
+
 interface Exit {
   code: number;
   stdout: string;

@@ -1,31 +1,9 @@
-import { invalid } from "../base/failure.ts";
-import { clean } from "../base/text.ts";
-import { attempt, failed, run } from "./command.ts";
+import { CHECK_NODE, run } from "./command.ts";
 import { MountTable, type Mount } from "./mount-table.ts";
 import { makeMountPoint, removeMountPoint, type MountPointKind } from "./paths.ts";
 
 const MOUNT_TIMEOUT_MS = 110_000;
-const STAT_TIMEOUT_MS = 10_000;
-const CHECK_NODE = "Check the node's kernel log, and that the node plugin is privileged.";
-
-/** Options with which mount(8) would do something other than mount the volume. */
-const OTHER_OPERATIONS =
-  /^(r?bind|move|remount|loop|offset|sizelimit|u?helper|nofail|volume-id|x-mount\..*|verity\..*|r?(shared|slave|private|unbindable))(=|$)/i;
-
-/** One option an entry, however they were grouped. Commas inside double quotes belong to an SELinux context. */
-export function parseMountOptions(typed: readonly string[]): string[] {
-  const options = typed.flatMap((entry) => clean(entry).match(/(?:[^,"]|"[^"]*"|")+/g) ?? []).map((one) => one.trim());
-  for (const option of options.filter(Boolean)) {
-    const name = /^[\w.-]*/.exec(option)?.[0].slice(0, 40);
-    if (OTHER_OPERATIONS.test(option)) {
-      throw invalid(`mount option ${name} would change what is mounted`, "Remove it from the mount options.");
-    }
-    if (!/^\w[\w.-]*(=([\w.:/@%+=[\]-]*|"[\w.:,-]*"))?$/.test(option)) {
-      throw invalid(`mount option "${name}…" is malformed`, "Write each option as name or name=value, with no spaces.");
-    }
-  }
-  return options.filter(Boolean);
-}
+const CHOWN_TIMEOUT_MS = 10_000;
 
 interface FileSystemMount {
   fsType: string;
@@ -98,28 +76,5 @@ export async function unbind(path: string): Promise<void> {
 /** Gives a volume's top folder to a user, unless it has been given to one already. */
 export async function handOver(path: string, uid: string): Promise<void> {
   const fix = "Check that the volume lets root change a file's owner, or drop its uid.";
-  await run("chown", ["--from=0", `+${uid}`, "--", path], { fix, timeoutMs: STAT_TIMEOUT_MS });
-}
-
-export interface Usage {
-  total: number;
-  used: number;
-  available: number;
-}
-
-/**
- * `undefined` for a FUSE mount whose client has died. It asks a child process, because a call that hangs on
- * unreachable storage would take one of this process's four I/O threads for good.
- */
-export async function usageOf(path: string): Promise<{ bytes: Usage; inodes: Usage } | undefined> {
-  const exit = await attempt("stat", ["-f", "-c", "%S %b %f %a %c %d", "--", path], { timeoutMs: STAT_TIMEOUT_MS });
-  if (/Transport endpoint is not connected|connection abort/.test(exit.stderr)) return undefined;
-  if (exit.code !== 0) throw failed("stat", exit, { fix: CHECK_NODE });
-  const [size = 0, blocks = 0, free = 0, available = 0, inodes = 0, freeInodes = 0] = exit.stdout
-    .split(" ")
-    .map(Number);
-  return {
-    bytes: { total: blocks * size, used: (blocks - free) * size, available: available * size },
-    inodes: { total: inodes, used: inodes - freeInodes, available: freeInodes },
-  };
+  await run("chown", ["--from=0", `+${uid}`, "--", path], { fix, timeoutMs: CHOWN_TIMEOUT_MS });
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { backOffMs, sleep } from "../base/async.ts";
 import { asFailure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
@@ -46,7 +47,7 @@ export class EventRecorder {
   readonly #source: { component: string; host: string };
   readonly #fallback: () => Subject;
   readonly #log: Logger;
-  readonly #series = new Map<string, Series>();
+  readonly #series = new LRUCache<string, Series>({ max: REMEMBERED_SERIES });
   readonly #writes = new Set<Promise<void>>();
 
   /** `fallback` takes the events of a namespace that is being deleted, which accepts none. */
@@ -89,10 +90,7 @@ export class EventRecorder {
       quietUntil: 0,
       writing: false,
     };
-    // A map keeps its insertion order, so its first key is the one least recently used.
-    this.#series.delete(id);
     this.#series.set(id, series);
-    if (this.#series.size > REMEMBERED_SERIES) this.#series.delete(this.#series.keys().next().value ?? id);
     return series;
   }
 

@@ -50,3 +50,8 @@ export function describeAction(verb: string, { resource, namespace, subresource 
   const name = `${resource.plural}${resource.group && `.${resource.group}`}${subresource ? `/${subresource}` : ""}`;
   return `${verb} ${name} ${namespace ? `in namespace ${namespace}` : "at cluster scope"}`;
 }
+
+/** Narrows a listing or a watch to one object. */
+export function named(name: string): { fieldSelector: string } {
+  return { fieldSelector: `metadata.name=${name}` };
+}

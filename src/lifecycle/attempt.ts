@@ -1,6 +1,9 @@
 import { DEADLINE_WINDOW_MS, type Backend, type Call, type DeadlineJob } from "../backends/backend.ts";
+import { explained } from "../backends/progress.ts";
 
-const SLOW_ANSWER_MS = 600;
+/** How far ahead a true deadline can seem to lie, since clocks read from a Date header can trail by a second. */
+export const FURTHEST_DEADLINE_MS = DEADLINE_WINDOW_MS + 1_000;
+const UNANSWERED = "Waiting for the back end to answer. If this lasts, check its address and its health.";
 
 export interface Attempt extends Call {
   /** Ends the waits that come before anything is recorded. Defaults to `signal`. */
@@ -14,16 +17,8 @@ export interface Attempt extends Call {
 }
 
 /** The back end's clock, with a word to the user if it is slow to answer. */
-export async function backendTime(backend: Backend, call: Call): Promise<number> {
-  const slow = setTimeout(
-    () => call.progress?.("Waiting for the back end to answer. If this lasts, check its address and its health."),
-    SLOW_ANSWER_MS,
-  );
-  try {
-    return await backend.ready(call);
-  } finally {
-    clearTimeout(slow);
-  }
+export function backendTime(backend: Backend, call: Call): Promise<number> {
+  return explained(call, UNANSWERED, backend.ready(call));
 }
 
 /**
@@ -58,11 +53,7 @@ export async function attemptChange<T>(
   }
 }
 
-/**
- * The deadline to settle against. No true deadline lies further ahead than the window, so a forged or missing one
- * (pass `Infinity`) costs one window at most.
- */
+/** The deadline to settle against. A forged or missing one (pass `Infinity`) costs one window at most. */
 export async function settlingDeadline(backend: Backend, recorded: number, call: Call): Promise<number> {
-  // Clocks read from a Date header can trail by a second.
-  return Math.min(recorded, (await backendTime(backend, call)) + DEADLINE_WINDOW_MS + 1_000);
+  return Math.min(recorded, (await backendTime(backend, call)) + FURTHEST_DEADLINE_MS);
 }

@@ -1,9 +1,9 @@
-import { sleep } from "../base/async.ts";
+import { sleep, UNINTERRUPTED } from "../base/async.ts";
 import { Peers } from "../controllers/peers.ts";
 import type { Lease } from "../kube/lease.ts";
 import { KEYS } from "../records/keys.ts";
 import { failed, ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import { UNINTERRUPTED, type Survey } from "./survey.ts";
+import type { Survey } from "./survey.ts";
 
 /** A Lease that looks expired by less than this may only be on another clock, so it is watched for a renewal. */
 const DOUBT_MS = 300_000;

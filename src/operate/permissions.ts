@@ -1,11 +1,12 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { Failure } from "../base/failure.ts";
+import { UNINTERRUPTED } from "../base/async.ts";
 import { requiredPermissions } from "../controllers/permissions.ts";
 import { findMissing, type Permission } from "../kube/access.ts";
 import { missingPermission, tolerate } from "../kube/errors.ts";
+import { keyOf } from "../kube/objects.ts";
 import { describeAction, PODS, SECRETS } from "../kube/resources.ts";
 import { ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import { listAll, UNINTERRUPTED, type Survey } from "./survey.ts";
+import { listAll, type Survey } from "./survey.ts";
 
 const SHIPPED_ACCOUNT = "stowage";
 const CONTROLLER_LABELS = "app.kubernetes.io/name=stowage,app.kubernetes.io/component=controller";
@@ -50,14 +51,10 @@ export async function checkPermissions(survey: Survey, leader: Entry, accountNam
 
 /** Credentials outside the storage namespace need a Role where they are. */
 function foreignSecretPermissions(survey: Survey): Permission[] {
-  const secrets = [...survey.classes.values()].flatMap(({ provisioner, profile }) => {
-    const isUsable = provisioner === survey.names.provisioner && !(profile instanceof Failure);
-    const secret = isUsable ? profile.endpoint.secret : undefined;
-    return secret && secret.namespace !== survey.namespace
-      ? [[`${secret.namespace}/${secret.name}`, secret] as const]
-      : [];
-  });
-  return [...new Map(secrets).values()].flatMap((secret) =>
+  const foreign = survey.usableClasses
+    .flatMap(({ profile }) => profile.endpoint.secret ?? [])
+    .filter(({ namespace }) => namespace !== survey.namespace);
+  return [...new Map(foreign.map((secret) => [keyOf(secret), secret])).values()].flatMap((secret) =>
     ["list", "watch"].map((verb) => ({ verb, resource: SECRETS, ...secret })),
   );
 }

@@ -2,8 +2,7 @@
 import type { Backend, Check } from "../backends/backend.ts";
 import type { ClassProfile } from "../backends/profile.ts";
 import type { Failure } from "../base/failure.ts";
-import { siteOf } from "../controllers/claim-decision.ts";
-import type { Site } from "../controllers/trust.ts";
+import { siteOf, type Site } from "../controllers/trust.ts";
 import { failed, isFailure, ok, outcomeOf, problem, unchecked, type Entry, type Verdict } from "./report.ts";
 import type { Survey } from "./survey.ts";
 

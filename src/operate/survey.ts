@@ -1,5 +1,6 @@
 import type { Backend, Call, Credentials, SecretName } from "../backends/backend.ts";
-import { Failure } from "../base/failure.ts";
+import { UNINTERRUPTED } from "../base/async.ts";
+import type { Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
 import { Backends, type Dependent } from "../controllers/backends.ts";
 import { Cluster, type Deployment } from "../controllers/cluster.ts";
@@ -12,9 +13,6 @@ import type { Wire } from "../kube/objects.ts";
 import type { Target } from "../kube/resources.ts";
 import { usesOf, type Ledger } from "../records/ledger.ts";
 import { isFailure, outcomeOf } from "./report.ts";
-
-/** A tool's requests end by their own deadlines, or with the process. */
-export const UNINTERRUPTED = new AbortController().signal;
 
 type Cache = Cluster["caches"][number];
 

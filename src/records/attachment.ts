@@ -1,7 +1,7 @@
 import type { V1VolumeAttachment } from "@kubernetes/client-node";
 import * as z from "zod/mini";
+import { parseJson } from "../base/json.ts";
 import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 import { ATTACHMENT_FINALIZER, FORMAT, KEYS } from "./keys.ts";
 import { isLegacyAttacherFinalizer } from "./legacy.ts";
 

@@ -1,11 +1,12 @@
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import * as z from "zod/mini";
+import { parseJson } from "../base/json.ts";
 import { parseQuantity } from "../base/quantity.ts";
 import { clean } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 import { FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+import { classNameOf } from "./storage-class.ts";
 
 const Intent = z.object({
   format: z.literal(FORMAT),
@@ -69,8 +70,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     resourceVersion,
     deleting: metadata.deletionTimestamp !== undefined,
     phase: status.phase ?? "Pending",
-    // Kubernetes lets the beta annotation win.
-    className: (annotations[KUBERNETES_KEYS.betaClass] ?? spec.storageClassName) || undefined,
+    className: classNameOf(raw) || undefined,
     volumeName: spec.volumeName || undefined,
     assigned: [KUBERNETES_KEYS.provisioner, KUBERNETES_KEYS.betaProvisioner].some(
       (annotation) => annotations[annotation] === names.provisioner,

@@ -2,10 +2,10 @@
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { invalid } from "../base/failure.ts";
+import { parseJson } from "../base/json.ts";
 import { digest } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import { keyOf, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 import { FORMAT, KEYS } from "./keys.ts";
 import type { Manifest, Side } from "./migration.ts";
 

@@ -2,9 +2,9 @@
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { Endpoint } from "../backends/backend.ts";
+import { parseJson } from "../base/json.ts";
 import { clean, digest } from "../base/text.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 
 const Entry = z.looseObject({
   url: z.optional(

@@ -2,9 +2,10 @@
 import type { V1Endpoints, V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { SecretName } from "../backends/backend.ts";
+import { parseJson } from "../base/json.ts";
+import { isUuid } from "../base/text.ts";
 import type { Lock } from "../kube/liveness.ts";
 import { identityOf, timeOf, type Stored, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 
 export interface LegacyRecord {
   origin: "glusterblock" | "glusterfs" | "ovirt-flex" | "ovirt-csi";
@@ -42,7 +43,7 @@ export function readLegacyRecord({ metadata, spec = {} }: Wire<V1PersistentVolum
   const flexId = annotations[FLEX_DISK_ID];
   if (spec.flexVolume && flexId)
     return { origin: "ovirt-flex", backend: "ovirt", id: flexId.toLowerCase(), name: metadata.name };
-  if (spec.csi && /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(spec.csi.volumeHandle)) {
+  if (spec.csi && isUuid(spec.csi.volumeHandle)) {
     return { origin: "ovirt-csi", backend: "ovirt", id: spec.csi.volumeHandle.toLowerCase(), name: metadata.name };
   }
   return undefined;

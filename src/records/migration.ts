@@ -11,6 +11,7 @@ import {
   type LegacyRecord,
 } from "./legacy.ts";
 import { buildVolume } from "./new-volume.ts";
+import { classNameOf } from "./storage-class.ts";
 import { readVolume, type AnyVolume } from "./volume.ts";
 
 export type Origin = LegacyRecord["origin"];
@@ -65,7 +66,7 @@ export function readMovingVolume(raw: Wire<V1PersistentVolume>, names: Names): M
     origin: migratedFrom ?? originOf(raw, legacy),
     legacy,
     provisionedBy,
-    className: annotations[KUBERNETES_KEYS.betaClass] ?? spec.storageClassName,
+    className: classNameOf(raw),
     phase: raw.status?.phase ?? "Pending",
     policy,
     suspendedPolicy,

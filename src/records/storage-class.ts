@@ -3,6 +3,7 @@ import type { Driver } from "../backends/backend.ts";
 import { readClassProfile, type ClassProfile } from "../backends/profile.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
+import { KUBERNETES_KEYS } from "./keys.ts";
 
 export interface StorageClass extends Stored {
   provisioner: string;
@@ -13,6 +14,11 @@ export interface StorageClass extends Stored {
   mountOptions?: readonly string[];
   waitsForConsumer: boolean;
   topologies?: readonly V1TopologySelectorTerm[];
+}
+
+/** The class of a claim or a PV. Kubernetes lets the beta annotation win. */
+export function classNameOf({ metadata, spec }: Wire<{ spec?: { storageClassName?: string } }>): string | undefined {
+  return metadata.annotations?.[KUBERNETES_KEYS.betaClass] ?? spec?.storageClassName;
 }
 
 export function readStorageClass(

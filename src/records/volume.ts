@@ -1,10 +1,10 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { SecretName, VolumeRef } from "../backends/backend.ts";
+import type { SecretName, Volume, VolumeRef } from "../backends/backend.ts";
+import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { parseJson } from "./json.ts";
 import { FORMAT, KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import {
   isLegacyAttacherFinalizer,
@@ -12,6 +12,7 @@ import {
   readLegacyRecord,
   type LegacyRecord,
 } from "./legacy.ts";
+import { classNameOf } from "./storage-class.ts";
 
 /** Which volume a PV stands for, and where it lives. */
 export interface VolumeRecord extends VolumeRef {
@@ -97,7 +98,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     phase: status?.phase ?? "Pending",
     policy: spec.persistentVolumeReclaimPolicy ?? "Retain",
     bytes: parseQuantity(spec.capacity?.storage ?? "") ?? 0,
-    className: annotations[KUBERNETES_KEYS.betaClass] ?? spec.storageClassName,
+    className: classNameOf(raw),
     claim: claimRef && { namespace: claimRef.namespace ?? "", name: claimRef.name ?? "", uid: claimRef.uid },
     finalizers: (metadata.finalizers ?? []).filter(
       (one) => one === VOLUME_FINALIZER || one === LEGACY_PROVISIONER_FINALIZER || isLegacyAttacherFinalizer(one),
@@ -144,4 +145,10 @@ export function expansionText(bytes: number, deadline: number): string {
 
 export function finishExpansion(bytes: number): Edit {
   return { annotations: { [KEYS.expansion]: null }, spec: { capacity: { storage: formatQuantity(bytes) } } };
+}
+
+/** Whether the volume that an old PV's id leads to is the one that the PV describes. */
+export function isSameVolume(volume: AnyVolume, legacy: LegacyRecord, found: Volume): boolean {
+  if (legacy.name !== undefined) return found.name === legacy.name;
+  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { parseMountOptions } from "../../src/host/mount-options.ts";
 import { MountTable } from "../../src/host/mount-table.ts";
-import { parseMountOptions } from "../../src/host/mounts.ts";
 
 test("options are split at commas, except inside an SELinux context", () => {
   const context = 'context="system_u:object_r:container_file_t:s0:c1,c2"';

@@ -1,11 +1,30 @@
-import type { Failure } from "../../base/failure.ts";
+import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
-import type { Check } from "../backend.ts";
+import type { Call, Check } from "../backend.ts";
+import { failedCheck, stagesUntil, verdict } from "../checks.ts";
+import type { Connection } from "./connection.ts";
 import type { CommonSettings, Kind } from "./kind.ts";
 import type { Cluster } from "./topology.ts";
 
 /** Stowage copes with any skew, but Heketi refuses other clients' tokens from here on. */
 const HARMFUL_SKEW_SECONDS = 120;
+
+export async function checkHeketi(
+  connection: Connection,
+  settings: CommonSettings,
+  { signal }: Call,
+): Promise<Check[]> {
+  const { kind, session, topology } = connection;
+  const passed = passedStages(connection);
+  const answer = await session.probe(signal).catch(onlyFailure);
+  if (answer instanceof Failure) return stagesUntil(answer, passed);
+  const clusters = await topology.survey(signal).catch(onlyFailure);
+  return [
+    ...passed,
+    checkClock(session.clock.aheadMs),
+    ...(clusters instanceof Failure ? [failedCheck("clusters", clusters)] : checkTopology(clusters, kind, settings)),
+  ];
+}
 
 function usable(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Cluster[] {
   const named = clusters.filter(({ id }) => settings.clusters.length === 0 || settings.clusters.includes(id));
@@ -22,7 +41,7 @@ export function checkNodes(clusters: readonly Cluster[], kind: Kind, settings: C
   return verdict("nodes", online >= nodes, detail, fix);
 }
 
-export function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check[] {
+function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check[] {
   const candidates = usable(clusters, kind, settings);
   const missing = settings.clusters.filter((id) => !clusters.some((cluster) => cluster.id === id));
   if (missing.length > 0) {
@@ -44,33 +63,17 @@ function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSet
   return verdict("free space", gib > 0, detail, 'Add devices with "heketi-cli device add", or delete unused volumes.');
 }
 
-export function checkClock(aheadMs: number): Check {
+function checkClock(aheadMs: number): Check {
   const seconds = Math.round(Math.abs(aheadMs) / 1000);
   const detail = `Heketi's clock is ${seconds} s ${aheadMs < 0 ? "behind" : "ahead of"} this one`;
   return verdict("clock", seconds < HARMFUL_SKEW_SECONDS, detail, "Run NTP on both hosts.");
 }
 
-/** The steps of connecting, up to the one that failed. */
-export function checkConnection(url: string, insecure: boolean, failure?: Failure): Check[] {
-  const steps: Check[] = [{ subject: "address", ok: true, detail: `${url} answers` }];
-  if (url.startsWith("https:")) {
-    steps.push({ subject: "certificate", ok: true, detail: insecure ? "not verified, as the Secret asks" : "trusted" });
-  }
-  steps.push({ subject: "login", ok: true, detail: "accepted" });
-  if (!failure) return steps;
-  const subjects: Partial<Record<Failure["code"], string>> = {
-    Certificate: "certificate",
-    Credentials: "login",
-    Permission: "login",
-  };
-  const subject = subjects[failure.code] ?? "address";
-  const passed = steps.slice(
-    0,
-    steps.findIndex((step) => step.subject === subject),
-  );
-  return [...passed, verdict(subject, false, failure.message, failure.fix)];
-}
-
-export function verdict(subject: string, ok: boolean, detail: string, fix: string): Check {
-  return ok ? { subject, ok, detail } : { subject, ok, detail, fix };
+function passedStages({ session: { url }, insecure }: Connection): Check[] {
+  const certificate = insecure ? "not verified, as the Secret asks" : "trusted";
+  return [
+    { subject: "address", ok: true, detail: `${url} answers` },
+    ...(url.startsWith("https:") ? [{ subject: "certificate", ok: true, detail: certificate }] : []),
+    { subject: "login", ok: true, detail: "accepted" },
+  ];
 }

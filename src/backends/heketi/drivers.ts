@@ -1,9 +1,11 @@
-import { asFailure, invalid } from "../../base/failure.ts";
-import type { Backend, Call, Check, Credentials, Driver, DriverContext, Endpoint } from "../backend.ts";
+import { LRUCache } from "lru-cache";
+import { invalid } from "../../base/failure.ts";
+import type { Backend, Credentials, Driver, DriverContext, Endpoint } from "../backend.ts";
+import { withoutRepeats } from "../progress.ts";
 import { Slots } from "../slots.ts";
 import { blockClass, blockKind } from "./block.ts";
 import { Catalog } from "./catalog.ts";
-import { checkClock, checkConnection, checkTopology, verdict } from "./checks.ts";
+import { checkHeketi } from "./checks.ts";
 import { normalizeUrl } from "./class-parameters.ts";
 import { ServerClock } from "./clock.ts";
 import type { Connection } from "./connection.ts";
@@ -17,7 +19,6 @@ import { removeVolume } from "./remove.ts";
 import { Session } from "./session.ts";
 import { settleCreate, settleExpansion } from "./settle.ts";
 import { Topology } from "./topology.ts";
-import { withoutRepeats } from "./waiting.ts";
 
 /** Heketi's default limit on operations in flight. */
 const SLOTS = 8;
@@ -31,7 +32,7 @@ interface Server {
   slots: Slots;
   jobs: JobRunner;
   clock: ServerClock;
-  logins: Map<string, Backends>;
+  logins: LRUCache<string, Backends>;
 }
 
 export function heketiDrivers(context: DriverContext): Driver[] {
@@ -45,10 +46,7 @@ export function heketiDrivers(context: DriverContext): Driver[] {
     const login = readLogin(endpoint, credentials);
     const key = JSON.stringify(login);
     const backends = server.logins.get(key) ?? connect(url, server, login, context);
-    server.logins.delete(key);
     server.logins.set(key, backends);
-    const [leastRecent] = server.logins.keys();
-    if (leastRecent && server.logins.size > MOST_LOGINS) server.logins.delete(leastRecent);
     return backends;
   }
 
@@ -59,7 +57,7 @@ export function heketiDrivers(context: DriverContext): Driver[] {
 
 function newServer(): Server {
   const slots = new Slots(SLOTS);
-  return { slots, jobs: new JobRunner(slots), clock: new ServerClock(), logins: new Map() };
+  return { slots, jobs: new JobRunner(slots), clock: new ServerClock(), logins: new LRUCache({ max: MOST_LOGINS }) };
 }
 
 function connect(url: string, { slots, jobs, clock }: Server, login: Login, context: DriverContext): Backends {
@@ -81,28 +79,10 @@ function backendOver(connection: Connection): Backend<CommonSettings> {
     inspect: (id, { signal }) => catalog.inspect(id, signal),
     remove: (volume, job) => removeVolume(connection, volume, withoutRepeats(job)),
     list: ({ signal }) => catalog.list(signal),
-    check: (settings, call) => check(connection, settings, call),
+    check: (settings, call) => checkHeketi(connection, settings, call),
     expander: {
       settle: (volume, call) => settleExpansion(connection, volume, withoutRepeats(call)),
       expand: (volume, bytes, job) => expandVolume(connection, volume, bytes, withoutRepeats(job)),
     },
   };
-}
-
-async function check(connection: Connection, settings: CommonSettings, { signal }: Call): Promise<Check[]> {
-  const { kind, session, topology, insecure } = connection;
-  try {
-    await session.probe(signal);
-  } catch (error) {
-    signal.throwIfAborted();
-    return checkConnection(session.url, insecure, asFailure(error));
-  }
-  const reached = [...checkConnection(session.url, insecure), checkClock(session.clock.aheadMs)];
-  try {
-    return [...reached, ...checkTopology(await topology.survey(signal), kind, settings)];
-  } catch (error) {
-    signal.throwIfAborted();
-    const { message, fix } = asFailure(error);
-    return [...reached, verdict("clusters", false, message, fix)];
-  }
 }

@@ -1,20 +1,14 @@
 import * as z from "zod/mini";
-import type { Call, SettleCall } from "../backend.ts";
+import type { Call } from "../backend.ts";
 import { refusedFrom } from "./clock.ts";
-import { OPERATION_LIST } from "./diagnosis.ts";
 import type { JobRunner } from "./jobs.ts";
 import { Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
-import { SharedRead } from "./waiting.ts";
+import { SharedRead } from "./shared-read.ts";
 
 const STEP = "read Heketi's operations";
 /** For a request that passed the token check in its last instant to be counted. */
 const ADMISSION_MS = 200;
-/**
- * A request is unlisted for one database write. Some work, such as taking a node offline, is counted and never
- * listed, so a count that stays higher for this long is not a volume's.
- */
-const LONGEST_UNLISTED_MS = 30_000;
 const RETAKES = 3;
 
 const Counts = z.object({ in_flight: z.int() });
@@ -89,46 +83,5 @@ export class Operations {
     const reply = await this.#session.look(read);
     const { pendingoperations } = this.#session.parse(reply, read);
     return { date: reply.date, operations: pendingoperations.filter((one) => one.sub_status === "in-flight") };
-  }
-}
-
-/** Passes once a deadline is over and the operations that were running then, and that matter, have ended. */
-export class Barrier {
-  readonly #operations: Operations;
-  readonly #call: SettleCall;
-  readonly #matters: (operation: Operation) => Promise<boolean>;
-  /** Fixed once, so that operations that start later cannot starve the caller. */
-  #awaited: Set<string> | undefined;
-  #incompleteSince: number | undefined;
-
-  constructor(operations: Operations, call: SettleCall, matters: (operation: Operation) => Promise<boolean>) {
-    this.#operations = operations;
-    this.#call = call;
-    this.#matters = matters;
-  }
-
-  /** What there is still to wait for, in words for the user; `undefined` once the barrier has passed. */
-  async obstacle(): Promise<string | undefined> {
-    const { deadline, signal } = this.#call;
-    const inTransit = "An earlier request may still reach Heketi. Waiting a few seconds, until it has expired.";
-    const atWork = `Heketi may still be working on an earlier request. Waiting for its running operations; if this lasts, see ${OPERATION_LIST}.`;
-    if (this.#operations.msUntilPast(deadline) > 0) return inTransit;
-    const { date, running, complete } = await this.#operations.snapshot(signal);
-    if (date < refusedFrom(deadline)) return inTransit;
-    // This also applies later on: an operation that Heketi retries leaves the list for a moment.
-    this.#incompleteSince = complete ? undefined : (this.#incompleteSince ?? performance.now());
-    if (this.#incompleteSince && performance.now() - this.#incompleteSince < LONGEST_UNLISTED_MS) return atWork;
-    if (!this.#awaited) {
-      const mattering = await Promise.all(running.map(this.#matters));
-      this.#awaited = new Set(running.filter((_, index) => mattering[index]).map(({ id }) => id));
-    }
-    return running.some(({ id }) => this.#awaited?.has(id)) ? atWork : undefined;
-  }
-
-  /** The wait before looking again. */
-  gapMs(round: number): number {
-    const untilPast = this.#operations.msUntilPast(this.#call.deadline);
-    const gapMs = Math.min(250, 20 * round);
-    return untilPast > 0 ? Math.min(gapMs, untilPast) : gapMs;
   }
 }

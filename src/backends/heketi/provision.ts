@@ -1,6 +1,7 @@
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
 import type { DeadlineJob, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
+import { explained } from "../progress.ts";
 import { checkNodes } from "./checks.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
@@ -8,7 +9,6 @@ import type { Change } from "./jobs.ts";
 import type { CommonSettings } from "./kind.ts";
 import { volumeName } from "./names.ts";
 import { checkSameName } from "./remove.ts";
-import { explained } from "./waiting.ts";
 
 const LARGEST_GIB = 2 ** 20;
 /** A refusal is reported without the count of nodes rather than late. */

@@ -2,10 +2,10 @@ import { pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { RemoveJob, VolumeRef } from "../backend.ts";
+import { explained } from "../progress.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
 import { ID_PATTERN } from "./replies.ts";
-import { explained } from "./waiting.ts";
 
 /** How long to wait for an operation that already holds the volume, before giving the place in the queue back. */
 const HELD_PATIENCE_MS = 10_000;

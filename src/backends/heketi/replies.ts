@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { parseJson } from "../../base/json.ts";
 import type { HttpReply } from "../http.ts";
 
 /** Heketi's ids are hex. This is what matters: one can go into a path as it is. */
@@ -49,14 +50,10 @@ export function mayBeHeketis(reply: HttpReply): boolean {
   return isPlainText(reply) || reply.status === 303 || /json/i.test(reply.headers["content-type"] ?? "");
 }
 
-export function parseJson<T>(text: string, schema: z.ZodMiniType<T>): { value: T } | { problem: string } {
-  let json: unknown;
-  try {
-    json = JSON.parse(text);
-  } catch {
-    return { problem: "text that is not JSON" };
-  }
-  const result = schema.safeParse(json);
-  if (result.success) return { value: result.data };
-  return { problem: `JSON that lacks a valid ${result.error.issues[0]?.path.join(".") || "object"}` };
+/** Why a reply's text does not fit the schema. It never quotes the text, which may hold a password. */
+export function describeMisfit(text: string, schema: z.ZodMiniType): string {
+  if (/^\s*</.test(text)) return "an HTML page";
+  const json = parseJson(z.unknown(), text);
+  if (json === undefined) return "text that is not JSON";
+  return `JSON that lacks a valid ${schema.safeParse(json).error?.issues[0]?.path.join(".") || "object"}`;
 }

@@ -1,13 +1,14 @@
 import { createHash, createSecretKey, type KeyObject } from "node:crypto";
 import jwt from "jsonwebtoken";
 import type * as z from "zod/mini";
-import { abortable } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
+import { parseJson } from "../../base/json.ts";
 import { HttpClient, type HttpTarget } from "../http.ts";
+import { sharedProbe } from "../shared-probe.ts";
 import { expiryOf, type ServerClock } from "./clock.ts";
 import { CHECK_ADDRESS, diagnose, UNTIMELY_TOKEN } from "./diagnosis.ts";
 import { CA_KEY, checkCa, type Login } from "./login.ts";
-import { ClusterList, ID_PATTERN, isIdNotFound, mayBeHeketis, parseJson, type Reply } from "./replies.ts";
+import { ClusterList, describeMisfit, ID_PATTERN, isIdNotFound, mayBeHeketis, type Reply } from "./replies.ts";
 
 const TOKEN_LIFE_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -44,7 +45,6 @@ export class Session {
   readonly #prefix: string;
   readonly #http: HttpClient;
   #healthyUntil = 0;
-  #probe: Promise<unknown> | undefined;
 
   constructor(url: string, login: Login, clock: ServerClock, observe: HttpTarget["observe"]) {
     checkCa(login);
@@ -71,18 +71,11 @@ export class Session {
     return this.clock.now();
   }
 
-  /** Tries the address and the login, once for all who ask at the same time. */
-  async probe(signal: AbortSignal): Promise<void> {
-    await abortable((this.#probe ??= this.#startProbe()), signal);
-  }
-
-  #startProbe(): Promise<unknown> {
+  /** Tries the address and the login. */
+  readonly probe = sharedProbe(FAILED_FOR_MS, () => {
     const step = `log in to Heketi at ${this.url}`;
-    const probe = this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
-    const forget = (): void => (this.#probe = undefined);
-    probe.then(forget, () => setTimeout(forget, FAILED_FOR_MS).unref());
-    return probe;
-  }
+    return this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
+  });
 
   /** Resolves with any HTTP reply. */
   async send(request: Request): Promise<Reply> {
@@ -112,10 +105,10 @@ export class Session {
 
   parse<T>(reply: Reply, { step, schema }: Read<T>): T {
     if (reply.status !== 200) throw this.diagnose(reply, step).with({ outcome: "known" });
-    const parsed = parseJson(reply.text, schema);
-    if ("value" in parsed) return parsed.value;
+    const value = parseJson(schema, reply.text);
+    if (value !== undefined) return value;
     this.#healthyUntil = 0;
-    const problem = /^\s*</.test(reply.text) ? "an HTML page" : parsed.problem;
+    const problem = describeMisfit(reply.text, schema);
     throw new Failure("BadReply", `could not ${step}: ${reply.operation} answered with ${problem}`, {
       fix: CHECK_ADDRESS,
     });

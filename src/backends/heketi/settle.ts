@@ -1,9 +1,10 @@
 import { pause } from "../../base/async.ts";
 import type { Owner, SettleCall, Volume, VolumeRef } from "../backend.ts";
+import { explained } from "../progress.ts";
+import { Barrier } from "./barrier.ts";
 import type { Search } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-import { Barrier, type Operation } from "./operations.ts";
-import { explained } from "./waiting.ts";
+import type { Operation } from "./operations.ts";
 
 const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
 const SCANNING = "Searching Heketi's volumes for one that an earlier attempt made.";

@@ -1,6 +1,7 @@
-import { Failure } from "../../base/failure.ts";
+import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Check } from "../backend.ts";
+import { failedCheck, stagesUntil, verdict } from "../checks.ts";
 import type { Connection } from "./connection.ts";
 import { Domains, type Domain } from "./domains.ts";
 import { versionFailure, type Engine, type EngineInfo } from "./engine.ts";
@@ -8,43 +9,29 @@ import type { Settings } from "./profile.ts";
 
 const TOLERATED_SKEW_MS = 60_000;
 
-/** What one request to the API's root passes through, in order, and the failures that stop it there. */
-const STAGES: readonly (readonly [subject: string, codes: readonly Failure["code"][]])[] = [
-  ["address", []],
-  ["certificate", ["Certificate"]],
-  ["login", ["Credentials"]],
-  ["rights", ["Permission"]],
-];
-
 export async function checkEngine(engine: Engine, settings: Settings, call: Call): Promise<Check[]> {
   const passed = passedStages(engine.connection);
   const info = await engine.info(call).catch(onlyFailure);
-  if (info instanceof Failure) {
-    const stage = Math.max(
-      0,
-      STAGES.findIndex(([, codes]) => codes.includes(info.code)),
-    );
-    return [...passed.slice(0, stage), failed(STAGES[stage]?.[0] ?? "address", info)];
-  }
+  if (info instanceof Failure) return stagesUntil(info, passed);
   const tooOld = versionFailure(info);
   const domain = await checkDomain(new Domains(engine), settings, call).catch(onlyFailure);
   return [
     ...passed,
-    tooOld ? failed("version", tooOld) : { subject: "version", ok: true, detail: `the engine is ${info.version}` },
+    tooOld ? failedCheck("version", tooOld) : { subject: "version", ok: true, detail: `the engine is ${info.version}` },
     checkClock(info),
-    ...(domain instanceof Failure ? [failed("storage domain", domain)] : domain),
+    ...(domain instanceof Failure ? [failedCheck("storage domain", domain)] : domain),
   ];
 }
 
 function passedStages({ origin, root, insecure, username }: Connection): Check[] {
   const verified = insecure ? "not verified, since ovirt_insecure is set" : "trusted";
-  const details = [
-    `${origin}${root}/api answers`,
-    origin.startsWith("https:") ? verified : "none: the password travels unencrypted",
-    `signed on as ${username}`,
-    "the user has an administrator role",
-  ];
-  return STAGES.map(([subject], index) => ({ subject, ok: true, detail: details[index] ?? "" }));
+  const details = {
+    address: `${origin}${root}/api answers`,
+    certificate: origin.startsWith("https:") ? verified : "none: the password travels unencrypted",
+    login: `signed on as ${username}`,
+    rights: "the user has an administrator role",
+  };
+  return Object.entries(details).map(([subject, detail]) => ({ subject, ok: true, detail }));
 }
 
 function checkClock({ skewMs }: EngineInfo): Check {
@@ -64,17 +51,4 @@ function checkSpace({ name, freeBytes, reserveBytes }: Domain): Check {
   if (freeBytes === undefined) return { subject: "space", ok: true, detail: `${name} does not report its free space` };
   const detail = `${name} has ${Math.floor(freeBytes / GIB)} GiB free, and takes no disk below ${reserveBytes / GIB} GiB`;
   return verdict("space", freeBytes > 0 && freeBytes >= reserveBytes, detail, "Free or add space on the domain.");
-}
-
-function verdict(subject: string, ok: boolean, detail: string, fix: string): Check {
-  return ok ? { subject, ok, detail } : { subject, ok, detail, fix };
-}
-
-function failed(subject: string, { message, fix }: Failure): Check {
-  return verdict(subject, false, message, fix);
-}
-
-function onlyFailure(error: unknown): Failure {
-  if (error instanceof Failure) return error;
-  throw error;
 }

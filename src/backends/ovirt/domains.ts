@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { abortable } from "../../base/async.ts";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
@@ -71,7 +71,7 @@ export class Domains {
   }
 
   async #list(): Promise<Domain[]> {
-    const shared = { signal: new AbortController().signal };
+    const shared = { signal: UNINTERRUPTED };
     const { storage_domain = [] } = await this.#engine.read({ route: "/storagedomains" }, DomainsReply, shared);
     return storage_domain
       .filter(({ type }) => type === "data")

@@ -1,5 +1,5 @@
-import { abortable } from "../../base/async.ts";
-import type { Backend, Call, Driver, DriverContext, Volume } from "../backend.ts";
+import { Turns } from "../../base/turns.ts";
+import type { Backend, Driver, DriverContext, Volume } from "../backend.ts";
 import { Slots } from "../slots.ts";
 import { createAttacher } from "./attacher.ts";
 import { checkEngine } from "./check.ts";
@@ -20,8 +20,8 @@ const JOBS_PER_ENGINE = 20;
 /** What all logins to one engine share. */
 interface Site {
   slots: Slots;
-  /** The last create in line, by disk. The engine takes no lock of its own, so two at once could both pass. */
-  creates: Map<string, Promise<unknown>>;
+  /** By disk. The engine takes no lock of its own, so two creates at once could both pass. */
+  creates: Turns;
 }
 
 export function ovirtDrivers(context: DriverContext): Driver[] {
@@ -41,7 +41,7 @@ export function ovirtDrivers(context: DriverContext): Driver[] {
       const connection = readConnection(credentials);
       const site = pooled(sites, connection.origin + connection.root, () => ({
         slots: new Slots(JOBS_PER_ENGINE),
-        creates: new Map(),
+        creates: new Turns(),
       }));
       return pooled(backends, JSON.stringify(connection), () => createBackend(new Engine(connection, context), site));
     },
@@ -58,7 +58,7 @@ function createBackend(engine: Engine, { slots, creates }: Site): Backend<Settin
       return Date.now();
     },
     create: (spec, job) =>
-      inTurn(creates, idOf("disk", spec.owner, 0), job, () => createDisk(engine, domains, spec, job)),
+      creates.take(idOf("disk", spec.owner, 0), job.signal, () => createDisk(engine, domains, spec, job)),
     settle: (owner, call) => settleCreate(engine, domains, owner, call),
     async inspect(id, call): Promise<Volume | undefined> {
       const disk = await findDisk(engine, id, call);
@@ -76,14 +76,4 @@ function pooled<T>(pool: Map<string, T>, key: string, make: () => T): T {
   const value = pool.get(key) ?? make();
   pool.set(key, value);
   return value;
-}
-
-function inTurn<T>(line: Site["creates"], key: string, { signal }: Call, work: () => Promise<T>): Promise<T> {
-  const ahead = line.get(key) ?? Promise.resolve();
-  const result = abortable(ahead, signal).then(work);
-  const ended: Promise<unknown> = Promise.allSettled([ahead, result]).then(
-    () => line.get(key) === ended && line.delete(key),
-  );
-  line.set(key, ended);
-  return result;
 }

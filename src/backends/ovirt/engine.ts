@@ -1,10 +1,12 @@
 import * as z from "zod/mini";
-import { abortable } from "../../base/async.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
+import { parseJson } from "../../base/json.ts";
 import type { Call, DriverContext } from "../backend.ts";
 import { HttpClient, type HttpReply, type HttpRequest } from "../http.ts";
+import { sharedProbe } from "../shared-probe.ts";
 import type { Connection } from "./connection.ts";
-import { failureOf, isExpiry, parseAs } from "./replies.ts";
+import { failureOf, isExpiry } from "./replies.ts";
 import { SignOn } from "./sign-on.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;
@@ -50,9 +52,9 @@ export class Engine {
   readonly connection: Connection;
   readonly #http: HttpClient;
   readonly #signOn: SignOn;
+  readonly #probe = sharedProbe(UNHEALTHY_FOR_MS, () => this.info({ signal: UNINTERRUPTED }));
   #acceptedToken?: string;
   #answeredAt = -Infinity;
-  #probe?: Promise<EngineInfo>;
   #known?: EngineInfo;
 
   constructor(connection: Connection, context: DriverContext) {
@@ -73,12 +75,7 @@ export class Engine {
   async ready({ signal }: Call): Promise<EngineInfo> {
     signal.throwIfAborted();
     if (this.#known && performance.now() - this.#answeredAt < HEALTHY_FOR_MS) return this.#known;
-    if (!this.#probe) {
-      const forget = (): void => (this.#probe = undefined);
-      this.#probe = this.info({ signal: new AbortController().signal });
-      this.#probe.then(forget, () => setTimeout(forget, UNHEALTHY_FOR_MS).unref());
-    }
-    return abortable(this.#probe, signal);
+    return this.#probe(signal);
   }
 
   async info(call: Call): Promise<EngineInfo> {
@@ -104,7 +101,7 @@ export class Engine {
   }
 
   #parse<T>(request: ApiRequest, reply: HttpReply, schema: z.ZodMiniType<T>): T {
-    const value = reply.status < 300 ? parseAs(schema, reply.text) : undefined;
+    const value = reply.status < 300 ? parseJson(schema, reply.text) : undefined;
     if (value !== undefined) return value;
     throw this.#noted(request, failureOf(operationOf(request), reply, this.#signOn.quote));
   }

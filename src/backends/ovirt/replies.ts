@@ -1,3 +1,4 @@
+import { parseJson } from "../../base/json.ts";
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import type { HttpReply } from "../http.ts";
@@ -34,15 +35,6 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
 
 const Fault = z.object({ reason: z.optional(z.string()), detail: z.optional(z.string()) });
 
-/** `undefined` when the text is not JSON of that shape. */
-export function parseAs<T>(schema: z.ZodMiniType<T>, text: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
-
 /** Both forms are raised before anything is changed, so the request can be sent again. */
 export function isExpiry({ status, text }: HttpReply): boolean {
   return status === 401 || (status === 400 && /User is not logged in/i.test(text));
@@ -57,7 +49,7 @@ export function describeStray({ status, headers, text }: HttpReply, quote: Quote
 /** Classifies a reply that is not the expected success. */
 export function failureOf(operation: string, reply: HttpReply, quote: Quote): Failure {
   const { status } = reply;
-  const fault = status >= 400 ? parseAs(Fault, reply.text) : undefined;
+  const fault = status >= 400 ? parseJson(Fault, reply.text) : undefined;
   const words = [fault?.reason, fault?.detail?.replace(/^\[(.*)\]$/s, "$1")].filter(Boolean).join(": ");
   const outcome = status >= 300 && status < 500 ? "known" : "unknown";
   if (!words) {

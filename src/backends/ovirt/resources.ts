@@ -1,12 +1,11 @@
 // The engine's objects, in our own types.
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
-import { excerpt } from "../../base/text.ts";
+import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Machine, Volume, VolumeRef } from "../backend.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
 import { readMark, type Mark } from "./identity.ts";
 
-const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const LIST_TIMEOUT_MS = 120_000;
 
 export const Integer = z.pipe(z.union([z.string().check(z.regex(/^\d+$/)), z.number()]), z.transform(Number));
@@ -65,7 +64,7 @@ export async function findById<T>(
   schema: z.ZodMiniType<T>,
   call: Call,
 ): Promise<T | undefined> {
-  return request.ids.every((id) => UUID.test(id)) ? engine.find(request, schema, call) : undefined;
+  return request.ids.every(isUuid) ? engine.find(request, schema, call) : undefined;
 }
 
 export async function findDisk(engine: Engine, id: string, call: Call): Promise<Disk | undefined> {

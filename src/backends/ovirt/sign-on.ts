@@ -1,10 +1,11 @@
+import { parseJson } from "../../base/json.ts";
 import * as z from "zod/mini";
 import { abortable } from "../../base/async.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import { clean, excerpt } from "../../base/text.ts";
 import type { HttpClient, HttpReply } from "../http.ts";
 import type { Connection } from "./connection.ts";
-import { CHECK_ADDRESS, describeStray, parseAs } from "./replies.ts";
+import { CHECK_ADDRESS, describeStray } from "./replies.ts";
 
 const MINUTE_MS = 60_000;
 /** The engine's own directory locks an account at five failures in a row, so the fifth try comes a day late. */
@@ -71,7 +72,7 @@ export class SignOn {
     const reply = await this.#requestToken().catch((error: unknown) => {
       throw asFailure(error).with({ outcome: "known" });
     });
-    const grant = reply.status === 200 ? parseAs(Grant, reply.text) : undefined;
+    const grant = reply.status === 200 ? parseJson(Grant, reply.text) : undefined;
     if (!grant) throw this.#failureOf(reply);
     this.#rejections = 0;
     this.#issued = [grant.access_token, ...this.#issued].slice(0, REMEMBERED_TOKENS);
@@ -93,7 +94,7 @@ export class SignOn {
   #failureOf(reply: HttpReply): Failure {
     const { origin, root, password } = this.#connection;
     const failed = `sign-on to the oVirt engine at ${origin}${root} failed`;
-    const denial = parseAs(Denial, reply.text);
+    const denial = parseJson(Denial, reply.text);
     if (!denial && reply.status !== 401) {
       return new Failure(
         reply.status >= 500 ? "Unreachable" : "BadReply",

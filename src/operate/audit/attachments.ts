@@ -28,12 +28,10 @@ function strayHolders(survey: Survey, references: References, { volume, holders 
   const volumes = survey.volumesWithId(volume.id);
   // A FlexVolume is attached with no VolumeAttachment to show for it.
   const isJudged = volumes.length > 0 ? volumes.every(({ details }) => details?.csi) : references.isOurs(volume);
-  const attachments = [
-    ...volumes.flatMap(({ name }) => survey.attachmentsOfVolume(name)),
-    ...survey.attachmentsWithId(volume.id),
-  ];
   const wanted = new Set(
-    attachments.map(({ record, nodeName }) => record?.machineId ?? survey.nodes.get(nodeName)?.machineId),
+    survey
+      .attachmentsUsing(volume.id)
+      .map(({ record, nodeName }) => record?.machineId ?? survey.nodes.get(nodeName)?.machineId),
   );
   return (isJudged ? holders : [])
     .filter(({ id }) => !wanted.has(id))

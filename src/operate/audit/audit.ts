@@ -3,16 +3,14 @@
 import { mapLimited } from "../../base/async.ts";
 import { decideVolume, isDoomed } from "../../controllers/volume-decision.ts";
 import type { Stored } from "../../kube/objects.ts";
-import { SECRETS } from "../../kube/resources.ts";
-import { KEYS } from "../../records/keys.ts";
-import { volumeIdOfChapSecret } from "../../records/secret.ts";
 import { isKnown, type KnownVolume } from "../../records/volume.ts";
 import { checkLeader } from "../leadership.ts";
 import { outOfReach } from "../probe.ts";
 import { failed, isFailure, note, outcomeOf, problem, recorded, type Entry } from "../report.ts";
-import { listAll, type Survey } from "../survey.ts";
+import type { Survey } from "../survey.ts";
 import { strayAttachments } from "./attachments.ts";
-import { PARALLEL_READS, takeInventory, type Inventory, type Sighting } from "./inventory.ts";
+import { listChapSecrets, orphanedSecrets } from "./chap-secrets.ts";
+import { PARALLEL_READS, requireWholeView, takeInventory, type Inventory, type Sighting } from "./inventory.ts";
 import { isRemovable, References } from "./standing.ts";
 import { judgeVolume, type Judgement } from "./wording.ts";
 
@@ -60,11 +58,6 @@ export async function audit(survey: Survey): Promise<Entry[]> {
     "Create one, then audit again.",
   );
   return [{ group: "Back ends", subject: "none", code: "none", ...none }, ...entries];
-}
-
-export function requireWholeView(survey: Survey): void {
-  const { claims, volumes, classes, attachments, nodes, secrets, ledgers } = survey;
-  survey.require(claims, volumes, classes, attachments, nodes, secrets, ledgers);
 }
 
 async function auditVolume(
@@ -123,37 +116,4 @@ function judgeAbsence(
   const fix =
     "Check that the address still leads to the same back end. If the volume is lost, restore it or delete the claim.";
   return { code: "missing-volume", ...problem(`its volume ${volumeId} is not at the back end`, fix) };
-}
-
-/** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */
-export async function listChapSecrets({ client, namespace, names }: Survey): Promise<Map<string, string>> {
-  const secrets = await listAll(
-    client,
-    { resource: SECRETS, namespace },
-    { labelSelector: `${KEYS.nameHash}=${names.hash}` },
-  );
-  const ids = secrets.map(({ metadata: { name } }) => [volumeIdOfChapSecret(name) ?? "", name] as const);
-  return new Map(ids.filter(([id]) => id));
-}
-
-function orphanedSecrets(
-  survey: Survey,
-  { sightings, silent }: Inventory,
-  secrets: ReadonlyMap<string, string>,
-): Entry[] {
-  if (silent.some(({ site }) => survey.driverNamed(site.backend)?.accessKind === "iscsi")) return [];
-  return [...secrets]
-    .filter(
-      ([id, name]) =>
-        !sightings.has(id) &&
-        survey.volumesWithId(id).length === 0 &&
-        survey.secrets.get(`${survey.namespace}/${name}`),
-    )
-    .map(([volumeId, name]) => ({
-      group: "CHAP Secrets",
-      subject: name,
-      code: "orphan-secret",
-      ...problem("it has neither a PV nor a volume", `stowage audit --remove ${volumeId}`),
-      facts: { volumeId, removable: true },
-    }));
 }

@@ -1,7 +1,7 @@
 // What the back ends hold.
 import type { Backend, Machine, Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
-import type { Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import type { Site } from "../../controllers/trust.ts";
 import { isFailure, outcomeOf } from "../report.ts";
 import type { Survey } from "../survey.ts";
@@ -20,6 +20,11 @@ export interface Inventory {
   /** By volume id. Several endpoints can lead to one server, and the first to show a volume keeps it. */
   sightings: ReadonlyMap<string, Sighting>;
   silent: readonly { site: Site; failure: Failure }[];
+}
+
+export function requireWholeView(survey: Survey): void {
+  const { claims, volumes, classes, attachments, nodes, secrets, ledgers } = survey;
+  survey.require(claims, volumes, classes, attachments, nodes, secrets, ledgers);
 }
 
 export function takeInventory(survey: Survey): Promise<Inventory> {
@@ -56,4 +61,10 @@ async function gather(survey: Survey, look: (site: Site, backend: Backend) => Pr
     sightings,
     silent: answers.flatMap(({ site, answer }) => (isFailure(answer) ? [{ site, failure: answer }] : [])),
   };
+}
+
+/** A back end that did not answer may be the one that has it. */
+export function notSeen(id: string, { silent: [first] }: Inventory): Failure {
+  const fix = "Take the id from stowage audit --all, and check that a class of ours names its back end.";
+  return first?.failure ?? new Failure("NotFound", `no back end of ours shows a volume ${id}`, { fix });
 }

@@ -1,11 +1,12 @@
 import type { Volume } from "../../backends/backend.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { SECRETS } from "../../kube/resources.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
 import { failed, isFailure, ok, outcomeOf, type Entry } from "../report.ts";
-import { asCallers, UNINTERRUPTED, type Survey } from "../survey.ts";
-import { listChapSecrets, requireWholeView } from "./audit.ts";
-import { lookFor, type Inventory } from "./inventory.ts";
+import { asCallers, type Survey } from "../survey.ts";
+import { listChapSecrets } from "./chap-secrets.ts";
+import { lookFor, notSeen, requireWholeView, type Inventory } from "./inventory.ts";
 import { isRemovable, References } from "./standing.ts";
 import { judgeVolume } from "./wording.ts";
 
@@ -61,10 +62,4 @@ async function removeLoneSecret(survey: Survey, id: string, inventory: Inventory
 
 function deleteSecret({ client, namespace }: Survey, name: string): Promise<void> {
   return client.delete({ resource: SECRETS, namespace, name });
-}
-
-/** A back end that did not answer may be the one that has it. */
-export function notSeen(id: string, { silent: [first] }: Inventory): Failure {
-  const fix = "Take the id from stowage audit --all, and check that a class of ours names its back end.";
-  return first?.failure ?? new Failure("NotFound", `no back end of ours shows a volume ${id}`, { fix });
 }

@@ -1,16 +1,16 @@
 // Whose a volume is, and what refers to it.
 import type { Volume } from "../../backends/backend.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { ownerTag } from "../../config/names.ts";
 import { CLUSTER_ANCHOR } from "../../controllers/permissions.ts";
-import { anonymousUsers } from "../../controllers/publish.ts";
 import { keyOf } from "../../kube/objects.ts";
 import type { Claim } from "../../records/claim.ts";
 import { KEYS } from "../../records/keys.ts";
 import { chapSecretName } from "../../records/secret.ts";
 import type { AnyVolume } from "../../records/volume.ts";
 import { listJournals } from "../migrate/journals.ts";
-import { UNINTERRUPTED, type Survey } from "../survey.ts";
+import type { Survey } from "../survey.ts";
 
 export type Standing =
   | { is: "referenced"; volumes: readonly [AnyVolume, ...AnyVolume[]] }
@@ -60,7 +60,7 @@ export class References {
   standingOf(volume: Volume): Standing {
     const survey = this.#survey;
     const { id, owner } = volume;
-    const [first, ...others] = [...survey.volumesWithId(id), ...anonymousUsers(survey, volume)];
+    const [first, ...others] = survey.volumesUsing(volume);
     if (first) return { is: "referenced", volumes: [first, ...others] };
     if (this.#migrating.has(id)) return { is: "in-progress", why: "stowage migrate is replacing its PV" };
     const [attachment] = survey.attachmentsWithId(id);

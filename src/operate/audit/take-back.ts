@@ -1,18 +1,14 @@
 // A PV for a volume that has none. Its owner tag does not matter, since a new cluster has a new one.
 import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import { Failure, invalid } from "../../base/failure.ts";
-import { siteOf } from "../../controllers/claim-decision.ts";
-import { named } from "../../controllers/cluster.ts";
-import type { Site } from "../../controllers/trust.ts";
-import { CLAIMS } from "../../kube/resources.ts";
+import { siteOf, type Site } from "../../controllers/trust.ts";
+import { CLAIMS, named } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
 import { buildVolume } from "../../records/new-volume.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { isFailure } from "../report.ts";
 import { listAll, type Survey } from "../survey.ts";
-import { requireWholeView } from "./audit.ts";
-import { lookFor } from "./inventory.ts";
-import { notSeen } from "./remove.ts";
+import { lookFor, notSeen, requireWholeView } from "./inventory.ts";
 import { References, takenBackName } from "./standing.ts";
 import { judgeVolume } from "./wording.ts";
 
@@ -95,11 +91,8 @@ async function waitingSpec(
 
 /** The class gives the file system type, so a choice between several is not guessed. */
 function classFor(survey: Survey, site: Site, className: string | undefined): StorageClass | undefined {
-  const candidates = [...survey.classes.values()].filter(
-    ({ provisioner, profile }) =>
-      provisioner === survey.names.provisioner && !isFailure(profile) && siteOf(profile).backend === site.backend,
-  );
-  const here = candidates.filter(({ profile }) => !isFailure(profile) && siteOf(profile).endpoint === site.endpoint);
+  const candidates = survey.usableClasses.filter(({ profile }) => siteOf(profile).backend === site.backend);
+  const here = candidates.filter(({ profile }) => siteOf(profile).endpoint === site.endpoint);
   if (className) return candidates.find(({ name }) => name === className);
   if (here.length <= 1) return here[0];
   throw invalid(

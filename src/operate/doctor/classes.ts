@@ -1,26 +1,24 @@
 import { distance } from "fastest-levenshtein";
-import { mapLimited } from "../../base/async.ts";
+import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { noCsiDriverName } from "../../config/names.ts";
 import { looksMeantForUs, nameMismatch } from "../../controllers/mismatch.ts";
 import { Peers } from "../../controllers/peers.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { probeClass, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, problem, type Entry, type Verdict } from "../report.ts";
-import { UNINTERRUPTED, type Survey } from "../survey.ts";
+import type { Survey } from "../survey.ts";
 
 const PARALLEL_CLASSES = 4;
 const MOST_TYPOS = 2;
 
 export async function checkClasses(survey: Survey): Promise<Entry[]> {
-  const { names, classes } = survey;
-  const all = [...classes.values()];
-  const own = all.filter(({ provisioner }) => provisioner === names.provisioner);
+  const { names, classes, ownClasses: own } = survey;
   const matched =
     own.length > 0
       ? ok(own.map(({ name }) => name).join(", "))
       : problem(`no StorageClass names ${names.provisioner}`, `Create one with provisioner: ${names.provisioner}`);
   const peers = new Peers(survey, UNINTERRUPTED);
-  const nearMisses = all.flatMap((storageClass) => {
+  const nearMisses = [...classes.values()].flatMap((storageClass) => {
     const verdict = judgeNearMiss(survey, peers, storageClass);
     return verdict ? [{ group: "Classes", subject: storageClass.name, code: "near-miss", ...verdict }] : [];
   });

@@ -1,11 +1,10 @@
 import type { Attacher } from "../../backends/backend.ts";
 import { waitingClaims } from "../../controllers/backlog.ts";
-import { siteOf } from "../../controllers/claim-decision.ts";
-import type { Site } from "../../controllers/trust.ts";
+import { siteOf, type Site } from "../../controllers/trust.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import { reach } from "../probe.ts";
-import { count, isFailure, note, ok, recorded, unchecked, type Entry } from "../report.ts";
+import { count, note, ok, recorded, unchecked, type Entry } from "../report.ts";
 import type { Survey } from "../survey.ts";
 import { checkClasses } from "./classes.ts";
 import { checkNodes } from "./nodes.ts";
@@ -41,15 +40,9 @@ function checkReading({ unread }: Survey): Entry[] {
   }));
 }
 
-function classSites(survey: Survey): { className: string; site: Site }[] {
-  return [...survey.classes.values()].flatMap(({ name, provisioner, profile }) =>
-    provisioner === survey.names.provisioner && !isFailure(profile) ? [{ className: name, site: siteOf(profile) }] : [],
-  );
-}
-
 /** Back ends that no class names any more, but that PVs still need in order to be attached or deleted. */
 async function checkFormerSites(survey: Survey): Promise<Entry[]> {
-  const current = new Set(classSites(survey).map(({ site }) => site.endpoint));
+  const current = new Set(survey.usableClasses.map(({ profile }) => siteOf(profile).endpoint));
   const former = new Map<string, Site>();
   for (const { details } of survey.volumes.values()) {
     if (details?.ours && details.record && !current.has(details.record.endpoint)) {
@@ -69,8 +62,8 @@ async function workingAttachers(survey: Survey, classes: readonly Entry[]): Prom
   const loggedIn = new Set(
     classes.filter(({ code, status }) => code === "login" && status === "ok").map(({ group }) => group),
   );
-  const working = classSites(survey).filter(({ className }) => loggedIn.has(`StorageClass ${className}`));
-  const backends = await Promise.all(working.map(({ site }) => survey.open(site)));
+  const working = survey.usableClasses.filter(({ name }) => loggedIn.has(`StorageClass ${name}`));
+  const backends = await Promise.all(working.map(({ profile }) => survey.open(siteOf(profile))));
   return [...new Set(backends.flatMap(({ attacher }) => attacher ?? []))];
 }
 

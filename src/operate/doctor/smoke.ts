@@ -8,7 +8,7 @@ import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS, VOLUMES } from "../../kube/resources.ts";
 import { volumeNameFor, type Claim } from "../../records/claim.ts";
 import { KUBERNETES_KEYS } from "../../records/keys.ts";
-import type { StorageClass } from "../../records/storage-class.ts";
+import { classNameOf, type StorageClass } from "../../records/storage-class.ts";
 import { failed, isFailure, ok, outcomeOf, problem, recorded, type Entry, type Verdict } from "../report.ts";
 import { asCallers, listAll, type Survey } from "../survey.ts";
 
@@ -24,7 +24,7 @@ export interface Smoke {
 export function smokeClass(survey: Survey, className: string): StorageClass {
   const storageClass = survey.ownClassOf({ className });
   if (storageClass) return storageClass;
-  const own = [...survey.classes.values()].filter(({ provisioner }) => provisioner === survey.names.provisioner);
+  const own = survey.ownClasses;
   throw invalid(
     `${survey.names.provisioner} has no StorageClass named ${className}`,
     own.length > 0 ? `Give --smoke one of: ${own.map(({ name }) => name).join(", ")}.` : "Create the class first.",
@@ -49,8 +49,7 @@ export async function smokeTest(survey: Survey, smoke: Smoke): Promise<Entry[]> 
 async function createClaim(survey: Survey, { name: className, waitsForConsumer }: StorageClass): Promise<Claim> {
   // Kubernetes would bind such a PV in place of a new one, and removing the claim could then destroy its data.
   const spare = (await listAll<V1PersistentVolume>(survey.client, { resource: VOLUMES })).find(
-    ({ metadata, spec }) =>
-      !spec?.claimRef && (metadata.annotations?.[KUBERNETES_KEYS.betaClass] ?? spec?.storageClassName) === className,
+    (volume) => !volume.spec?.claimRef && classNameOf(volume) === className,
   );
   if (spare) {
     throw invalid(

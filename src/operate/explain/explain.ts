@@ -2,14 +2,13 @@ import type { CoreV1Event, V1PersistentVolumeClaim, V1StorageClass } from "@kube
 import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
-import { named } from "../../controllers/cluster.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { timeOf } from "../../kube/objects.ts";
-import { CLAIMS, CLASSES, EVENTS } from "../../kube/resources.ts";
+import { CLAIMS, CLASSES, EVENTS, named } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { volumeNameFor, type Claim } from "../../records/claim.ts";
-import { KUBERNETES_KEYS } from "../../records/keys.ts";
+import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
@@ -129,7 +128,7 @@ export async function provisionerOf(client: KubeClient, key: string): Promise<st
   const [namespace, name = ""] = key.split("/");
   const claims = listAll<V1PersistentVolumeClaim>(client, { resource: CLAIMS, namespace }, named(name));
   const [claim] = (await claims.catch(tolerate(403))) ?? [];
-  const className = claim?.metadata.annotations?.[KUBERNETES_KEYS.betaClass] ?? claim?.spec?.storageClassName;
+  const className = claim && classNameOf(claim);
   const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
   return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
 }

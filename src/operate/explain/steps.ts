@@ -1,4 +1,5 @@
 // The controller's decisions, put into words. Each comes with what the back end would say to that step now.
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { decideClaim } from "../../controllers/claim-decision.ts";
 import { decideExpansion } from "../../controllers/expansion-decision.ts";
@@ -10,7 +11,7 @@ import type { Claim } from "../../records/claim.ts";
 import type { AnyVolume, VolumeRecord } from "../../records/volume.ts";
 import { probeClass, reach, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, recorded, type Verdict } from "../report.ts";
-import { UNINTERRUPTED, type Survey } from "../survey.ts";
+import type { Survey } from "../survey.ts";
 
 /** `due` marks a step that only a running controller takes. */
 export function next(step: string, verdict: Verdict, due = true): Finding {

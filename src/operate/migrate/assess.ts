@@ -2,13 +2,13 @@
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import { Failure } from "../../base/failure.ts";
 import { hashOfName, noCsiDriverName } from "../../config/names.ts";
-import { isSameVolume } from "../../controllers/volume-repairs.ts";
 import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
 import type { LegacyRecord } from "../../records/legacy.ts";
 import { buildReplacement, type MovingVolume } from "../../records/migration.ts";
+import { isSameVolume } from "../../records/volume.ts";
 import type { Survey } from "../survey.ts";
 
 /** The first minor version without the in-tree GlusterFS plugin. */
@@ -58,9 +58,7 @@ export function needOf(survey: Survey, volume: MovingVolume, minorVersion: numbe
 /** Finds the PV's volume at a trusted back end, and makes sure that it is the same one. It writes nothing. */
 export async function draftJournal(survey: Survey, volume: MovingVolume): Promise<Journal> {
   const legacy = recordOf(volume);
-  const driver = survey.driverNamed(legacy.backend);
-  if (!driver)
-    throw new Failure("NotOwned", `this release has no ${legacy.backend} back end`, { fix: "Upgrade Stowage." });
+  const driver = survey.requireDriver(legacy.backend);
   if (driver.accessKind === "csi" && !survey.names.csiDriver) throw noCsiDriverName(survey.names);
   const found = await survey.backends.locate(legacy, volume.className, survey.task);
   // A hand-written CSI PV has any name, and its handle alone says which disk it mounts.

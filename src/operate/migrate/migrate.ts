@@ -1,5 +1,5 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
-import { mapLimited } from "../../base/async.ts";
+import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { invalid } from "../../base/failure.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/objects.ts";
@@ -7,7 +7,7 @@ import { SERVER_VERSION, VOLUMES } from "../../kube/resources.ts";
 import { journalName, type Journal } from "../../records/journal.ts";
 import { readMovingVolume, type MovingVolume, type Side } from "../../records/migration.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
-import { asCallers, UNINTERRUPTED, type Survey } from "../survey.ts";
+import { asCallers, type Survey } from "../survey.ts";
 import { claimText, draftJournal, needOf, needsReplacing, type Need } from "./assess.ts";
 import { planClasses } from "./classes.ts";
 import { listJournals } from "./journals.ts";

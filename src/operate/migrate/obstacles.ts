@@ -1,5 +1,6 @@
 // What must stop a PV from being swapped, in either direction.
 import type { V1Pod } from "@kubernetes/client-node";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import { keyOf } from "../../kube/objects.ts";
@@ -7,7 +8,7 @@ import { PODS } from "../../kube/resources.ts";
 import { foreignFinalizers, type MovingVolume } from "../../records/migration.ts";
 import { usesVolume } from "../../records/node.ts";
 import { claimsInUse } from "../../records/pod.ts";
-import { listAll, UNINTERRUPTED, type Survey } from "../survey.ts";
+import { listAll, type Survey } from "../survey.ts";
 
 const refusal = (cause: string, fix: string): Failure => new Failure("InUse", cause, { fix });
 

@@ -1,12 +1,14 @@
-// How the operator's tools look: results on stdout, progress on stderr.
+// Prints a tool's results, for people or as JSON.
 import { styleText } from "node:util";
 import { excerpt } from "../base/text.ts";
 import { count, type Entry, type Status } from "../operate/report.ts";
+import type { Survey } from "../operate/survey.ts";
+import type { ToolFlags } from "./tool-flags.ts";
 
 const LONGEST_TEXT = 4_000;
 const WIDEST_SUBJECT = 24;
-/** Where stderr is a log, work that is quick leaves no line, and long work one this often. */
-const LOG_PERIOD_MS = 2_000;
+/** The version of the --json shape. Fields may be added without raising it. */
+const JSON_FORMAT = 1;
 
 const MARKS: Record<Status, [label: string, colour: Parameters<typeof styleText>[0]]> = {
   ok: ["ok  ", "green"],
@@ -18,7 +20,7 @@ const MARKS: Record<Status, [label: string, colour: Parameters<typeof styleText>
 /** Names and messages come from tenants and servers, so they must not reach the terminal as control codes. */
 const plain = (text: string): string => excerpt(text, LONGEST_TEXT);
 
-export function renderEntries(entries: readonly Entry[]): string[] {
+function renderEntries(entries: readonly Entry[]): string[] {
   return [...new Set(entries.map(({ group }) => group))].flatMap((group) => {
     const members = entries.filter((entry) => entry.group === group);
     const width = members.reduce(
@@ -40,28 +42,26 @@ function renderEntry({ status, subject, detail, fix }: Entry, width: number): st
     : lines;
 }
 
-export function renderTotals(entries: readonly Entry[]): string {
+function renderTotals(entries: readonly Entry[]): string {
   const total = (wanted: Status): number => entries.filter(({ status }) => status === wanted).length;
   const skipped = total("unchecked") > 0 ? ` ${count(total("unchecked"), "check")} could not be made.` : "";
   return (total("problem") > 0 ? `${count(total("problem"), "problem")} found.` : "No problem found.") + skipped;
 }
 
-export class Progress {
-  #message = "";
-  #logged = "";
-  readonly #timer = process.stderr.isTTY ? undefined : setInterval(() => this.#log(), LOG_PERIOD_MS).unref();
-
-  readonly show = (message: string): void => {
-    this.#message = excerpt(message, process.stderr.isTTY ? (process.stderr.columns || 80) - 1 : LONGEST_TEXT);
-    if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${this.#message}`);
-  };
-
-  end(): void {
-    clearInterval(this.#timer);
-    this.show("");
-  }
-
-  #log(): void {
-    if (this.#message !== this.#logged) console.error((this.#logged = this.#message));
-  }
+/** Prints the report, and returns the exit code. `shown` stands in for a list too long for a terminal. */
+export function printReport(
+  command: string,
+  { json }: ToolFlags,
+  { survey: { names, namespace }, result: entries }: { survey: Survey; result: readonly Entry[] },
+  shown = entries,
+): number {
+  const ok = entries.every(({ status }) => status !== "problem");
+  const report = { format: JSON_FORMAT, command, provisioner: names.provisioner, namespace, ok, entries };
+  const heading = `Stowage ${excerpt(names.provisioner)} in namespace ${namespace}`;
+  console.log(
+    json
+      ? JSON.stringify(report, undefined, 2)
+      : [heading, ...renderEntries(shown), "", renderTotals(entries)].join("\n"),
+  );
+  return ok ? 0 : 1;
 }

@@ -1,6 +1,6 @@
 import type * as z from "zod/mini";
 
-/** JSON that people can edit: `undefined` unless it parses and fits the schema. */
+/** `undefined` unless the text is JSON that fits the schema. */
 export function parseJson<T>(schema: z.ZodMiniType<T>, text: string | undefined): T | undefined {
   if (text === undefined) return undefined;
   try {

@@ -1,75 +1,18 @@
-// What the operator's tools have in common: flags, finding the deployment, and printing a report.
 import { readFileSync } from "node:fs";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import jwt from "jsonwebtoken";
 import { createDrivers } from "../backends/table.ts";
 import { asFailure, invalid } from "../base/failure.ts";
-import { clean, excerpt } from "../base/text.ts";
+import { clean } from "../base/text.ts";
 import { readClusterConfig } from "../config/cluster.ts";
 import { readText } from "../config/environment.ts";
 import { deriveNames } from "../config/names.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { discover } from "../operate/discovery.ts";
-import type { Entry } from "../operate/report.ts";
 import { asCallers, Survey } from "../operate/survey.ts";
-import { Progress, renderEntries, renderTotals } from "./terminal.ts";
-
-/** The version of the --json shape. Fields may be added without raising it. */
-const JSON_FORMAT = 1;
-
-export const TOOL_FLAGS = {
-  namespace: { type: "string", short: "n" },
-  provisioner: { type: "string" },
-  kubeconfig: { type: "string" },
-  context: { type: "string" },
-  "connect-to": { type: "string", multiple: true },
-  json: { type: "boolean" },
-  help: { type: "boolean", short: "h" },
-} as const;
-
-const TOOL_HELP = `  -n, --namespace NAME    the storage namespace (POD_NAMESPACE)
-  --provisioner NAME      the deployment's name (PROVISIONER_NAME)
-  --kubeconfig FILE       as for kubectl (KUBECONFIG)
-  --context NAME          as for kubectl
-  --connect-to URL=URL    reach a class's resturl at another address, such as a port-forward's
-  --json                  print the result as JSON
-
-With no name or namespace, it finds the deployment by its Lease or ledger.
-Exit code 0: all well; 1: findings; 2: bad usage or configuration.`;
-
-export interface ToolFlags {
-  namespace?: string;
-  provisioner?: string;
-  kubeconfig?: string;
-  context?: string;
-  "connect-to"?: string[];
-  json?: boolean;
-}
-
-export function printHelp(own: string): number {
-  console.log(`${own}\n${TOOL_HELP}`);
-  return 0;
-}
-
-/** A name as Kubernetes stores it. */
-export function objectName(typed: string): string {
-  return clean(typed).replace(/\/+$/, "").toLowerCase();
-}
-
-export function claimKey(typed: string, usualNamespace?: string): string {
-  const parts = objectName(typed).split("/");
-  if (parts.length === 1 && usualNamespace) parts.unshift(objectName(usualNamespace));
-  if (parts.length === 2 && parts.every((part) => /^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/.test(part)))
-    return parts.join("/");
-  throw invalid(`"${excerpt(typed, 80)}" does not name a claim`, "Write it as NAMESPACE/CLAIM.");
-}
-
-export function readTimeoutMs(typed = "120"): number {
-  const [, amount, unit] = /^(\d{1,5})([sm]?)$/i.exec(clean(typed)) ?? [];
-  if (!Number(amount)) throw invalid(`--timeout is "${excerpt(typed, 80)}"`, "Give it a time such as 90s or 5m.");
-  return Number(amount) * (unit?.toLowerCase() === "m" ? 60_000 : 1_000);
-}
+import { Progress } from "./progress.ts";
+import type { ToolFlags } from "./tool-flags.ts";
 
 /** The cluster that the flags and the environment point at. Flags win, as with kubectl. */
 export class Toolbox {
@@ -156,22 +99,4 @@ function serviceAccountOf(config: KubeConfig): string | undefined {
   const tokenFile: string | undefined = user?.authProvider?.config?.tokenFile;
   const token = tokenFile ? readFileSync(tokenFile, "utf8") : user?.token;
   return /^system:serviceaccount:(.+)$/.exec(jwt.decode(token?.trim() ?? "", { json: true })?.sub ?? "")?.[1];
-}
-
-/** Prints the report, and returns the exit code. `shown` stands in for a list too long for a terminal. */
-export function printReport(
-  command: string,
-  { json }: ToolFlags,
-  { survey: { names, namespace }, result: entries }: { survey: Survey; result: readonly Entry[] },
-  shown = entries,
-): number {
-  const ok = entries.every(({ status }) => status !== "problem");
-  const report = { format: JSON_FORMAT, command, provisioner: names.provisioner, namespace, ok, entries };
-  const heading = `Stowage ${excerpt(names.provisioner)} in namespace ${namespace}`;
-  console.log(
-    json
-      ? JSON.stringify(report, undefined, 2)
-      : [heading, ...renderEntries(shown), "", renderTotals(entries)].join("\n"),
-  );
-  return ok ? 0 : 1;
 }

@@ -1,0 +1,59 @@
+// Puts a request that got no whole reply into words.
+import { isAxiosError } from "axios";
+import { Failure, messageOf } from "../base/failure.ts";
+import { MIB } from "../base/quantity.ts";
+
+export const MAX_REPLY_BYTES = 16 * MIB;
+
+export interface Server {
+  /** The back end's name in messages, such as `Heketi`. */
+  product: string;
+  origin: string;
+  /** Where the user sets the address and the CA. */
+  addressSetting: string;
+  caSetting: string;
+}
+
+/** Nothing was sent, so the outcome is known. */
+export function noConnection(server: Server, error: unknown, timedOut: boolean): Failure {
+  const { product, origin, addressSetting, caSetting } = server;
+  const code = (isAxiosError(error) && error.code) || "";
+  const cause = `cannot connect to ${product} at ${origin}: ${timedOut ? "timed out" : messageOf(error) || code}`;
+  if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
+    return new Failure("Certificate", cause, {
+      fix: `The certificate is for another host name. Use one that it lists in ${addressSetting}, or reissue it.`,
+    });
+  }
+  if (code === "CERT_HAS_EXPIRED" || code === "CERT_NOT_YET_VALID") {
+    return new Failure("Certificate", cause, { fix: `Renew ${product}'s certificate, or correct the clocks.` });
+  }
+  if (/CERT|ISSUER|SIGNATURE/.test(code)) {
+    return new Failure("Certificate", cause, {
+      fix: `The certificate is not trusted. Put the CA that signed it in ${caSetting}.`,
+    });
+  }
+  if (code === "EPROTO") {
+    return new Failure("Unreachable", `${product} at ${origin} does not speak TLS`, {
+      fix: `Check the scheme and port in ${addressSetting}.`,
+    });
+  }
+  return new Failure("Unreachable", cause, { fix: `Check ${addressSetting}, and that ${product} is running.` });
+}
+
+export function brokenExchange(
+  server: Server,
+  error: unknown,
+  operation: string,
+  timedOutAfterMs: number | undefined,
+): Failure {
+  const { product, origin, addressSetting } = server;
+  const fix = `Check ${addressSetting}, ${product}'s health and any proxy in front of it.`;
+  const failure = (code: Failure["code"], what: string): Failure =>
+    new Failure(code, `${product} at ${origin} ${what}`, { fix, outcome: "unknown" });
+  if (timedOutAfterMs)
+    return failure("Timeout", `did not finish answering ${operation} in ${timedOutAfterMs / 1000} s`);
+  if (messageOf(error).includes("maxContentLength")) {
+    return failure("BadReply", `answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`);
+  }
+  return failure("Unreachable", `broke off ${operation}: ${messageOf(error)}`);
+}

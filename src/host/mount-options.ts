@@ -1,0 +1,21 @@
+import { invalid } from "../base/failure.ts";
+import { clean } from "../base/text.ts";
+
+/** Options with which mount(8) would do something other than mount the volume. */
+const OTHER_OPERATIONS =
+  /^(r?bind|move|remount|loop|offset|sizelimit|u?helper|nofail|volume-id|x-mount\..*|verity\..*|r?(shared|slave|private|unbindable))(=|$)/i;
+
+/** One option an entry, however they were grouped. Commas inside double quotes belong to an SELinux context. */
+export function parseMountOptions(typed: readonly string[]): string[] {
+  const options = typed.flatMap((entry) => clean(entry).match(/(?:[^,"]|"[^"]*"|")+/g) ?? []).map((one) => one.trim());
+  for (const option of options.filter(Boolean)) {
+    const name = /^[\w.-]*/.exec(option)?.[0].slice(0, 40);
+    if (OTHER_OPERATIONS.test(option)) {
+      throw invalid(`mount option ${name} would change what is mounted`, "Remove it from the mount options.");
+    }
+    if (!/^\w[\w.-]*(=([\w.:/@%+=[\]-]*|"[\w.:,-]*"))?$/.test(option)) {
+      throw invalid(`mount option "${name}…" is malformed`, "Write each option as name or name=value, with no spaces.");
+    }
+  }
+  return options.filter(Boolean);
+}

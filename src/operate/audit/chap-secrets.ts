@@ -1,0 +1,40 @@
+import { SECRETS } from "../../kube/resources.ts";
+import { KEYS } from "../../records/keys.ts";
+import { volumeIdOfChapSecret } from "../../records/secret.ts";
+import { problem, type Entry } from "../report.ts";
+import type { Survey } from "../survey.ts";
+import { listAll } from "../survey.ts";
+import type { Inventory } from "./inventory.ts";
+
+/** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */
+export async function listChapSecrets({ client, namespace, names }: Survey): Promise<Map<string, string>> {
+  const secrets = await listAll(
+    client,
+    { resource: SECRETS, namespace },
+    { labelSelector: `${KEYS.nameHash}=${names.hash}` },
+  );
+  const ids = secrets.map(({ metadata: { name } }) => [volumeIdOfChapSecret(name) ?? "", name] as const);
+  return new Map(ids.filter(([id]) => id));
+}
+
+export function orphanedSecrets(
+  survey: Survey,
+  { sightings, silent }: Inventory,
+  secrets: ReadonlyMap<string, string>,
+): Entry[] {
+  if (silent.some(({ site }) => survey.driverNamed(site.backend)?.accessKind === "iscsi")) return [];
+  return [...secrets]
+    .filter(
+      ([id, name]) =>
+        !sightings.has(id) &&
+        survey.volumesWithId(id).length === 0 &&
+        survey.secrets.get(`${survey.namespace}/${name}`),
+    )
+    .map(([volumeId, name]) => ({
+      group: "CHAP Secrets",
+      subject: name,
+      code: "orphan-secret",
+      ...problem("it has neither a PV nor a volume", `stowage audit --remove ${volumeId}`),
+      facts: { volumeId, removable: true },
+    }));
+}
