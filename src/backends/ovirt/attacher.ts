@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Attacher, Call, Machine } from "../backend.ts";
@@ -19,7 +20,7 @@ const PLUG_TIMEOUT_MS = 200_000;
 const ATTACHMENT = "/vms/:id/diskattachments/:id";
 
 /** The request that brings the wanted state nearer; `undefined` once it is reached. */
-type Plan = () => Promise<ApiRequest | undefined | typeof AGAIN>;
+type Plan = (hasSent: boolean) => Promise<ApiRequest | undefined | typeof AGAIN>;
 
 export function createAttacher(engine: Engine): Attacher {
   return {
@@ -29,16 +30,16 @@ export function createAttacher(engine: Engine): Attacher {
       return disk && findHolders(engine, disk.holders, call);
     },
     attach: (volumeId, machineId, call) =>
-      reach(engine, volumeId, call, () => planAttach(engine, volumeId, machineId.toLowerCase(), call)),
+      reach(engine, volumeId, call, (hasSent) => planAttach(engine, volumeId, machineId.toLowerCase(), hasSent, call)),
     detach: (volumeId, machineId, call) =>
       reach(engine, volumeId, call, () => planDetach(engine, volumeId, machineId.toLowerCase(), call)),
   };
 }
 
-/** Sends one request, locks aside, and then judges by what the engine shows rather than by its reply. */
+/** Sends each request once, locks and lost replies aside, and judges by what the engine shows rather than by its reply. */
 async function reach(engine: Engine, diskId: string, call: Call, plan: Plan): Promise<void> {
   await waitFor(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
-    const request = await plan();
+    const request = await plan(false);
     if (request === undefined || request === AGAIN) return request;
     let refusal: Failure | undefined;
     try {
@@ -47,11 +48,13 @@ async function reach(engine: Engine, diskId: string, call: Call, plan: Plan): Pr
       if (error instanceof Locked || !(error instanceof Failure)) throw error;
       refusal = error;
     }
-    const rest = await plan().catch((error: unknown) => {
+    const rest = await plan(true).catch((error: unknown) => {
       if (!(error instanceof Failure) || error.code === "InUse") throw error;
       throw refusal ?? error.with({ outcome: "unknown-delivered" });
     });
-    if (rest === undefined) return undefined;
+    // With no reply, the engine may still be at work.
+    if (rest === undefined) return refusal?.outcome === "unknown" ? AGAIN : undefined;
+    if (!refusal && !isDeepStrictEqual(rest, request)) return AGAIN;
     throw (
       refusal ??
       new Failure("Refused", `the oVirt engine accepted a change to disk ${diskId}'s attachment, but did not make it`, {
@@ -66,6 +69,7 @@ async function planAttach(
   engine: Engine,
   diskId: string,
   machineId: string,
+  hasSent: boolean,
   call: Call & { readOnly: boolean },
 ): ReturnType<Plan> {
   const disk = await requireDisk(engine, diskId, call);
@@ -78,12 +82,18 @@ async function planAttach(
   }
 
   const attachment = disk.holders.length > 0 ? await findAttachment(engine, machineId, disk.id, call) : undefined;
+  const body = { disk: { id: disk.id }, interface: "virtio_scsi", active: "true", read_only: String(call.readOnly) };
+  const attach: ApiRequest = { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
   if (attachment?.isActive) {
     // A writable attachment serves a reader, whose mount is read-only; the retired drivers made no other kind.
-    if (call.readOnly || !attachment.isReadOnly) return undefined;
-    throw new Failure("Conflict", `disk ${disk.name} is attached read-only to VM ${machineId}`, {
-      fix: "Stop its read-only users, so that it can be attached again for writing.",
-    });
+    if (attachment.isReadOnly && !call.readOnly) {
+      throw new Failure("Conflict", `disk ${disk.name} is attached read-only to VM ${machineId}`, {
+        fix: "Stop its read-only users, so that it can be attached again for writing.",
+      });
+    }
+    // It shows as active while the host is still plugging it in, and goes again if that fails. Only a second attach
+    // tells the difference: it meets the engine's lock until the first has ended, and then changes nothing.
+    return hasSent ? undefined : attach;
   }
 
   requireLegal(disk);
@@ -95,10 +105,10 @@ async function planAttach(
   }
   requireSteady(machine, "attached to");
   if (disk.status === "locked") return AGAIN;
-  const state = { active: "true", read_only: String(call.readOnly) };
-  if (attachment) return { method: "PUT", route: ATTACHMENT, ids: [machineId, disk.id], body: state };
-  const body = { disk: { id: disk.id }, interface: "virtio_scsi", ...state };
-  return { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
+  if (!attachment) return attach;
+  // Given both at once, the engine plugs the disk in first, and then cannot change read_only.
+  const change = attachment.isReadOnly === call.readOnly ? { active: "true" } : { read_only: body.read_only };
+  return { method: "PUT", route: ATTACHMENT, ids: [machineId, disk.id], body: change };
 }
 
 async function planDetach(engine: Engine, diskId: string, machineId: string, call: Call): ReturnType<Plan> {

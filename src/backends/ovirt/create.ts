@@ -39,7 +39,7 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
       "Refused",
       `the oVirt engine failed to finish ${before.length} disks named ${aliasOf(spec.owner)}`,
       {
-        fix: "Repair the storage domain. Free any of those disks that is locked with unlock_entity.sh, and remove it.",
+        fix: "Repair the storage domain, and recreate the claim. Only then free the locked disks with unlock_entity.sh and remove them: an unlocked one passes for finished.",
       },
     );
   }

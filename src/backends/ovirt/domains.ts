@@ -14,7 +14,8 @@ const LIST_LIFETIME_MS = 5_000;
 const DomainReply = z.object({
   id: z.string(),
   name: z.string(),
-  type: z.string(),
+  // A managed block storage domain has none.
+  type: z.optional(z.string()),
   storage: z.optional(z.object({ type: z.optional(z.string()) })),
   // Outside a data center's own list, the only status shown is `unattached`.
   status: z.optional(z.string()),

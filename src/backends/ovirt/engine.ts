@@ -13,6 +13,7 @@ const PROBE_TIMEOUT_MS = 10_000;
 /** How long an answer shows that the engine is up, and a failed probe that it is not. */
 const HEALTHY_FOR_MS = 10_000;
 const UNHEALTHY_FOR_MS = 500;
+const NO_DISK = "00000000-0000-4000-8000-000000000000";
 
 const HEADERS = {
   Accept: "application/json",
@@ -79,7 +80,11 @@ export class Engine {
   }
 
   async info(call: Call): Promise<EngineInfo> {
-    const { product_info, time } = await this.read({ route: "/", timeoutMs: PROBE_TIMEOUT_MS }, Root, call);
+    const request = { route: "/", timeoutMs: PROBE_TIMEOUT_MS };
+    const reply = await this.#send(request, call);
+    // The root crashes for a user with no administrator role. Any other route says what is wrong.
+    if (reply.status === 500) await this.find({ ...request, route: "/disks/:id", ids: [NO_DISK] }, z.object({}), call);
+    const { product_info, time } = this.#parse(request, reply, Root);
     const { major, minor, build } = product_info.version;
     return (this.#known = { version: `${major}.${minor}.${build}`, skewMs: time && time - Date.now() });
   }

@@ -14,7 +14,7 @@ export const CHECK_ADDRESS = "Check ovirt_url in the Secret, and any proxy in fr
 const GRANT_ROLES = "Give the Secret's user the StorageAdmin and UserVmManager roles on the data center.";
 
 const LOCK =
-  /operation is currently in progress|(disks are|disk is|VM is) locked|is being removed|operation on a Snapshot/i;
+  /operation is currently in progress|(disks are|disk is|VM is) locked|is (currently )?being \w+|operation on a Snapshot/i;
 
 /** The engine has no error codes, and uses 400 and 409 for passing and lasting faults alike, so its words decide. */
 const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [

@@ -14,6 +14,8 @@ const LONGEST_PAUSE_MS = 24 * 60 * MINUTE_MS;
 const PAUSE_AFTER_USELESS_TOKEN_MS = 10_000;
 const LOGIN_TIMEOUT_MS = 20_000;
 const REMEMBERED_TOKENS = 8;
+/** Under Keycloak an outage is `access_denied` too, so only its words tell it from a wrong password. */
+const OUTAGE = /cannot be reached|Unable to get token|Connection (refused|reset)|timed out|failed to respond/i;
 
 const Grant = z.object({ access_token: z.string().check(z.regex(/^[!-~]+$/)) });
 const Denial = z.object({
@@ -85,7 +87,7 @@ export class SignOn {
       method: "POST",
       path: `${root}/sso/oauth/token`,
       operation: "POST /sso/oauth/token",
-      headers: { Accept: "application/json", "Content-Type": "application/x-www-form-urlencoded" },
+      headers: { Accept: "application/json", "Content-Type": "application/x-www-form-urlencoded; charset=UTF-8" },
       body: new URLSearchParams({ grant_type: "password", scope: "ovirt-app-api", username, password }).toString(),
       timeoutMs: LOGIN_TIMEOUT_MS,
     });
@@ -106,7 +108,7 @@ export class SignOn {
     }
     const words = denial?.error_description ?? denial?.error ?? reply.text;
     const message = `${failed}: ${this.quote(words) || `HTTP ${reply.status}`}`;
-    const isOutage = [denial?.error_code, denial?.error].includes("server_error") || /cannot be reached/i.test(words);
+    const isOutage = [denial?.error_code, denial?.error].includes("server_error") || OUTAGE.test(words);
     if (isOutage) return new Failure("Unreachable", message, { fix: "Check the engine and its user directory." });
 
     const padded = password === clean(password) ? "" : " The stored password has quotes or spaces around it.";

@@ -117,6 +117,11 @@ describe("sign-on", () => {
     [{ status: 302, headers: { location: "/ovirt-engine-auth/login?state=1" } }, "BadReply", "redirect to /ovirt-"],
     [{ status: 503, html: "Service Unavailable" }, "Unreachable", "Service Unavailable"],
     [{ status: 400, json: { error: "server_error", error_description: "no database" } }, "Unreachable", "no database"],
+    [
+      { status: 400, json: { error_code: "access_denied", error: "Unable to get token from external OIDC." } },
+      "Unreachable",
+      "OIDC",
+    ],
   ])("explains the answer %j, and recovers", async (answer, code, words) => {
     const { engine, backend } = await setUp();
     engine.inject({ path: LOGIN_PATH, ...answer });

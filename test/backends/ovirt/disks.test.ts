@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
+import { deferred } from "../../../src/base/async.ts";
 import { GIB } from "../../../src/base/quantity.ts";
 import { sleep, until } from "../../support/wait.ts";
 import { failureOf } from "../calls.ts";
@@ -119,7 +120,7 @@ describe("attach", () => {
     await backend.attacher.attach(volume.id, vm.id.toUpperCase(), job());
     await attach();
     expect([...disk.attachments]).toEqual([[vm.id, { active: true, readOnly: false, interface: "virtio_scsi" }]]);
-    expect(sent("POST")).toHaveLength(1);
+    expect(sent("POST").map(({ status }) => status)).toEqual([201, 409]);
     expect(await backend.attacher.holders(volume.id, job())).toEqual([{ ...vm, power: "up" }]);
   });
 
@@ -169,6 +170,35 @@ describe("attach", () => {
     expect((await failureOf(attach())).message).toContain("Failed to hot-plug disk");
     engine.hooks = {};
     engine.inject({ method: "POST", drop: "after" });
+    await attach();
+    expect(disk.holders).toEqual([vm.id]);
+  });
+
+  test("does not take a predecessor's plug that is still running for done", async () => {
+    const { engine, vm, disk, attach, sent } = await withDisk();
+    const [plug, predecessor] = [deferred(), new AbortController()];
+    engine.hooks = { plugged: () => plug.promise };
+    const cutOff = attach({ signal: predecessor.signal }).catch(() => undefined);
+    await until("the attachment to show", () => disk.attachments.get(vm.id)?.active);
+    predecessor.abort();
+    await cutOff;
+
+    const attached = attach();
+    await until("the lock to be met", () => sent("POST")[1]?.status === 409);
+    engine.hooks = {};
+    plug.reject(new Error("no device"));
+    await attached;
+    expect(sent("POST").at(-1).status).toBe(201);
+    expect(disk.holders).toEqual([vm.id]);
+  });
+
+  test.each([
+    "Snapshot is currently being created for VM a",
+    "Disk a is being moved or copied",
+    "VM a is being migrated",
+  ])('waits out "%s"', async (words) => {
+    const { engine, vm, disk, attach } = await withDisk();
+    engine.inject({ method: "POST", detail: `[Cannot attach Virtual Disk. ${words}.]`, status: 409 });
     await attach();
     expect(disk.holders).toEqual([vm.id]);
   });

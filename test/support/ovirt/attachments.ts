@@ -38,14 +38,15 @@ export class Attachments {
     if (disk.status === "locked" || disk.engineLocks) throw cannot(409, "edit", IN_PROGRESS);
     const active = flag(body.active, attachment.active);
     const readOnly = flag(body.read_only, attachment.readOnly);
-    if (readOnly !== attachment.readOnly && attachment.active && this.#engine.vms.get(vmId).status !== "down") {
-      throw cannot(409, "edit", "At least one of the VMs is not down.");
-    }
     if (active !== attachment.active) {
       this.#needVm("edit", vmId, ["up", "down", "paused"]);
       await this.#plug(active, disk, vmId);
     }
-    Object.assign(attachment, { active, readOnly });
+    attachment.active = active;
+    if (readOnly !== attachment.readOnly && attachment.active && this.#engine.vms.get(vmId).status !== "down") {
+      throw cannot(409, "edit", "At least one of the VMs is not down.");
+    }
+    attachment.readOnly = readOnly;
     this.#disks.grow(disk, Number(body.disk?.provisioned_size ?? disk.size));
   }
 
@@ -59,8 +60,13 @@ export class Attachments {
   }
 
   async link(disk, vmId, attachment) {
-    if (attachment.active) await this.#plug(true, disk, vmId);
     disk.attachments.set(vmId, attachment);
+    try {
+      if (attachment.active) await this.#plug(true, disk, vmId);
+    } catch (error) {
+      disk.attachments.delete(vmId);
+      throw error;
+    }
     this.#disks.record("attached", disk, vmId);
   }
 

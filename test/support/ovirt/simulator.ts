@@ -38,6 +38,7 @@ const DEFAULTS = {
 const DOMAINS = [
   { name: "nfs", storage: "nfs" },
   { name: "iscsi", storage: "iscsi" },
+  { name: "ceph", storage: "managed_block_storage", type: undefined },
 ];
 
 let certificate;
@@ -75,6 +76,7 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
       throw fault(400, "For correct usage, see the API documentation.", "Request syntactically incorrect.");
     }
     const isFiltered = flag(headers.filter, !engine.isAdmin);
+    if (!isFiltered && !engine.isAdmin && request.path === "/") return html(500, "Internal Server Error");
     if (!isFiltered && !engine.isAdmin) throw fault(400, "Query execution failed due to insufficient permissions.");
     return route({ ...request, body: request.body ?? {}, isFiltered });
   }
