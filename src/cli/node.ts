@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { createLogger } from "../base/log.ts";
 import { Turns } from "../base/turns.ts";
 import { readNodeConfig } from "../config/node.ts";
-import { identityService, registrationService } from "../csi/identity.ts";
+import { identityService } from "../csi/identity.ts";
 import { nodeService } from "../csi/node.ts";
+import { offerToKubelet } from "../csi/registration.ts";
 import { serve } from "../csi/server.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
@@ -30,17 +31,17 @@ export async function main(args: string[]): Promise<number> {
   }
   const { driverName, socket, registrationSocket, nodeId, ...config } = readNodeConfig(process.env);
   const log = createLogger(config.logLevel);
-  const stopping = once(shutdownSignal(), "abort");
+  const shutdown = shutdownSignal();
+  const stopping = once(shutdown, "abort");
   const turns = new Turns();
 
   const node = nodeService(nodeId, { folder: config.deviceFolder, waitMs: config.deviceWaitMs }, turns);
   const stop = await serve(socket, { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": node }, log);
-  const registration = { "pluginregistration.Registration": registrationService(driverName, socket, log) };
-  const deregister = registrationSocket ? await serve(registrationSocket, registration, log) : undefined;
   log.info({ driverName, socket, registrationSocket, nodeId }, "serving");
 
+  if (registrationSocket)
+    await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, log, shutdown);
   await stopping;
-  await deregister?.();
   await stop();
   // A call whose caller has given up may still be formatting a disk.
   await turns.idle();

@@ -1,5 +1,5 @@
 // What ControllerPublishVolume and ControllerUnpublishVolume do.
-import type { Attacher, Backend, Call } from "../backends/backend.ts";
+import type { Attacher, Backend, Call, CsiAccess } from "../backends/backend.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { clean, excerpt, isUuid } from "../base/text.ts";
 import { notFound } from "./storage.ts";
@@ -29,8 +29,11 @@ export async function detach(attacher: Attacher, id: string, nodeId: string | un
   });
 }
 
-/** A Gluster volume's servers as they are now. Mounting needs no Heketi, so without it the recorded ones serve. */
-export async function serversOf(backend: Backend, id: string, call: Call): Promise<{ servers?: string }> {
+/**
+ * A Gluster volume's attributes as they are now. Its servers may have changed, and Nomad has none on record for a
+ * volume that was registered rather than created. Mounting needs no Heketi, so without it the recorded ones serve.
+ */
+export async function attributesOf(backend: Backend, id: string, call: Call): Promise<CsiAccess["attributes"]> {
   const lookup = new AbortController();
   const timer = setTimeout(() => lookup.abort(), SERVER_LOOKUP_MS);
   let volume;
@@ -43,5 +46,5 @@ export async function serversOf(backend: Backend, id: string, call: Call): Promi
     clearTimeout(timer);
   }
   if (volume?.access.kind !== "csi") throw notFound(id);
-  return { servers: volume.access.attributes.servers ?? "" };
+  return volume.access.attributes;
 }

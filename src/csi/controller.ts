@@ -4,7 +4,7 @@ import { Failure, invalid } from "../base/failure.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { excerpt } from "../base/text.ts";
 import type { Turns } from "../base/turns.ts";
-import { attach, detach, serversOf } from "./attaching.ts";
+import { attach, detach, attributesOf } from "./attaching.ts";
 import { constant, handler, volumeHandler, type Service } from "./handlers.ts";
 import { Provisioner } from "./provisioner.ts";
 import { Capability, objectionTo, Range, requireSupported, Text, TextMap } from "./requests.ts";
@@ -56,7 +56,7 @@ export function controllerService(storage: Storage, turns: Turns): Service<"csi.
       requireSupported([volumeCapability], driver.isBlockDevice);
       const { id } = parseVolumeId(volumeId);
       if (!isWellFormed(storage, id)) throw notFound(id);
-      return attacher ? attach(attacher, id, nodeId, call) : { publishContext: await serversOf(backend, id, call) };
+      return attacher ? attach(attacher, id, nodeId, call) : { publishContext: await attributesOf(backend, id, call) };
     }),
     ControllerUnpublishVolume: volumeHandler(turns, Unpublish, async ({ volumeId, nodeId }, call) => {
       const { id } = parseVolumeId(volumeId);

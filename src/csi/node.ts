@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
-import { asFailure, Failure, invalid } from "../base/failure.ts";
+import { Failure, invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
 import type { Turns } from "../base/turns.ts";
 import { findDevice, sizeOf, waitForSize, type Device } from "../host/devices.ts";
@@ -8,7 +8,7 @@ import { growMounted } from "../host/file-systems.ts";
 import { GLUSTER_FS_TYPE, parseGlusterVolume } from "../host/gluster.ts";
 import { parseMountOptions } from "../host/mount-options.ts";
 import { MountTable, type Mount } from "../host/mount-table.ts";
-import { handOver, unbind } from "../host/mounts.ts";
+import { unbind } from "../host/mounts.ts";
 import { canonical } from "../host/paths.ts";
 import { usageOf } from "../host/usage.ts";
 import { constant, handler, volumeHandler, type Service } from "./handlers.ts";
@@ -50,10 +50,8 @@ export function nodeService(nodeId: string, search: DeviceSearch, turns: Turns):
     NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
     NodeGetInfo: constant({ nodeId }),
     NodeStageVolume: volumeHandler(turns, Stage, async (request, { signal }) => {
-      const [source, folder] = [sourceOf(request, search), await canonical(request.stagingTargetPath)];
-      const uid = uidOf(request.volumeContext);
-      await stage(source, folder, signal);
-      if (uid && source.kind !== "raw" && !source.readOnly) await handOver(folder, uid);
+      const source = sourceOf(request, search);
+      await stage(source, await canonical(request.stagingTargetPath), signal, uidOf(request.volumeContext));
     }),
     NodeUnstageVolume: volumeHandler(turns, Unstage, async (request) =>
       unstage(await canonical(request.stagingTargetPath)),
@@ -80,7 +78,8 @@ export function nodeService(nodeId: string, search: DeviceSearch, turns: Turns):
 
 /** A volume with no `backend` is an oVirt disk: the PVs of csi.ovirt.org have no attributes at all. */
 function sourceOf(request: z.infer<typeof Described>, search: DeviceSearch): Source {
-  const { volumeCapability: capability, volumeContext: context, publishContext } = request;
+  const { volumeCapability: capability, volumeContext, publishContext } = request;
+  const context = { ...publishContext, ...volumeContext };
   const backend = clean(context.backend ?? "").toLowerCase() || "ovirt";
   if (backend !== "ovirt" && backend !== "heketi-file") {
     throw invalid(`volume attribute backend is "${excerpt(backend, 40)}"`, "Set it to heketi-file or ovirt.");
@@ -152,10 +151,6 @@ async function expand(inUse: InUse, bytes: number, waitMs: number, signal: Abort
   if (!writable) {
     throw new Refusal("FAILED_PRECONDITION", "a read-only file system cannot grow", "Mount it for writing once.");
   }
-  await growMounted(device, writable).catch((error: unknown) => {
-    // Kubelet takes FAILED_PRECONDITION for "not while it is in use", and then neither retries nor tells anyone.
-    const { message, fix } = asFailure(error);
-    throw new Refusal("INTERNAL", message, fix);
-  });
+  await growMounted(device, writable);
   return { capacityBytes };
 }

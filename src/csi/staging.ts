@@ -5,7 +5,7 @@ import { deviceAt, findDevice, setWriteProtection, waitForDevice } from "../host
 import { mountDisk, type DiskMount } from "../host/file-systems.ts";
 import { isMountOf, mountGluster, type GlusterVolume } from "../host/gluster.ts";
 import { MountTable, type Mount } from "../host/mount-table.ts";
-import { bind, share, unbind, unmount } from "../host/mounts.ts";
+import { bind, flush, handOver, share, unbind, unmount } from "../host/mounts.ts";
 import { usageOf } from "../host/usage.ts";
 import { Refusal } from "./status.ts";
 
@@ -54,7 +54,8 @@ export async function isDead(mount: Mount): Promise<boolean> {
   return mount.fsType.startsWith("fuse") && !(await usageOf(mount.path));
 }
 
-export async function stage(source: Source, folder: string, signal: AbortSignal): Promise<void> {
+/** `uid` is the user who is to own the top folder, if any. */
+export async function stage(source: Source, folder: string, signal: AbortSignal, uid?: string): Promise<void> {
   const path = stagedPath(source, folder);
   const existing = mountedAt(await MountTable.read(), folder);
   if (existing && !((await shows(existing, source)) && (source.kind === "raw" || hasMode(existing, source)))) {
@@ -64,11 +65,19 @@ export async function stage(source: Source, folder: string, signal: AbortSignal)
       "Unstage it first.",
     );
   }
-  if (!existing || (await isDead(existing))) {
-    await unmount(path, { lazy: true });
-    await mountSource(source, path, signal);
+  const isFresh = !existing || (await isDead(existing));
+  try {
+    if (isFresh) {
+      await unmount(path, { lazy: true });
+      await mountSource(source, path, signal);
+    }
+    await share(path);
+    if (uid && source.kind !== "raw" && !source.readOnly) await handOver(path, uid);
+  } catch (error) {
+    // Kubelet takes a failed stage to have left nothing to unstage, and Nomad takes any mount here for a finished one.
+    if (isFresh) await unmount(path).catch(() => undefined);
+    throw error;
   }
-  await share(path);
 }
 
 export function hasMode(mount: Mount, { readOnly }: { readOnly: boolean }): boolean {
@@ -100,6 +109,7 @@ export async function unstage(folder: string): Promise<void> {
   const rawDevice = staged && (await rawDeviceOf(staged));
   // The device may have been unplugged already, and then there is nothing left to unprotect.
   if (rawDevice && table.alike(staged).length === 1) await setWriteProtection(rawDevice, false).catch(() => {});
+  if (staged && !rawDevice && !staged.fsType.startsWith("fuse")) await flush(staged);
   await unmount(folder);
   await unbind(join(folder, RAW_DEVICE));
 }

@@ -15,7 +15,8 @@ const STATUS_OF: Record<FailureCode, status> = {
   NotOwned: status.FAILED_PRECONDITION,
   Conflict: status.ABORTED,
   BadReply: status.INTERNAL,
-  Refused: status.FAILED_PRECONDITION,
+  // Each call gives FAILED_PRECONDITION one meaning, such as "in use", which orchestrators act on and print.
+  Refused: status.INTERNAL,
   Internal: status.INTERNAL,
 };
 

@@ -39,7 +39,7 @@ export function parseGlusterVolume(typedName: string, typedServers: string): Glu
 }
 
 export function isMountOf({ name }: GlusterVolume, mount: Mount): boolean {
-  return mount.fsType === GLUSTER_FS_TYPE && /:\/?([^:/]+)(\/[^:]*)?$/.exec(mount.source)?.[1] === name;
+  return mount.fsType === GLUSTER_FS_TYPE && /:\/?([\w-]+)(\.tcp|\.rdma)?(\/[^:]*)?$/.exec(mount.source)?.[1] === name;
 }
 
 /** The client would wait two minutes for a server that is switched off before it tried the next. */

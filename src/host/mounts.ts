@@ -1,4 +1,4 @@
-import { CHECK_NODE, run } from "./command.ts";
+import { attempt, CHECK_NODE, run } from "./command.ts";
 import { MountTable, type Mount } from "./mount-table.ts";
 import { makeMountPoint, removeMountPoint, type MountPointKind } from "./paths.ts";
 
@@ -60,6 +60,14 @@ export async function unmount(path: string, { lazy = false } = {}): Promise<void
       timeoutMs: MOUNT_TIMEOUT_MS,
     });
   }
+}
+
+/**
+ * Unmounting writes nothing out while another mount namespace, such as a monitoring agent's, has a copy of the mount.
+ * A failure is passed over: a disk that has failed or gone must still be unmounted.
+ */
+export async function flush({ path }: Mount): Promise<void> {
+  await attempt("sync", ["--file-system", "--", path]);
 }
 
 async function clear(path: string): Promise<void> {

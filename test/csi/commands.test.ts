@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
@@ -27,6 +27,12 @@ test("the node plugin offers itself to kubelet, and withdraws when it is stopped
   const { endpoint, name } = await until("the plugin", () => callCsi(registration, "GetInfo"));
   expect([name, endpoint]).toEqual(["example.org.disks", join(root, "plugins/example.org.disks/csi.sock")]);
   expect((await callCsi(endpoint, "NodeGetInfo")).nodeId).toMatch(/^\S+$/);
+
+  // Kubelet knows a socket by when it appeared, and would never ask the refused one again.
+  const madeAt = () => statSync(registration).ctimeMs;
+  const first = madeAt();
+  await callCsi(registration, "NotifyRegistrationStatus", { registered: false, error: "the API server is down" });
+  await until("a second offer", () => madeAt() > first && callCsi(registration, "GetInfo"));
 
   child.kill("SIGTERM");
   expect(await once(child, "exit")).toEqual([0, null]);

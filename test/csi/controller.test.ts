@@ -211,7 +211,8 @@ test.concurrent(
   async (context) => {
     const { server, csi } = await setUp("heketi-file", context);
     const volume = await csi.create("data");
-    const { servers } = (await csi.publish(volume, "any")).publishContext;
+    const { servers, ...others } = (await csi.publish(volume, "any")).publishContext;
+    context.expect(others).toEqual({ backend: "heketi-file", volume: volume.volumeContext.volume });
     context.expect(servers.split(",").sort()).toEqual(server.hosts);
     await server.stop();
     context.expect(await csi.publish(volume, "any")).toEqual({ publishContext: {} });

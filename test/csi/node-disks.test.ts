@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { skipUnlessRoot } from "../support/components.ts";
 import { blockAccess, loopDevices, MIB, mountAccess, nodeVolume, refusal, startPlugin } from "../support/csi.ts";
 import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
-import { sleep } from "../support/wait.ts";
+import { sleep, until } from "../support/wait.ts";
 
 describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
   let box, disks, plugin, shims;
@@ -66,9 +66,22 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
     expect(volume.mounts()).toEqual(["staging", "writer"]);
   });
 
+  test("unstaging writes everything out, even if another mount namespace keeps a copy of the mount", async () => {
+    const [disk, text] = [disks.plug(), randomUUID()];
+    const volume = volumeOn(disk);
+    await volume.stage();
+    const holder = box.start("holder", ["unshare", "--mount", "sh", "-c", "echo held; exec sleep 600"]);
+    await until("the copy", () => holder.log());
+    await volume.write("staging/file", text);
+    await volume.unstage();
+    const isWritten = readFileSync(disk.image).includes(text);
+    await holder.stop("SIGKILL");
+    expect(isWritten).toBe(true);
+  });
+
   test("a bad mount option fails with a fix, and its value is not logged", async () => {
     const volume = volumeOn(disks.plug(), mountAccess("ext4", undefined, ["password=hunter2"]));
-    await expect(volume.stage()).rejects.toMatchObject(refusal("FAILED_PRECONDITION", "Check the mount options"));
+    await expect(volume.stage()).rejects.toMatchObject(refusal("INTERNAL", "Check the mount options"));
     expect(plugin.log()).toContain("Check the mount options");
     expect(plugin.log()).not.toContain("hunter2");
   });
@@ -106,7 +119,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
     const volume = volumeOn(disks.plug());
     await box.run("mkdir", volume.at("a"));
     await volume.write("a/file", "mine");
-    await expect(volume.unpublish("a")).rejects.toMatchObject(refusal("FAILED_PRECONDITION", "Move them away"));
+    await expect(volume.unpublish("a")).rejects.toMatchObject(refusal("INTERNAL", "Move them away"));
     expect(await volume.read("a/file")).toBe("mine");
   });
 
@@ -212,7 +225,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
     test("but does not choose between two", async () => {
       const [disk, other] = [disks.plug(), disks.plug({ link: false })];
       other.link(`virtio-${short(disk)}`);
-      await expect(volumeOn(disk).stage()).rejects.toMatchObject(refusal("FAILED_PRECONDITION", other.device));
+      await expect(volumeOn(disk).stage()).rejects.toMatchObject(refusal("INTERNAL", other.device));
     });
   });
 

@@ -83,10 +83,31 @@ describe.skipIf(skipUnlessRoot)("the node service with a real Gluster volume", (
 
   test("servers in the publish context replace the recorded ones", async () => {
     const volume = shared({ servers: DEAD_SERVER });
-    await expect(volume.stage()).rejects.toMatchObject(refusal("FAILED_PRECONDITION", `reaches ${DEAD_SERVER}`));
+    await expect(volume.stage()).rejects.toMatchObject(refusal("INTERNAL", `reaches ${DEAD_SERVER}`));
     expect(volume.mounts()).toEqual([]);
     await volume.stage({ publishContext: { servers: GLUSTER_HOSTS[1] } });
     expect(volume.mounts()).toEqual(["staging"]);
+  });
+
+  test("the publish context alone is enough, as for a volume that was registered with Nomad", async () => {
+    const volume = shared();
+    const publishContext = { backend: "heketi-file", volume: "vol_shared", servers: GLUSTER_HOSTS[0] };
+    await volume.stage({ volumeContext: {}, publishContext });
+    await volume.write("staging/registered", "yes");
+    expect(readFileSync(join(brick, "registered"), "utf8")).toBe("yes");
+  });
+
+  test("a mount with the transport option is recognised", async () => {
+    const volume = shared({}, ["transport=tcp"]);
+    await volume.stage();
+    await volume.publish("a");
+    expect(volume.mounts()).toEqual(["staging", "a"]);
+  });
+
+  test("a stage that fails after mounting leaves nothing mounted", async () => {
+    const volume = shared({ uid: "9999999999" });
+    await expect(volume.stage()).rejects.toMatchObject(refusal("INTERNAL", "chown"));
+    expect(volume.mounts()).toEqual([]);
   });
 
   test("a failed mount quotes the client's own reason", async () => {

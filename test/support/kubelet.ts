@@ -116,7 +116,22 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
     });
     return {
       /** Runs a script as the container's own user, and resolves with its output. */
-      shell: (script) => ctr("tasks", "exec", "--exec-id", randomUUID(), id, "/bin/sh", "-ec", script),
+      async shell(script) {
+        // The last line tells a script that printed nothing from one whose output `ctr` lost.
+        for (;;) {
+          const output = await ctr(
+            "tasks",
+            "exec",
+            "--exec-id",
+            randomUUID(),
+            id,
+            "/bin/sh",
+            "-ec",
+            `${script}\necho END`,
+          );
+          if (output.endsWith("END")) return output.slice(0, -3).trim();
+        }
+      },
       async delete() {
         await api.delete("Pod", key);
         await until(`pod ${key} to go`, async () => !(await api.get("Pod", key)), { interval: 100 });
