@@ -48,6 +48,8 @@ export interface VolumeSpec<Settings = unknown> {
   /** The least size. The back end rounds up. */
   bytes: number;
   gid?: number;
+  /** An earlier create for this owner may have failed. */
+  isRetry?: boolean;
   settings: Settings;
 }
 

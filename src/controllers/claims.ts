@@ -106,6 +106,8 @@ export class ClaimController implements Controller<Claim> {
     const { report, shift, ownerTag } = this.#context;
     const { uid, namespace, name, bytes } = started;
     const backend = await report.step("open", "open the back end", () => this.#open(started, site, task));
+    const isRetry = task.failures > 0 || started.intent !== undefined || started.lastFailure !== undefined;
+    const spec = { owner: { tag: ownerTag, uid }, namespace, claim: name, bytes, isRetry, settings: profile.settings };
     let claim = started;
     let sent = false;
     const attempt = {
@@ -134,13 +136,7 @@ export class ClaimController implements Controller<Claim> {
     let volume: Volume;
     try {
       volume = await report.step("create", `create the ${formatQuantity(bytes)} volume`, () =>
-        attemptChange(backend, attempt, (job) => {
-          const gid = claim.intent?.parsed?.gid;
-          return backend.create(
-            { owner: { tag: ownerTag, uid }, namespace, claim: name, bytes, gid, settings: profile.settings },
-            job,
-          );
-        }),
+        attemptChange(backend, attempt, (job) => backend.create({ ...spec, gid: claim.intent?.parsed?.gid }, job)),
       );
     } catch (error) {
       if (!sent || shift.signal.aborted) throw error;

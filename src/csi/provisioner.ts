@@ -34,7 +34,7 @@ export class Provisioner {
     this.#gids.delete(uid);
     const gid = gidRange && (await this.#reserveGid(uid, gidRange, call));
     try {
-      return await this.#change(uid, call, (job) => this.#backend.create({ ...spec, gid }, job));
+      return await this.#change(uid, call, (job) => this.#backend.create({ ...spec, gid, isRetry: true }, job));
     } catch (error) {
       if (!this.#inDoubt.has(uid)) this.#gids.delete(uid);
       throw error;

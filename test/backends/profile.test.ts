@@ -49,6 +49,17 @@ describe("a Heketi class", () => {
   });
 
   test.each([
+    [{ ...BLOCK, hacount: "0" }, { hacount: 0 }],
+    [{ ...FILE, volumetype: "replicate" }, { durability: { replicate: { replica: 3 } } }],
+    [
+      { ...FILE, volumeoptions: "user.heketi.device-tag-match a!=b" },
+      { options: ["user.heketi.device-tag-match a!=b"] },
+    ],
+  ])("%j is taken, as the retired provisioners took it", (parameters, settings) => {
+    expect(read(parameters)).toMatchObject({ settings });
+  });
+
+  test.each([
     [{}, /select no back end/],
     [{ resturi: "x" }, /nearest valid one is resturl/],
     [{ ...BLOCK, backend: "nfs" }, /heketi-block or heketi-file/],
@@ -65,6 +76,7 @@ describe("a Heketi class", () => {
     [{ ...BLOCK, clusterids: "a/b" }, /cluster list/],
     [{ ...FILE, restuserkey: "hunter2" }, /secretName/],
     [{ ...FILE, volumetype: "replicate:4" }, /replicate:1 to replicate:3/],
+    [{ ...FILE, volumetype: "disperse:3:1" }, /disperse:2:1, disperse:4:2/],
     [{ ...FILE, volumeoptions: "a b; c" }, /pairs of an option/],
     [{ ...FILE, gidMin: "3000", gidMax: "2999" }, /above gidMax/],
     [{ ...FILE, snapfactor: "0.5" }, /1 to 100/],

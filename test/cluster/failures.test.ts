@@ -276,3 +276,27 @@ scenario("oVirt: the Secret's type and the storage domain are checked", async ({
   await rig.putClass();
   await rig.bound(claim);
 });
+
+scenario(
+  "a retry after a block create that Heketi could not roll back makes no hosting volume",
+  async ({ stage, expect }) => {
+    const rig = await stage();
+    const hosting = () => [...rig.sim.store.files.keys()];
+    const before = hosting();
+    rig.sim.inject({
+      method: "POST",
+      jobError: "Please check if gluster-block daemon is operational.",
+      leaveFailed: true,
+    });
+    const claim = await rig.claim({ name: "data" });
+    await rig.event(claim, "ProvisioningFailed", /daemon is operational/);
+    // Only the claim tells a successor of the failure. It also spares the test the back-off.
+    await rig.when(claim, ({ metadata }) => metadata.annotations["stowage.internal/last-failure"]);
+    await rig.stowage.kill();
+    await rig.start();
+    await rig.bound(claim);
+
+    expect(hosting()).toEqual(before);
+    expect(rig.sim.volumes()[0].name).toMatch(new RegExp(`_dat_\\w{8}_${claim.metadata.uid}$`));
+  },
+);

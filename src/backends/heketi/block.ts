@@ -53,9 +53,9 @@ export const blockKind: Kind<BlockSettings> = {
   nameLimit: 128,
   schema: z.pipe(BlockVolume, z.transform(describe)),
   creation: ({ settings }, gib) => ({ size: gib, hacount: settings.hacount, auth: settings.chap }),
-  needs: ({ hacount }) => ({
-    // Heketi lowers a greater hacount to the hosting volume's nodes.
-    nodes: Math.min(hacount, 3),
+  needs: ({ hacount }, clusterNodes) => ({
+    // Heketi takes 0, or more than the cluster has, to mean all of its nodes.
+    nodes: Math.min(hacount || Infinity, Math.max(3, clusterNodes)),
     reason: `hacount is ${hacount}, and a new block-hosting volume has 3 replicas`,
   }),
 };
@@ -97,7 +97,7 @@ export const blockClass: Omit<Driver<BlockSettings>, "open"> = {
       settings: {
         clusters: readClusters(parameters, "clusterids"),
         prefix: parameters.text("volumenameprefix") ?? "blockvol",
-        hacount: parameters.integer("hacount", 1, 64) ?? 3,
+        hacount: parameters.integer("hacount", 0, 64) ?? 3,
         chap: parameters.boolean("chapauthenabled") ?? true,
       },
     };

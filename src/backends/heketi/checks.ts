@@ -33,8 +33,8 @@ function usable(clusters: readonly Cluster[], kind: Kind, settings: CommonSettin
 
 /** Nodes needed against nodes online, in the cluster that has the most. */
 export function checkNodes(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
-  const { nodes, reason } = kind.needs(settings);
   const [best] = usable(clusters, kind, settings).sort((a, b) => b.online.length - a.online.length);
+  const { nodes, reason } = kind.needs(settings, best?.nodes ?? 0);
   const online = best?.online.length ?? 0;
   const detail = `${nodes} ${nodes === 1 ? "node" : "nodes"} needed (${reason}); Heketi lists ${online} of ${best?.nodes ?? 0} nodes online`;
   const fix = 'Bring nodes back with "heketi-cli node enable", add some, or ask for fewer replicas.';
@@ -55,7 +55,8 @@ function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: Commo
 }
 
 function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
-  const { nodes } = kind.needs(settings);
+  // Portals beyond the replicas take no room.
+  const { nodes } = kind.needs(settings, 0);
   const rooms = clusters.map(({ online }) => online.toSorted((a, b) => b - a)[nodes - 1] ?? 0);
   const gib = Math.floor(Math.max(...rooms) / GIB);
   const besides = kind.name === "block" ? ", besides any room in block-hosting volumes" : "";

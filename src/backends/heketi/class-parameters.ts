@@ -1,4 +1,5 @@
 // The parameters that block and file classes have in common.
+import { splitList } from "../../base/text.ts";
 import type { Endpoint } from "../backend.ts";
 import { badParameter, type Parameters } from "../parameters.ts";
 import { ID_PATTERN } from "./replies.ts";
@@ -40,13 +41,6 @@ export function readEndpoint(
     `parameter ${secretParameters.name} is missing`,
     'Set it to the Secret that holds Heketi\'s admin key, or set restauthenabled to "false".',
   );
-}
-
-export function splitList(text: string): string[] {
-  return text
-    .split(",")
-    .map((item) => item.trim())
-    .filter(Boolean);
 }
 
 export function readClusters(parameters: Parameters, name: string): string[] {

@@ -5,6 +5,7 @@ import type { Login } from "./login.ts";
 import { isPlainText, isRefusal, type Reply } from "./replies.ts";
 
 export const OPERATION_LIST = '"heketi-cli server operations list"';
+const CLEAN_UP = '"heketi-cli server operations cleanup"';
 export const CHECK_ADDRESS = "Check that resturl is Heketi's own address, and check any proxy in front of it.";
 
 type Diagnosis = readonly [words: RegExp, code: FailureCode, fix: string];
@@ -21,7 +22,17 @@ const BY_WORDS: readonly Diagnosis[] = [
     "Bring the storage nodes and their gluster-blockd back up, or lower the class's hacount.",
   ],
   [
-    /No space|Out of space|Maximum number of bricks|No online storage|No nodes in cluster/i,
+    /block volume expansion: No space/,
+    "NoSpace",
+    'Its block-hosting volume is full. Find that with "heketi-cli blockvolume info", and grow it with "heketi-cli volume expand".',
+  ],
+  [
+    /Maximum number of bricks/,
+    "NoSpace",
+    "Each expansion adds bricks. Raise max_bricks_per_volume in heketi.json, or add devices with room for larger bricks.",
+  ],
+  [
+    /No space|Out of space|No online storage|No nodes in cluster/i,
     "NoSpace",
     'Each replica needs room on an online node of its own. Bring nodes back, add devices or ask for less; "heketi-cli topology info" shows the room.',
   ],
@@ -35,11 +46,15 @@ const BY_WORDS: readonly Diagnosis[] = [
   ],
   [/disabled for maintenance/, "Refused", 'End the maintenance with "heketi-cli server mode set normal".'],
   [/database is in read-only mode/, "Refused", "Make Heketi's database writable, then restart Heketi."],
-  [/already in use/, "Conflict", "An earlier attempt made this volume. Stowage finds and uses it by itself."],
+  [
+    /already in use/,
+    "Conflict",
+    `Stowage uses the volume of an earlier attempt by itself. If that attempt failed, run ${CLEAN_UP}.`,
+  ],
   [
     /The target exists/,
     "Conflict",
-    `Another operation holds the volume. If ${OPERATION_LIST} shows it as stale or failed, run "heketi-cli server operations cleanup".`,
+    `Another operation holds the volume. If ${OPERATION_LIST} shows it as stale or failed, run ${CLEAN_UP}.`,
   ],
   [/Server busy/, "Busy", `Stowage keeps trying. If this lasts, look for stuck operations with ${OPERATION_LIST}.`],
   [/volume set: failed/, "InvalidInput", "Correct the class's volumeoptions."],

@@ -1,8 +1,9 @@
 import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
+import { splitList } from "../../base/text.ts";
 import type { Driver, Profile } from "../backend.ts";
 import { badParameter, type Parameters } from "../parameters.ts";
-import { readClusters, readEndpoint, splitList } from "./class-parameters.ts";
+import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
 import { ownerOf } from "./names.ts";
 import { Hosts, Id } from "./replies.ts";
@@ -11,6 +12,8 @@ const BACKEND = "heketi-file";
 const DEFAULT_GID_MIN = 2_000;
 /** Classes may name this one, the removed plugin's default, though Heketi takes only those below it. */
 const GID_CEILING = 2 ** 31 - 1;
+/** The only ones that Heketi takes, as data and redundancy. */
+const DISPERSIONS = ["disperse:2:1", "disperse:4:2", "disperse:8:3", "disperse:8:4"];
 
 type Durability =
   | { type: "none" }
@@ -108,7 +111,7 @@ export const fileClass: Omit<Driver<FileSettings>, "open"> = {
         'Move the key to "key" in a Secret, name that Secret in secretName, and remove restuserkey.',
       );
     }
-    const volumeTypes = "replicate:1 to replicate:3, disperse:DATA:REDUNDANCY (such as disperse:4:2), or none";
+    const volumeTypes = `replicate:1 to replicate:3, ${DISPERSIONS.join(", ")} or none`;
     const optionList = 'pairs of an option and its value, such as "performance.stat-prefetch off, nfs.disable on"';
     return {
       endpoint: readEndpoint(parameters, { name: "secretName", namespace: "secretNamespace" }, storageNamespace),
@@ -138,16 +141,16 @@ function replicated(replica: number): Durability {
 function parseDurability(typed: string): Durability | undefined {
   const text = typed.toLowerCase().replace(/\s*:\s*/g, ":");
   if (text === "none") return { type: "none" };
-  const [, replica] = /^replicate:([1-3])$/.exec(text) ?? [];
-  if (replica) return replicated(Number(replica));
-  const [, data, redundancy] = /^disperse:([1-9]\d?):([1-9])$/.exec(text) ?? [];
-  return data ? { type: "disperse", disperse: { data: Number(data), redundancy: Number(redundancy) } } : undefined;
+  const [, first = 3, second] = text.split(":");
+  if (/^replicate(:[1-3])?$/.test(text)) return replicated(Number(first));
+  if (!DISPERSIONS.includes(text)) return undefined;
+  return { type: "disperse", disperse: { data: Number(first), redundancy: Number(second) } };
 }
 
 /** Heketi pastes each option into a shell command on a storage node, so nothing that a shell acts on may pass. */
 function parseOptions(text: string): string[] | undefined {
   const options = splitList(text).map((option) => option.replace(/\s+/g, " "));
-  return options.every((option) => /^\w[\w.-]* [\w.:/*%@+=-]+$/.test(option)) ? options : undefined;
+  return options.every((option) => /^\w[\w.-]* ([\w.:/*%@+=-]|!=)+$/.test(option)) ? options : undefined;
 }
 
 function parseSnapFactor(text: string): number | undefined {

@@ -29,5 +29,5 @@ export interface Kind<Settings extends CommonSettings = CommonSettings> {
   /** The body of a create request, less the name and the clusters. */
   creation(spec: VolumeSpec<Settings>, gib: number): object;
   /** How many online nodes a new volume takes, and what for. */
-  needs(settings: Settings): { nodes: number; reason: string };
+  needs(settings: Settings, clusterNodes: number): { nodes: number; reason: string };
 }

@@ -6,15 +6,27 @@ function markOf({ tag, uid }: Owner): string {
   return `_${tag}_${uid}`;
 }
 
-/** `<prefix>_<namespace>_<claim>_<tag>_<uid>`. The longest readable part gives way first; the mark never does. */
-export function volumeName(prefix: string, { namespace, claim, owner }: VolumeSpec, limit: number): string {
-  const mark = markOf(owner);
+/**
+ * `<prefix>_<namespace>_<claim>_<tag>_<uid>`. The longest readable part gives way first; the mark never does. Each
+ * `variant` cuts the readable parts a little differently.
+ */
+export function volumeName(prefix: string, spec: VolumeSpec, limit: number, variant = 0): string {
+  const mark = markOf(spec.owner);
   // Gluster's command line would take a leading dash for an option.
-  const parts = [prefix, namespace, claim].map((part) => part.replace(/[^\w-]+/g, "-").replace(/^-+/, "") || "x");
-  const cutTo = (width: number): string => parts.map((part) => part.slice(0, width)).join("_") + mark;
+  const legal = (part: string): string => part.replace(/[^\w-]+/g, "-").replace(/^-+/, "") || "x";
+  const parts = [prefix, spec.namespace, spec.claim].map(legal);
+  const cutTo = (width: number): string[] => parts.map((part) => part.slice(0, width));
   let width = limit;
-  while (width > 1 && cutTo(width).length > limit) width--;
-  return cutTo(width);
+  while (width > 1 && cutTo(width).join("_").length + mark.length > limit) width--;
+  return varied(cutTo(width), variant).join("_") + mark;
+}
+
+/** Counts like an odometer whose wheels are the parts' lengths, starting with the last part. */
+function varied(parts: readonly string[], variant: number): string[] {
+  const last = parts.at(-1);
+  if (last === undefined) return [];
+  const earlier = varied(parts.slice(0, -1), Math.floor(variant / last.length));
+  return [...earlier, last.slice(0, last.length - (variant % last.length))];
 }
 
 export function ownerOf(name: string): Owner | undefined {

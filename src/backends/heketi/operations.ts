@@ -6,6 +6,7 @@ import { Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
 import { SharedRead } from "./shared-read.ts";
 
+export const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
 const STEP = "read Heketi's operations";
 /** For a request that passed the token check in its last instant to be counted. */
 const ADMISSION_MS = 200;
@@ -13,7 +14,7 @@ const RETAKES = 3;
 
 const Counts = z.object({ in_flight: z.int() });
 const Listed = z.object({ id: Id, type_name: z.string(), status: z.string(), sub_status: z.optional(z.string()) });
-const List = z.object({ pendingoperations: listOf(Listed) });
+const LIST = { step: STEP, route: "/operations/pending", schema: z.object({ pendingoperations: listOf(Listed) }) };
 const Detail = z.object({ changes: listOf(z.object({ id: z.string() })) });
 
 export type Operation = z.infer<typeof Listed>;
@@ -50,6 +51,12 @@ export class Operations {
     return (await this.#session.find(read))?.changes.map((change) => change.id);
   }
 
+  /** How many operations of this type are failed or stale. */
+  async countAbandoned(type: string, { signal }: Call): Promise<number> {
+    const { pendingoperations } = await this.#session.read({ ...LIST, signal });
+    return pendingoperations.filter(({ type_name, status }) => type_name === type && status !== "").length;
+  }
+
   /** How long until Heketi should be refusing tokens that carry this deadline. */
   msUntilPast(deadline: number): number {
     return refusedFrom(deadline) + ADMISSION_MS - this.#session.clock.now();
@@ -79,9 +86,8 @@ export class Operations {
   }
 
   async #listInFlight(): Promise<{ date: number; operations: Operation[] }> {
-    const read = { step: STEP, route: "/operations/pending", schema: List };
-    const reply = await this.#session.look(read);
-    const { pendingoperations } = this.#session.parse(reply, read);
+    const reply = await this.#session.look(LIST);
+    const { pendingoperations } = this.#session.parse(reply, LIST);
     return { date: reply.date, operations: pendingoperations.filter((one) => one.sub_status === "in-flight") };
   }
 }

@@ -1,6 +1,6 @@
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
-import type { DeadlineJob, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
+import type { DeadlineJob, Job, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
 import { explained } from "../progress.ts";
 import { checkNodes } from "./checks.ts";
 import type { Connection } from "./connection.ts";
@@ -8,6 +8,7 @@ import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
 import type { Change } from "./jobs.ts";
 import type { CommonSettings } from "./kind.ts";
 import { volumeName } from "./names.ts";
+import { READING_OPERATIONS } from "./operations.ts";
 import { checkSameName } from "./remove.ts";
 
 const LARGEST_GIB = 2 ** 20;
@@ -23,7 +24,7 @@ export async function createVolume(
   const { kind } = connection;
   const { prefix, clusters } = spec.settings;
   const gib = wholeGib(spec.bytes);
-  const name = volumeName(prefix, spec, kind.nameLimit);
+  const name = volumeName(prefix, spec, kind.nameLimit, await nameVariant(connection, spec, job));
   const body = { ...kind.creation(spec, gib), name, clusters: clusters.length > 0 ? clusters : undefined };
   const step = `create a ${gib} GiB ${kind.name} volume`;
   try {
@@ -35,6 +36,15 @@ export async function createVolume(
     job.ended();
     throw await withNodeCount(connection, error, spec.settings);
   }
+}
+
+/**
+ * A block create that failed or went stale keeps its name in its hosting volume until Heketi cleans it up, and Heketi
+ * would make a whole new hosting volume for each retry under that name.
+ */
+async function nameVariant({ kind, operations }: Connection, { isRetry }: VolumeSpec, job: Job): Promise<number> {
+  if (kind.name !== "block" || !isRetry) return 0;
+  return explained(job, READING_OPERATIONS, operations.countAbandoned(`create-${kind.operationSuffix}`, job));
 }
 
 export async function expandVolume(

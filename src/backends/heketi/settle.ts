@@ -4,9 +4,8 @@ import { explained } from "../progress.ts";
 import { Barrier } from "./barrier.ts";
 import type { Search } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-import type { Operation } from "./operations.ts";
+import { READING_OPERATIONS, type Operation } from "./operations.ts";
 
-const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
 const SCANNING = "Searching Heketi's volumes for one that an earlier attempt made.";
 
 export async function settleCreate(connection: Connection, owner: Owner, call: SettleCall & Search): Promise<Volume[]> {

@@ -99,6 +99,20 @@ describe("creating", () => {
     expect((await create()).bytes).toBe(GIB);
   });
 
+  test("a hacount above three counts against the cluster's nodes", async () => {
+    const { heketi, backend, settings } = await setUp({ hosts: [..."abcde"] }, { hacount: "5" });
+    heketi.setNodeOnline(4, false);
+    expect((await backend.check(settings, newCall())).filter(({ ok }) => !ok)).toMatchObject([
+      { detail: expect.stringMatching(/^5 nodes needed.*4 of 5 nodes online/) },
+    ]);
+  });
+
+  test("a full hosting volume is named as the cause of a failed expansion", async () => {
+    const { backend, create } = await setUp({ hostingGib: 10 });
+    const failure = await failureOf(backend.expander.expand(await create(), 20 * GIB, await newJob(backend)));
+    expect(failure).toMatchObject({ code: "NoSpace", fix: expect.stringMatching(/block-hosting volume is full/) });
+  });
+
   test("a busy Heketi is asked again, and a lasting 429 points at its operations", async () => {
     const { heketi, backend, create } = await setUp();
     heketi.inject({ method: "POST", status: 429, text: "Server busy. Retry operation later.", count: 3 });

@@ -5,13 +5,20 @@ import { Pacing } from "../../../src/backends/heketi/pacing.ts";
 
 test("any text gives a legal name that fits and keeps its owner", () => {
   const text = fc.string({ unit: "binary", maxLength: 300, size: "max" });
-  const property = fc.property(text, text, text, fc.uuid(), (prefix, namespace, claim, uid) => {
+  const property = fc.property(text, text, text, fc.uuid(), fc.nat(), (prefix, namespace, claim, uid, variant) => {
     const owner = { tag: "0a1b2c3d", uid };
-    const name = volumeName(prefix, { namespace, claim, owner }, 96);
+    const name = volumeName(prefix, { namespace, claim, owner }, 96, variant);
     expect(name).toMatch(/^\w[\w-]{0,95}$/);
     expect(ownerOf(name)).toEqual(owner);
   });
   fc.assert(property, { seed: 1 });
+});
+
+test("every way to cut the readable parts is used before a name repeats", () => {
+  const spec = { namespace: "shop", claim: "db", owner: { tag: "0a1b2c3d", uid: "0" } };
+  const names = Array.from({ length: 3 * 4 * 2 }, (_, variant) => volumeName("vol", spec, 96, variant));
+  expect(names.slice(0, 3)).toEqual(["vol_shop_db", "vol_shop_d", "vol_sho_db"].map((start) => `${start}_0a1b2c3d_0`));
+  expect(new Set(names).size).toBe(names.length);
 });
 
 /** Follows a job on paper. */

@@ -5,8 +5,6 @@ import { busy, CONFLICT, newId, notFound, validate } from "./replies.ts";
 const RESERVED_SHARE = 0.02;
 
 export class BlockVolumes {
-  #hostingBeingMade;
-
   constructor(store, jobs, settings, files) {
     Object.assign(this, { store, jobs, settings, files });
   }
@@ -48,8 +46,9 @@ export class BlockVolumes {
     if (!this.settings.autoCreateHosting) {
       throw new Error("Block Hosting Volume Creation is disabled. Create a Block hosting volume and try again.");
     }
-    if (this.#hostingBeingMade?.pending === "create" && this.store.files.has(this.#hostingBeingMade.id)) busy();
-    return (this.#hostingBeingMade = this.reserveHosting(clusters, size));
+    const isBeingMade = ({ id }) => this.store.files.get(id)?.kind === "hosting";
+    if ([...this.jobs.operations.values()].some(({ status, changes }) => !status && changes.some(isBeingMade))) busy();
+    return this.reserveHosting(clusters, size);
   }
 
   reserve({ size, name, hacount, auth }, candidates) {
@@ -58,7 +57,7 @@ export class BlockVolumes {
     const [id, target] = [newId(), randomUUID()];
     name ||= `blockvol_${id}`;
     const hosting = this.#findHosting(clusters, name, size);
-    const nodes = hosting.bricks.map((brick) => this.store.nodes.get(brick.node));
+    const { nodes } = this.store.clusters.get(hosting.cluster);
     const wanted = hacount <= nodes.length && hacount;
     const volume = {
       id,
