@@ -10,7 +10,7 @@ export type ExpansionStep =
   | { do: "refuse"; failure: Failure }
   | { do: "grow"; volume: KnownVolume; record: VolumeRecord; bytes: number }
   /** The back end has grown the volume, and the node's side is left to kubelet or to the operator. */
-  | { do: "hand-over"; message: string }
+  | { do: "hand-over"; message: string; bytes: number }
   | { do: "wait"; why: string }
   | { do: "report"; bytes: number };
 
@@ -31,6 +31,8 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   if (claim.capacity >= bytes) {
     return claim.resizing?.type === "Resizing" ? { do: "report", bytes: claim.capacity } : { do: "nothing" };
   }
+  // Kubelet reports the size that was allocated, which the back end may have rounded up.
+  if (!claim.resizing && claim.capacity >= Math.max(claim.bytes, claim.allocated ?? Infinity)) return { do: "nothing" };
   const driver = cluster.driverNamed(record.backend);
   const markedDone = (parseQuantity(claim.grownTo ?? "") ?? 0) === bytes;
   if (!driver?.isBlockDevice || (driver.accessKind === "iscsi" && markedDone)) return { do: "report", bytes };
@@ -40,7 +42,7 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
     driver.accessKind === "csi"
       ? `The disk has grown to ${size}. Kubelet finishes the job while a pod uses the volume.`
       : manualStep(claim, size);
-  return claim.resizing?.message === message ? { do: "wait", why: message } : { do: "hand-over", message };
+  return claim.resizing?.message === message ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
 }
 
 function manualStep({ namespace, name }: Claim, size: string): string {

@@ -3,7 +3,7 @@ import { formatQuantity } from "../base/quantity.ts";
 import { CLAIMS } from "../kube/resources.ts";
 import type { Task } from "../kube/work-queue.ts";
 import { attemptChange, settlingDeadline } from "../lifecycle/attempt.ts";
-import { resizeStatus, type Claim } from "../records/claim.ts";
+import { resizeCondition, resizeStage, type Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
 import { expansionText, finishExpansion, type AnyVolume } from "../records/volume.ts";
 import type { Cluster } from "./cluster.ts";
@@ -48,12 +48,12 @@ export class ExpansionController implements Controller<Claim> {
       case "hand-over":
         await this.cache.edit(
           claim,
-          resizeStatus(claim, { type: "FileSystemResizePending", message: step.message }),
+          resizeStage(claim, { type: "FileSystemResizePending", message: step.message }, step.bytes),
           fenced,
         );
         return report.tell(about(CLAIMS, claim), "FileSystemResizeRequired", step.message);
       case "report":
-        await this.cache.edit(claim, resizeStatus(claim, undefined, formatQuantity(step.bytes)), fenced);
+        await this.cache.edit(claim, resizeStage(claim, undefined, step.bytes), fenced);
         return report.tell(
           about(CLAIMS, claim),
           "VolumeResizeSuccessful",
@@ -66,7 +66,7 @@ export class ExpansionController implements Controller<Claim> {
     const { report, fenced } = this.#context;
     report.fail([about(CLAIMS, claim)], "VolumeResizeFailed", failure);
     if (claim.resizing?.message === failure.explanation) return;
-    await this.cache.edit(claim, resizeStatus(claim, { type: "Resizing", message: failure.explanation }), {
+    await this.cache.edit(claim, resizeCondition(claim, { type: "Resizing", message: failure.explanation }), {
       ...fenced,
       lane: "notice",
     });
@@ -76,9 +76,9 @@ export class ExpansionController implements Controller<Claim> {
     const { backends, cluster, report, fenced, shift } = this.#context;
     const { record, bytes } = step;
     const progress = (message: string): void => report.tell(about(CLAIMS, claim), "Resizing", message);
-    if (claim.resizing?.type !== "Resizing") {
+    if (claim.resizing?.type !== "Resizing" || claim.bytes > (claim.allocated ?? Infinity)) {
       const message = `Growing the volume to ${formatQuantity(bytes)}`;
-      await this.cache.edit(claim, resizeStatus(claim, { type: "Resizing", message }), fenced);
+      await this.cache.edit(claim, resizeStage(claim, { type: "Resizing", message }), fenced);
       progress(message);
     }
     const backend = await backends.open(record, task);

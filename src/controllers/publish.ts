@@ -12,6 +12,9 @@ import { removeIfDuplicate } from "./duplicates.ts";
 import { about } from "./reporter.ts";
 import type { Site } from "./trust.ts";
 
+const SHARED_DISK =
+  "With ReadOnlyMany, Kubernetes lets several nodes mount it, even for writing: set persistentVolumeClaim.readOnly in each pod";
+
 export interface Found {
   site: Site;
   backend: Backend;
@@ -35,7 +38,10 @@ export async function publish(context: Context, started: Claim, found: Found): P
   );
   if (created && !claim.deleting && !claim.volumeName) {
     const message = `Provisioned ${name}: ${formatQuantity(volume.bytes)}, ${found.site.backend} volume ${volume.id}`;
-    report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", message, { routine: true });
+    const isSharedDisk = volume.access.kind === "iscsi" && terms.accessModes.includes("ReadOnlyMany");
+    report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", isSharedDisk ? `${message}. ${SHARED_DISK}` : message, {
+      routine: true,
+    });
   }
   for (const rival of created ? extras : found.volumes) await removeIfDuplicate(context, name, found.backend, rival);
 }

@@ -5,6 +5,7 @@ import { finished } from "node:stream/promises";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import * as z from "zod/mini";
 import { Failure, messageOf } from "../base/failure.ts";
+import { parseJson } from "../base/json.ts";
 import { Connection } from "./connection.ts";
 import { KubeError, tolerate } from "./errors.ts";
 import type { Wire } from "./objects.ts";
@@ -41,6 +42,8 @@ const Status = z.object({ code: z.number(), message: z.string() });
 /** The API server's verbs. A refusal is a `KubeError`; any other trouble is a `Failure` with an unknown outcome. */
 export class KubeClient {
   readonly traffic = new Traffic();
+  /** Each is called when an object shows that the cluster has gone back in time, as after a restore of etcd. */
+  readonly onRestore = new Set<() => void>();
   readonly #connection: Connection;
 
   constructor(config: KubeConfig) {
@@ -53,6 +56,11 @@ export class KubeClient {
 
   create<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
     return this.#request("create", { ...target, name: undefined }, options, typed(target, object));
+  }
+
+  /** Resolves if validation and admission would let the object be created, once its name is free. */
+  async rehearseCreate(target: Target, object: object): Promise<void> {
+    await this.#request("create", target, {}, typed(target, object), { dryRun: "All" }).catch(tolerate(409));
   }
 
   /** A strategic merge patch. */
@@ -144,7 +152,9 @@ export class KubeClient {
     if (status < 300) return;
     if (status === 401) this.#connection.forgetCredentials();
     const body = await text(reply);
-    const stated = reply.headers["content-type"] === "application/json" && Status.safeParse(JSON.parse(body)).data;
+    // Its flow control answers in plain text.
+    if (status === 429 && reply.headers["retry-after"]) throw new KubeError(status, "too many requests", verb, target);
+    const stated = reply.headers["content-type"] === "application/json" && parseJson(Status, body);
     // Only the API server's own word proves that an object is missing or has changed; a proxy's page does not.
     if (!stated) throw new Error(`status ${status} from something other than the API server`);
     throw new KubeError(status, stated.message, verb, target);

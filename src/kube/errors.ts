@@ -18,7 +18,8 @@ export class KubeError extends Failure {
           message: `Kubernetes refused to ${describeAction(verb, target)} (${status}): ${excerpt(serverMessage)}`,
           fix: adviceFor(status),
         };
-    super(code, message, { fix });
+    // Flow control asks for a second or more.
+    super(code, message, { fix, retryAfterMs: status === 429 ? 1_000 : 0 });
     this.status = status;
     this.namespaceIsTerminating = status === 403 && serverMessage.includes("being terminated");
   }

@@ -66,8 +66,14 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
       this.#failure = failure;
       onHealth?.();
     };
+    let mustList = true;
+    const listAgain = (): void => {
+      mustList = true;
+      stop();
+    };
     signal.addEventListener("abort", stop, { once: true });
-    for (let mustList = true, setbacks = 0; !signal.aborted;) {
+    this.#client.onRestore.add(listAgain);
+    for (let setbacks = 0; !signal.aborted;) {
       const began = performance.now();
       try {
         if (mustList) await this.load(signal);
@@ -75,7 +81,7 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
         await this.#follow(() => setFailure(undefined));
       } catch (error) {
         if (signal.aborted) break;
-        // 410: our position has been compacted away. 504: it is ahead of the server's, as after a restore.
+        // 410: our position has been compacted away. 504: it is ahead of the server's.
         if (hasStatus(error, 410, 504)) mustList = true;
         else setFailure(asFailure(error));
       }
@@ -84,6 +90,7 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
       if (setbacks > 0) await sleep(backOffMs(setbacks, 50, 1_000), signal).catch(() => undefined);
     }
     signal.removeEventListener("abort", stop);
+    this.#client.onRestore.delete(listAgain);
   }
 
   /** Lists once. Nothing changes until the listing is complete; then every difference is announced. */
@@ -126,7 +133,10 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
 
   /** Reads from the server, for decisions that must not rest on a cache. */
   async fetch(name: { namespace?: string; name: string }, options: RequestOptions): Promise<T | undefined> {
+    const known = this.get(keyOf(name))?.resourceVersion ?? "";
     const raw = await this.#client.get<Raw>(targetOf(this.source.resource, name), options);
+    // A watch from a version that the server has not reached stays open, and shows nothing.
+    if (raw && isNewer(known, raw.metadata.resourceVersion)) this.#client.onRestore.forEach((listener) => listener());
     return raw && this.observe(raw);
   }
 

@@ -1,7 +1,7 @@
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { parseJson } from "../base/json.ts";
-import { parseQuantity } from "../base/quantity.ts";
+import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import { clean } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
@@ -44,6 +44,8 @@ export interface Claim extends Stored {
   assigned: boolean;
   bytes: number;
   capacity: number;
+  /** The largest request that an expansion has acted on. An API server before 1.32 may not keep it. */
+  allocated?: number;
   request?: ClaimRequest;
   /** Present when the claim has our finalizer or our annotation; `parsed` is absent if that was tampered with. */
   intent?: { text: string; parsed?: Intent };
@@ -55,6 +57,10 @@ export interface Claim extends Stored {
 
 export type ResizeCondition = "Resizing" | "FileSystemResizePending";
 const RESIZE_CONDITIONS: readonly ResizeCondition[] = ["Resizing", "FileSystemResizePending"];
+const RESIZE_STATUSES: Record<ResizeCondition, string> = {
+  Resizing: "ControllerResizeInProgress",
+  FileSystemResizePending: "NodeResizePending",
+};
 
 export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Claim {
   const { metadata, spec = {}, status = {} } = raw;
@@ -77,6 +83,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     ),
     bytes: parseQuantity(spec.resources?.requests?.storage ?? "") ?? 0,
     capacity: parseQuantity(status.capacity?.storage ?? "") ?? 0,
+    allocated: parseQuantity(status.allocatedResources?.storage ?? ""),
     request: spec.volumeName && text === undefined ? undefined : readRequest(raw),
     intent: text === undefined ? undefined : { text, parsed: parseJson(Intent, text) },
     lastFailure: annotations[KEYS.lastFailure],
@@ -118,13 +125,30 @@ export function clearIntent(names: Names, claim: Claim): Edit {
   return { removeFinalizers: [intentKey(names)], annotations };
 }
 
-/** Sets the one resize condition that holds, or none, and with it the capacity if one is given. */
-export function resizeStatus(claim: Claim, condition: Claim["resizing"], capacity?: string): Edit {
+/** Sets the one resize condition that holds, or none. */
+export function resizeCondition(claim: Claim, condition: Claim["resizing"]): Edit {
   // An older API server stores a delete directive as a condition if there is no list to delete from.
   const outdated = claim.resizing ? RESIZE_CONDITIONS.filter((type) => type !== condition?.type) : [];
   const conditions = [
     ...outdated.map((type) => ({ type, $patch: "delete" })),
     ...(condition ? [{ ...condition, status: "True", lastTransitionTime: new Date().toISOString() }] : []),
   ];
-  return { status: { conditions, capacity: capacity && { storage: capacity } } };
+  return { status: { conditions } };
+}
+
+/**
+ * Moves an expansion to its next stage; with no condition it is over. Quota charges the allocation, so that a request
+ * that is lowered meanwhile gains nothing, and kubelet then grows a file system only at `NodeResizePending`.
+ * `volumeBytes` is the volume's size, once the back end has finished.
+ */
+export function resizeStage(claim: Claim, condition: Claim["resizing"], volumeBytes = Infinity): Edit {
+  const allocated = Math.min(Math.max(claim.allocated ?? 0, claim.bytes), volumeBytes);
+  return {
+    status: {
+      ...resizeCondition(claim, condition).status,
+      allocatedResources: { storage: formatQuantity(allocated) },
+      allocatedResourceStatuses: condition ? { storage: RESIZE_STATUSES[condition.type] } : null,
+      capacity: condition ? undefined : { storage: formatQuantity(volumeBytes) },
+    },
+  };
 }

@@ -1,6 +1,7 @@
 // PVs of the retired provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import type { Driver, Volume } from "../backends/backend.ts";
+import { splitList } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import type { Edit, Wire } from "../kube/objects.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
@@ -25,6 +26,7 @@ export interface Manifest extends V1PersistentVolume {
 
 const OLD_CSI_DRIVER = "csi.ovirt.org";
 const OLD_FLEX_DRIVER = "ovirt/ovirt-flexvolume-driver";
+const BETA_MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options";
 const LIFTABLE_FINALIZERS = [
   "kubernetes.io/pv-protection",
   "kubernetes.io/pv-controller",
@@ -119,7 +121,10 @@ export function buildReplacement(
   const source = built.spec?.csi && {
     csi: { ...built.spec.csi, readOnly: (glusterfs ?? flexVolume ?? csi)?.readOnly },
   };
-  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !STALE_ANNOTATION.test(key));
+  // The beta annotation overrules the field, and the API server refuses it on a CSI PV.
+  const { [BETA_MOUNT_OPTIONS]: betaOptions, ...others } = metadata.annotations ?? {};
+  const mountOptions = betaOptions === undefined ? spec.mountOptions : splitList(betaOptions);
+  const annotations = Object.entries(others).filter(([key]) => !STALE_ANNOTATION.test(key));
   // The FlexVolume provisioner set an empty zone, which the scheduler cannot parse.
   const labels = Object.entries(metadata.labels ?? {}).filter(([key, value]) => value || !key.endsWith("/zone"));
   return {
@@ -135,7 +140,7 @@ export function buildReplacement(
         [KEYS.migratedFrom]: origin,
       },
     },
-    spec: { ...kept, accessModes, ...source },
+    spec: { ...kept, accessModes: built.spec?.accessModes, mountOptions, ...source },
   };
 }
 

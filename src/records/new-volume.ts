@@ -6,6 +6,8 @@ import { KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { chapSecretName } from "./secret.ts";
 import { recordAnnotations } from "./volume.ts";
 
+const READER = "ReadOnlyMany";
+
 /** Everything about a PV that does not come from the volume itself. */
 export interface VolumeTerms {
   name: string;
@@ -45,7 +47,8 @@ export function buildVolume(
     },
     spec: {
       capacity: { storage: formatQuantity(volume.bytes) },
-      accessModes: [...terms.accessModes],
+      // Kubelet tells a CSI plugin only the first mode, and a reader's would make every mount read-only.
+      accessModes: terms.accessModes.toSorted((a, b) => Number(a === READER) - Number(b === READER)),
       volumeMode: terms.volumeMode,
       persistentVolumeReclaimPolicy: terms.policy,
       storageClassName: terms.className,

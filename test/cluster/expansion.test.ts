@@ -63,6 +63,23 @@ scenario("an oVirt disk grows, and the rest is left to kubelet", async ({ stage,
   expect(rig.sim.volumes().map(({ size }) => size)).toEqual([2 * GIB, bystander.size]);
 });
 
+scenario(
+  "a request that is lowered after the volume has grown stays charged to quota",
+  async ({ stage, expect, skip }) => {
+    const rig = await stage({ backend: "ovirt" });
+    skip(Number(rig.cluster.version.split(".")[1]) < 32, "a request cannot be lowered");
+    const { claim } = await rig.provision();
+    const allocation = ({ status }) => [status.allocatedResources?.storage, status.allocatedResourceStatuses?.storage];
+    rig.sim.holdJobs();
+    await request(rig, claim, "100Gi");
+    await rig.event(claim, "Resizing", /Waiting for the oVirt engine/);
+    await request(rig, claim, "2Gi");
+    expect(allocation(await rig.reread(claim))).toEqual(["100Gi", "ControllerResizeInProgress"]);
+    rig.sim.releaseJobs();
+    expect(allocation(await pendingOnNode(rig, claim))).toEqual(["100Gi", "NodeResizePending"]);
+  },
+);
+
 scenario("a failed expansion is explained on the claim, and goes on once it is fixed", async ({ stage, expect }) => {
   const rig = await stage({ backend: "heketi-file" });
   const { claim } = await rig.provision();

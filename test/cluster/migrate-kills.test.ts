@@ -40,7 +40,9 @@ const stepsOf = (rig, args) =>
   throughProxy(rig, async (proxy, env) => {
     const { code, stdout } = await runStowage(["migrate", ...args], env);
     if (code !== 0) throw new Error(stdout);
-    return [...new Set(proxy.calls.filter(({ method }) => method !== "GET").map(stepOf))];
+    return [
+      ...new Set(proxy.calls.filter(({ method, query }) => method !== "GET" && !query.has("dryRun")).map(stepOf)),
+    ];
   });
 
 /** Runs `act` once the step has taken effect, and before the command hears of it. Resolves with the exit code. */

@@ -158,3 +158,57 @@ scenario("a rollback keeps the size and policy that the PV has by then", async (
     persistentVolumeReclaimPolicy: "Retain",
   });
 });
+
+scenario(
+  "mount options in the beta annotation, and a leading ReadOnlyMany, still mount the same",
+  async ({ stage, expect }) => {
+    const rig = await stage({ backend: "heketi-file" });
+    const { pv, name } = await oldVolume(rig, "glusterfs", {
+      annotations: { "volume.beta.kubernetes.io/mount-options": "auto_unmount,log-level=WARNING" },
+      spec: { accessModes: ["ReadOnlyMany", "ReadWriteMany"] },
+    });
+    expect((await report(rig, ["migrate", "--apply", name])).problems).toEqual([]);
+    expect((await rig.reread(pv)).spec).toMatchObject({
+      accessModes: ["ReadWriteMany", "ReadOnlyMany"],
+      mountOptions: ["auto_unmount", "log-level=WARNING"],
+    });
+  },
+);
+
+scenario("a PV is not taken down for a replacement that would be refused", async ({ stage, expect }) => {
+  const rig = await stage({ backend: "heketi-file", start: false });
+  const { pv, name } = await oldVolume(rig, "glusterfs", { policy: "Retain" });
+  // Annotations are limited to 256 KiB. This leaves no room for those that the replacement adds.
+  const used = Object.entries({ ...pv.metadata.annotations, padding: "" })
+    .flat()
+    .join("").length;
+  await rig.patch(pv, { metadata: { annotations: { padding: "x".repeat(256 * 1024 - used - 10) } } });
+  expect((await report(rig, ["migrate", "--apply", name])).problems[0].detail).toMatch(/refused to create.*422/);
+  expect((await rig.reread(pv)).metadata).toMatchObject({ uid: pv.metadata.uid, finalizers: pv.metadata.finalizers });
+  expect(await rig.api.list("ConfigMap", rig.namespace)).toEqual([]);
+});
+
+scenario(
+  "an iSCSI PV that a node still uses, or whose file system has yet to grow, waits",
+  async ({ stage, expect }) => {
+    const rig = await stage({ start: false });
+    const [mounted, growing] = await Promise.all([1, 2].map(() => oldVolume(rig, "glusterblock")));
+    const { targetPortal, iqn, lun } = mounted.pv.spec.iscsi;
+    const node = await rig.api.create({ apiVersion: "v1", kind: "Node", metadata: { name: unique("node") } });
+    await rig.patch(
+      node,
+      { status: { volumesInUse: [`kubernetes.io/iscsi/${targetPortal}:${iqn}:${lun}`] } },
+      "/status",
+    );
+    await rig.patch(
+      growing.claim,
+      { status: { conditions: [{ type: "FileSystemResizePending", status: "True" }] } },
+      "/status",
+    );
+
+    const result = await report(rig, ["migrate", "--apply", mounted.name, growing.name]);
+    expect(result.about(mounted.name).detail).toContain(`still attached to node ${node.metadata.name}`);
+    expect(result.about(growing.name).detail).toContain("waiting for its file system to grow");
+    await rig.delete(node);
+  },
+);

@@ -53,6 +53,16 @@ scenario("a broken watch resumes where it was, with no new listing", async ({ st
   expect(rig.kube.calls.filter(isClaimList)).toHaveLength(1);
 });
 
+scenario("flow control's plain-text 429 is reported as the API server's, and retried", async ({ stage }) => {
+  const rig = await proxied(stage);
+  const answer = { status: 429, type: "text/plain", text: "Too many requests", headers: { "retry-after": "1" } };
+  const stop = rig.kube.intercept(({ method, path }) => method === "POST" && STORAGE.test(path) && { answer });
+  const claim = await rig.claim();
+  await rig.event(claim, "ProvisioningFailed", /Kubernetes refused to create persistentvolumes.*too many requests/);
+  stop();
+  await rig.bound(claim);
+});
+
 describe.concurrent.each(Object.keys(GONE))("after a 410 sent as %s", (way) => {
   scenario("every change and deletion in the gap is acted on", async ({ stage, expect }) => {
     const rig = await proxied(stage);

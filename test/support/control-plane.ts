@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { selfSigned } from "./certificates.ts";
@@ -108,15 +108,18 @@ export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
       ...(hasInsecurePorts && { port: 0 }),
     });
 
-  launch("etcd", {
-    "data-dir": "etcd-data",
-    "listen-client-urls": client,
-    "advertise-client-urls": client,
-    "listen-peer-urls": peer,
-    "initial-advertise-peer-urls": peer,
-    "initial-cluster": `default=${peer}`,
-    "unsafe-no-fsync": true,
-  });
+  const startEtcd = () =>
+    launch("etcd", {
+      "data-dir": "etcd-data",
+      "listen-client-urls": client,
+      "advertise-client-urls": client,
+      "listen-peer-urls": peer,
+      "initial-advertise-peer-urls": peer,
+      "initial-cluster": `default=${peer}`,
+      "unsafe-no-fsync": true,
+    });
+
+  startEtcd();
   await startApiServer();
   startControllerManager();
   await until("the controller manager", () => api.get("ServiceAccount", "default/default"), { interval: 100 });
@@ -133,6 +136,21 @@ export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
     async restartControllerManager() {
       await halt("kube-controller-manager");
       startControllerManager();
+    },
+    /** Copies etcd's data. Returns the function that restores it, with no bump of the revision. */
+    backUp() {
+      const [data, copy] = ["etcd-data", "etcd-backup"].map((name) => join(folder, name));
+      running.get("etcd").kill("SIGSTOP");
+      cpSync(data, copy, { recursive: true });
+      running.get("etcd").kill("SIGCONT");
+      return async () => {
+        await Promise.all([...running.keys()].map(halt));
+        rmSync(data, { recursive: true });
+        renameSync(copy, data);
+        startEtcd();
+        await startApiServer();
+        startControllerManager();
+      };
     },
     async stop() {
       api.close();

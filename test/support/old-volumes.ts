@@ -63,6 +63,7 @@ export async function oldVolume(rig, origin, changes = {}) {
     className = rig.className,
     annotations,
     finalizers = old.finalizers,
+    spec,
   } = changes;
   const { accessModes = ["ReadWriteOnce"] } = old.spec;
   const claimName = unique("claim");
@@ -82,6 +83,7 @@ export async function oldVolume(rig, origin, changes = {}) {
       storageClassName: className,
       claimRef: { namespace: rig.tenant, name: claimName },
       ...old.spec,
+      ...spec,
     },
   });
   await rig.when(pv, ({ status }) => status.phase === "Available");

@@ -23,7 +23,7 @@ export interface Disturbance {
   /** Cuts the connection: before the server sees the call, with the call still on its way, or after the answer. */
   drop?: "before" | "in-transit" | "after";
   /** Answers in the server's place, which never sees the call. */
-  answer?: { status: number; type: string; text: string };
+  answer?: { status: number; type: string; text: string; headers?: object };
 }
 
 export const forever = () => new Promise(() => {});
@@ -83,7 +83,8 @@ export async function startProxy(target, { tls, record = true } = {}) {
     if (drop === "in-transit") response.destroy();
     await before?.();
     if (drop === "before") return response.destroy();
-    if (answer) return response.writeHead(answer.status, { "content-type": answer.type }).end(answer.text);
+    if (answer)
+      return response.writeHead(answer.status, { "content-type": answer.type, ...answer.headers }).end(answer.text);
     const upstream = await forward(incoming, body);
     call.reply = { status: upstream.statusCode, headers: upstream.headers };
     if (call.isWatch) return stream(call, upstream, response);

@@ -19,7 +19,7 @@ export function useOwnControlPlane() {
  * on every rig, given what the body has put in `rig.expected` (see `violations`).
  */
 export function scenario(title, body, options = {}) {
-  test.concurrent(title, options, async ({ expect }) => {
+  test.concurrent(title, options, async ({ expect, skip }) => {
     const rigs = [];
     const stage = async (options, cluster = ownCluster ?? inject("cluster")) => {
       const rig = await deploy(cluster, options);
@@ -27,7 +27,7 @@ export function scenario(title, body, options = {}) {
       return rig;
     };
     try {
-      await body({ stage, expect });
+      await body({ stage, expect, skip });
       for (const rig of rigs) await checkInvariants(rig, rig.expected);
     } finally {
       await Promise.all(rigs.map((rig) => rig.close()));

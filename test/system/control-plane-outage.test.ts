@@ -49,3 +49,22 @@ test(
     expect(sim.volumes()).toHaveLength(13);
   },
 );
+
+test("a replica that outlives a restore of etcd lists everything again", { timeout: 240_000 }, async () => {
+  const controlPlane = await startControlPlane();
+  onTestFinished(() => controlPlane.stop());
+  const rig = await deploy(controlPlane.info, { env: { LEASE_SECONDS: String(LEASE_SECONDS) } });
+  onTestFinished(() => rig.close());
+  const lease = await rig.lease();
+  const restore = controlPlane.backUp();
+  // More changes than the restored cluster makes by itself while the test waits.
+  const count = (n) => rig.patch(lease, { metadata: { annotations: { count: String(n) } } });
+  await mapLimited(Array(1_500).keys(), 4, count);
+  const lost = await rig.claim({ accessModes: ["ReadWriteMany"] });
+  await rig.event(lost, "ProvisioningFailed");
+
+  await restore();
+  await rig.provision();
+  expect(await rig.stowage.metric("stowage_waiting_claims")).toBe(0);
+  await checkInvariants(rig);
+});

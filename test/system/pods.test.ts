@@ -103,9 +103,11 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     const { claim, disk } = await provisionDisk({}, { volumeMode: "Block" });
     const pod = await runAs({ runAsUser: 0, runAsNonRoot: false }, claim, { raw: true });
     expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
-    await rig.patch(claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
-    await rig.when(claim, ({ status }) => status.capacity.storage === "2Gi");
-    expect(await pod.shell("busybox blockdev --getsize64 /dev/data")).toBe(String(2 * 2 ** 30));
+    // The engine rounds this size up, and the claim must come to rest all the same.
+    await rig.patch(claim, { spec: { resources: { requests: { storage: "2G" } } } });
+    await rig.when(claim, ({ status }) => status.capacity.storage !== "1Gi" && !status.conditions?.length);
+    expect(await pod.shell("busybox blockdev --getsize64 /dev/data")).toBe(String(1908 * 2 ** 20));
+    expect(await rig.event(claim, "FileSystemResizeRequired")).toMatchObject({ count: 1 });
     await pod.delete();
     await until("the disk to detach", () => disk().holders.length === 0);
   });

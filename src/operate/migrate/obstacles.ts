@@ -37,7 +37,11 @@ export class Users {
     this.#survey = survey;
   }
 
-  async requireNone({ name, claim, volumeId = "" }: MovingVolume): Promise<void> {
+  async requireNone({ name, claim, volumeId = "", target }: MovingVolume): Promise<void> {
+    // Rebinding would have the claim report the PV's size, which its file system does not have yet.
+    if (claim && this.#survey.claims.get(keyOf(claim))?.resizing?.type === "FileSystemResizePending") {
+      throw refusal(`claim ${keyOf(claim)} is waiting for its file system to grow`, "Let that finish.");
+    }
     const pods = claim ? (await this.#podsIn(claim.namespace)).filter(({ claims }) => claims.includes(claim.name)) : [];
     if (claim && pods.length > 0) {
       throw refusal(
@@ -45,8 +49,11 @@ export class Users {
         "Scale the workload down to zero, and run this again.",
       );
     }
+    // Kubelet lists a FlexVolume by its PV's name, and an iSCSI volume as portal:iqn:lun.
+    const endings = [`/${name}`, `:${target?.replace(/\/(\d+)$/, ":$1")}`];
     const mounter = [...this.#survey.nodes.values()].find(
-      (node) => usesVolume(node, volumeId) || node.volumesInUse.some((one) => one.endsWith(`/${name}`)),
+      (node) =>
+        usesVolume(node, volumeId) || node.volumesInUse.some((one) => endings.some((ending) => one.endsWith(ending))),
     );
     const node = this.#survey.attachmentsOfVolume(name)[0]?.nodeName ?? mounter?.name;
     if (node) {

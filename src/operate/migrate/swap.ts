@@ -72,7 +72,7 @@ export class Swap {
     });
   }
 
-  /** Saves both forms of the PV before either is touched. */
+  /** Saves both forms of the PV, and makes sure that the wanted one can be created, before either is touched. */
   async #begin(): Promise<void> {
     const volume = await this.#read();
     let journal = this.#journal;
@@ -80,6 +80,7 @@ export class Swap {
       requireMovable(volume, !journal.finished);
       await requireUnusedNow(this.#survey, volume);
       journal = { ...journal, old: broughtUpToDate(journal.old, volume), new: broughtUpToDate(journal.new, volume) };
+      await this.#survey.client.rehearseCreate({ resource: VOLUMES }, withPolicySuspended(journal[this.#goal]));
     } else if (journal.goal === this.#goal) return;
     this.#journal = await saveJournal(this.#survey, { ...journal, goal: this.#goal, finished: false });
   }
