@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import { runChaos } from "../support/chaos.ts";
+import { runChaos } from "../support/chaos/run.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 
 // Twelve rounds deal every fault once. `npm run chaos` is the long form.

@@ -3,7 +3,7 @@ import { availableParallelism, cpus, loadavg } from "node:os";
 import { parseArgs } from "node:util";
 import { BACK_ENDS } from "../support/back-ends.ts";
 import { setup as build } from "../support/build.ts";
-import { LEASE_SECONDS, runChaos } from "../support/chaos.ts";
+import { LEASE_SECONDS, runChaos } from "../support/chaos/run.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 
 const DEFAULTS = { seed: "1", kills: "200", claims: "2000", takeovers: "5", backend: "heketi-block" };

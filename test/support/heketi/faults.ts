@@ -65,7 +65,7 @@ export class Faults {
   }
 }
 
-export function reachesHeketi(fault: Fault) {
+export function reachesServer(fault: Fault) {
   return fault.afterEffect || fault.drop === "after" || !(fault.status || fault.hang || fault.body || fault.drop);
 }
 

@@ -1,10 +1,7 @@
 // A Heketi v10 on loopback. test/backends/heketi/recording.test.ts holds it to exchanges recorded from a real one.
-import { once } from "node:events";
-import http from "node:http";
-import https from "node:https";
-import { freePort } from "../ports.ts";
+import { serveOnLoopback } from "../loopback.ts";
 import { BlockVolumes } from "./block-volumes.ts";
-import { deliver, Faults, reachesHeketi, type Fault } from "./faults.ts";
+import { deliver, Faults, reachesServer, type Fault } from "./faults.ts";
 import { FileVolumes } from "./file-volumes.ts";
 import { Jobs } from "./jobs.ts";
 import { newId, Refusal } from "./replies.ts";
@@ -78,45 +75,22 @@ export async function startHeketi(options = {}) {
     requests.push(request);
     const fault = faults.take(request);
     if (fault.arriveAfter) await fault.arriveAfter;
-    const reply = reachesHeketi(fault) ? await answer(request, headers.authorization, fault) : undefined;
+    const reply = reachesServer(fault) ? await answer(request, headers.authorization, fault) : undefined;
     request.status = reply?.status ?? fault.status;
     response.setHeader("date", new Date(now()).toUTCString());
     deliver(response, reply, fault);
   }
 
-  const server = heketi.tls ? https.createServer(heketi.tls, serve) : http.createServer(serve);
-  server.keepAliveTimeout = 0;
-  const port = heketi.port || (await freePort());
-  const start = () => once(server.listen(port, "127.0.0.1"), "listening");
-  const restart = () => {
-    server.closeAllConnections();
-    jobs.restart();
-  };
-  await start();
+  const server = await serveOnLoopback(heketi, serve, () => jobs.restart());
 
-  return Object.assign(heketi, {
-    port,
-    url: `${heketi.tls ? "https" : "http"}://127.0.0.1:${port}${heketi.pathPrefix}`,
+  return Object.assign(heketi, server, {
+    url: server.origin + heketi.pathPrefix,
     now,
     /** `{ method, path, body, claims, status }`. The status is Heketi's own whenever the request reached it. */
     requests,
     /** `{ event, id, name, kind, size }`; the event is created, expanded, deleted, planted or vanished. */
     history: store.history,
     store,
-
-    /** Drops connections and forgets jobs; running operations go stale. */
-    restart,
-    /** Like `restart`, but refuses connections until `start`. */
-    async stop() {
-      const closed = server.listening && once(server.close(), "close");
-      restart();
-      await closed;
-    },
-    start,
-    replaceCertificate(tls) {
-      server.setSecureContext(tls);
-      server.closeAllConnections();
-    },
 
     /** Block and file volumes (`kind`; `size` in GiB) whose create has finished and whose delete has not. */
     volumes: () =>

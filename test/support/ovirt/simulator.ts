@@ -1,13 +1,10 @@
 // An oVirt engine on loopback, written from the engine's source. It was never compared with a running one.
 // test/backends/ovirt/simulator.test.ts lists the behaviour that it is held to.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import http from "node:http";
-import https from "node:https";
 import { text as readText } from "node:stream/consumers";
 import { selfSigned } from "../certificates.ts";
-import { deliver, Faults, reachesHeketi as reachesServer } from "../heketi/faults.ts";
-import { freePort } from "../ports.ts";
+import { deliver, Faults, reachesServer } from "../heketi/faults.ts";
+import { serveOnLoopback } from "../loopback.ts";
 import { Attachments } from "./attachments.ts";
 import { Disks } from "./disks.ts";
 import { apiPathOf, createRouter, patternOf } from "./routes.ts";
@@ -106,19 +103,10 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
     deliver(response, reply, injected);
   }
 
-  const server = tls ? https.createServer(tls, serve) : http.createServer(serve);
-  server.keepAliveTimeout = 0;
-  const port = engine.port || (await freePort());
-  const url = `${tls ? "https" : "http"}://127.0.0.1:${port}${API}`;
-  const start = () => once(server.listen(port, "127.0.0.1"), "listening");
-  const restart = () => {
-    server.closeAllConnections();
-    signOn.dropTokens();
-  };
-  await start();
+  const server = await serveOnLoopback({ port: engine.port, tls }, serve, () => signOn.dropTokens());
+  const url = server.origin + API;
 
-  return Object.assign(engine, {
-    port,
+  return Object.assign(engine, server, {
     url,
     /** The keys of a Secret that opens this engine. `changePassword` replaces it. */
     credentials: {
@@ -141,16 +129,6 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
       engine.password = password;
       return (engine.credentials = { ...engine.credentials, ovirt_password: password });
     },
-
-    /** Drops connections and tokens. */
-    restart,
-    /** Like `restart`, but refuses connections until `start`. */
-    async stop() {
-      const closed = server.listening && once(server.close(), "close");
-      restart();
-      await closed;
-    },
-    start,
 
     /** Live `{ id, name, description, size (bytes), status, format, sparse, domainId, holders, attachments }`. */
     volumes: () => [...disks.all.values()],

@@ -1,4 +1,4 @@
-import { until } from "./wait.ts";
+import { until } from "../wait.ts";
 
 const TURNING_POINT = /"msg":"(provisioning|lost the Lease)/;
 const isWorking = (replica) => replica.lines.findLast((line) => TURNING_POINT.test(line))?.includes('"provisioning"');

@@ -1,5 +1,5 @@
 // The faults of a chaos run. `armed` ones are set before a burst of work; the others strike in the middle of it.
-import { sleep } from "./wait.ts";
+import { sleep } from "../wait.ts";
 
 const isWork = ({ path, isWatch }) => !isWatch && !/\/(leases|events|selfsubject)/.test(path);
 const isChange = (call) => isWork(call) && call.method !== "GET";

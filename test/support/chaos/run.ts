@@ -1,12 +1,12 @@
 // A seeded chaos run. The seed fixes the claims and the faults; how real processes interleave differs each time.
-import { ARMED, lull, midWork, STRIKING } from "./chaos-faults.ts";
-import { randomStream } from "./chaos-random.ts";
-import { Replicas } from "./chaos-replicas.ts";
-import { Tenants } from "./chaos-tenants.ts";
-import { checkInvariants } from "./invariants.ts";
-import { deployProxied } from "./proxy-rig.ts";
-import { unique } from "./rig.ts";
-import { sleep, until } from "./wait.ts";
+import { checkInvariants } from "../invariants.ts";
+import { deployProxied } from "../proxy-rig.ts";
+import { unique } from "../rig.ts";
+import { sleep, until } from "../wait.ts";
+import { ARMED, lull, midWork, STRIKING } from "./faults.ts";
+import { randomStream } from "./random.ts";
+import { Replicas } from "./replicas.ts";
+import { Tenants } from "./tenants.ts";
 
 export const LEASE_SECONDS = 3;
 const JOB_MS = 40;

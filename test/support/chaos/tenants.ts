@@ -1,6 +1,6 @@
-import { mapLimited } from "../../src/base/async.ts";
-import { volumeIdOf } from "./rig.ts";
-import { sleep } from "./wait.ts";
+import { mapLimited } from "../../../src/base/async.ts";
+import { volumeIdOf } from "../rig.ts";
+import { sleep } from "../wait.ts";
 
 /** What users and other owners of the back end do meanwhile. */
 export class Tenants {

@@ -1,0 +1,34 @@
+import { once } from "node:events";
+import http from "node:http";
+import https from "node:https";
+import { freePort } from "./ports.ts";
+
+/** A simulator's server. `forget` drops what a restart of the real one would lose. */
+export async function serveOnLoopback({ port, tls }, serve, forget) {
+  const server = tls ? https.createServer(tls, serve) : http.createServer(serve);
+  server.keepAliveTimeout = 0;
+  port ||= await freePort();
+  const start = () => once(server.listen(port, "127.0.0.1"), "listening");
+  const restart = () => {
+    server.closeAllConnections();
+    forget();
+  };
+  await start();
+
+  return {
+    port,
+    origin: `${tls ? "https" : "http"}://127.0.0.1:${port}`,
+    restart,
+    /** Like `restart`, but refuses connections until `start`. */
+    async stop() {
+      const closed = server.listening && once(server.close(), "close");
+      restart();
+      await closed;
+    },
+    start,
+    replaceCertificate(replacement) {
+      server.setSecureContext(replacement);
+      server.closeAllConnections();
+    },
+  };
+}
