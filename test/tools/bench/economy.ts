@@ -94,9 +94,10 @@ export async function growth() {
       const before = cpuMsOf(rig.stowage.pid);
       const { ms } = await burst(total);
       await drained();
-      return { ms: [ms / total], cpu: [(cpuMsOf(rig.stowage.pid) - before) / total], more: await andThen?.(bench) };
+      return { ms: ms / total, cpu: (cpuMsOf(rig.stowage.pid) - before) / total, more: await andThen?.(bench) };
     });
-  const small = await perClaim(1_000);
+  // The machine's speed drifts, so the short trials stand on both sides of the long one.
+  const small = [await perClaim(1_000), await perClaim(1_000)];
   const large = await perClaim(10_000, async ({ cluster, rig, drained }) => {
     await cluster.stopControllerManager();
     await seedOthers(rig, 10_000);
@@ -107,10 +108,17 @@ export async function growth() {
     await drained();
     return { running, restarted: peakMibOf(rig.stowage.pid) };
   });
+  small.push(await perClaim(1_000), await perClaim(1_000));
   const { running, restarted } = large.more;
   return [
-    ratio("Time per claim at 10,000 claims", 1.3, [large.ms, small.ms], "ms", "at 1,000"),
-    ratio("Stowage's CPU per claim at 10,000 claims", 1.3, [large.cpu, small.cpu], "ms", "at 1,000"),
+    ratio("Time per claim at 10,000 claims", 1.3, [[large.ms], small.map(({ ms }) => ms)], "ms", "at 1,000"),
+    ratio(
+      "Stowage's CPU per claim at 10,000 claims",
+      1.3,
+      [[large.cpu], small.map(({ cpu }) => cpu)],
+      "ms",
+      "at 1,000",
+    ),
     {
       measure: "Peak memory, 10,000 claims of ours and 10,000 others",
       value: Math.max(running, restarted),

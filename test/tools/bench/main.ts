@@ -22,7 +22,7 @@ const MEASURES = {
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { runs: { type: "string", default: "3" }, chart: { type: "string", default: "bench.svg" } },
+  options: { runs: { type: "string", default: "5" }, chart: { type: "string", default: "bench.svg" } },
 });
 const chosen = positionals.length > 0 ? positionals : Object.keys(MEASURES);
 if (chosen.some((name) => !Object.hasOwn(MEASURES, name)) || !(Number(values.runs) >= 1)) {

@@ -7,7 +7,7 @@ import { sleep, until } from "../../support/wait.ts";
 import { median, ratio, round, spread } from "./figures.ts";
 import { cpuMsOf, peakMibOf, trial } from "./trial.ts";
 
-const SUBJECTS = ["floor", "plain", "chap"];
+const SUBJECTS = ["floor", "plain", "chap", "intent"];
 
 /** Runs the subjects in turn, so that a drift in the machine's speed strikes them alike. */
 async function alternate(runs, subjects, options, measure) {
@@ -18,12 +18,18 @@ async function alternate(runs, subjects, options, measure) {
   return samples;
 }
 
-export async function single() {
-  const { floor, plain, chap } = await alternate(2, SUBJECTS, {}, async ({ singles }) => (await singles(35)).slice(5));
+function againstFloor(measure, target, samples, valuesOf, unit) {
+  const [floor, plain, chap, intent] = SUBJECTS.map((subject) => samples[subject].flatMap(valuesOf));
   return [
-    ratio("One claim, created to Bound", 1.6, [plain.flat(), floor.flat()], "ms"),
-    ratio("… with CHAP", undefined, [chap.flat(), floor.flat()], "ms"),
+    ratio(measure, target, [plain, floor], unit),
+    ratio("… with CHAP", undefined, [chap, floor], unit),
+    ratio("… the floor, with an intent", undefined, [intent, floor], unit),
   ];
+}
+
+export async function single(runs) {
+  const samples = await alternate(runs, SUBJECTS, {}, async ({ singles }) => (await singles(30)).slice(5));
+  return againstFloor("One claim, created to Bound", 1.6, samples, (latencies) => latencies, "ms");
 }
 
 export const burstOf = (count) => async (runs) => {
@@ -34,16 +40,15 @@ export const burstOf = (count) => async (runs) => {
     const before = Object.values(pids).map(cpuMsOf);
     const seconds = (await burst(count)).ms / 1000;
     const cpu = Object.entries(pids).map(([name, pid], index) => [name, (cpuMsOf(pid) - before[index]) / count]);
-    if (count === 300 && subject !== "floor") await drained();
+    if (count === 300 && ["plain", "chap"].includes(subject)) await drained();
     return { seconds, cpu: Object.fromEntries(cpu), mib: peakMibOf(rig.stowage.pid) };
   });
-  const [floor, plain, chap] = SUBJECTS.map((subject) => samples[subject].map(({ seconds }) => seconds));
   const cpuOf = (subject, name) => median(samples[subject].map(({ cpu }) => cpu[name]));
   const profile = Object.keys(samples.plain[0].cpu).map((name) => ({
     measure: `… CPU per claim: ${name}`,
     value: cpuOf("plain", name),
     unit: " ms",
-    detail: `floor ${round(cpuOf("floor", name))} ms`,
+    detail: `floor ${round(cpuOf("floor", name))} ms; with an intent ${round(cpuOf("intent", name))} ms`,
   }));
   const peaks = [...samples.plain, ...samples.chap].map(({ mib }) => mib);
   const memory = {
@@ -54,8 +59,13 @@ export const burstOf = (count) => async (runs) => {
     detail: spread(peaks, "MiB"),
   };
   return [
-    ratio(`${count} claims at once, until all are Bound`, 1.25, [plain, floor], "s"),
-    ratio("… with CHAP", undefined, [chap, floor], "s"),
+    ...againstFloor(
+      `${count.toLocaleString("en")} claims at once, until all are Bound`,
+      1.25,
+      samples,
+      ({ seconds }) => seconds,
+      "s",
+    ),
     ...(count === 300 ? [...profile, memory] : []),
   ];
 };

@@ -9,6 +9,8 @@ import { deploy, unique } from "../../support/rig.ts";
 import { sleep, until } from "../../support/wait.ts";
 
 const FLOOR = [process.execPath, join(import.meta.dirname, "floor.js")];
+const SCRIPTS = { floor: FLOOR, intent: [...FLOOR, "--intent"] };
+const CLIENTS = 32;
 const TICKS_PER_SECOND = 100;
 const LONG = { timeout: 1_800_000, interval: 50 };
 
@@ -53,7 +55,7 @@ function watchBindings({ server, ca, token }, namespace) {
   };
 }
 
-/** `subject` is `floor`, `plain` (Stowage without CHAP), `chap`, or absent to start nothing. */
+/** `subject` is `floor`, `intent` (the floor with an intent), `plain` (Stowage without CHAP), `chap`, or absent to start nothing. */
 export async function trial({ subject, simulator }, measure) {
   const cluster = await startControlPlane();
   const parameters = { chapauthenabled: String(subject === "chap") };
@@ -64,7 +66,7 @@ export async function trial({ subject, simulator }, measure) {
   async function burst(count) {
     const names = Array.from({ length: count }, () => unique("claim"));
     const started = performance.now();
-    await mapLimited(names, 32, (name) => rig.claim({ name }));
+    await mapLimited(names, CLIENTS, (name) => rig.claim({ name }));
     return { names, ms: Math.max(...(await Promise.all(names.map(bindings.boundAt)))) - started };
   }
 
@@ -92,7 +94,9 @@ export async function trial({ subject, simulator }, measure) {
   }
 
   try {
-    if (subject) await rig.spawn({}, subject === "floor" ? { command: FLOOR } : {}).working();
+    if (subject) await rig.spawn({}, { command: SCRIPTS[subject] }).working();
+    // The benchmark's own TLS handshakes are no part of what it measures.
+    await Promise.all(Array.from({ length: CLIENTS }, () => rig.api.request("GET", "/version")));
     // The control plane is still busy with its own start.
     await sleep(1_000);
     return await measure({ cluster, rig, subject, burst, singles, drained });
