@@ -1,6 +1,6 @@
 import http from "node:http";
 import https from "node:https";
-import axios, { type AxiosInstance } from "axios";
+import axios, { AxiosHeaders, type AxiosRequestConfig } from "axios";
 import pLimit from "p-limit";
 import { abortable } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
@@ -11,6 +11,9 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 const IDLE_SOCKET_MS = 4_000;
 /** A new leader may have hundreds of claims to settle, and each read at once would open a connection of its own. */
 const PARALLEL_READS = 32;
+
+/** Without the defaults, interceptors and transforms of `axios.request`, which cost as much as the request itself. */
+const exchange = axios.getAdapter("http");
 
 export interface HttpTarget extends Server {
   /** PEM certificates to trust in place of the system's. */
@@ -41,23 +44,20 @@ export interface HttpReply {
 /** Bounded requests to one origin. Redirects are never followed, so credentials reach no other. */
 export class HttpClient {
   readonly #target: HttpTarget;
-  readonly #axios: AxiosInstance;
+  readonly #settings: AxiosRequestConfig;
   readonly #reads = pLimit(PARALLEL_READS);
 
   constructor(target: HttpTarget) {
     this.#target = target;
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
-    this.#axios = axios.create({
+    this.#settings = {
       httpAgent: new http.Agent(pooling),
       httpsAgent: new https.Agent({ ...pooling, ca: target.ca, rejectUnauthorized: !target.insecure }),
       proxy: false,
       maxRedirects: 0,
       maxContentLength: MAX_REPLY_BYTES,
       responseType: "text",
-      transformRequest: [],
-      transformResponse: [],
-      validateStatus: null,
-    });
+    };
   }
 
   /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
@@ -79,10 +79,11 @@ export class HttpClient {
     let result = "Aborted";
     request.signal?.addEventListener("abort", stop);
     try {
-      const reply = await this.#axios.request<string>({
+      const reply = await exchange({
+        ...this.#settings,
         method: request.method,
         url: this.#target.origin + request.path,
-        headers: request.headers,
+        headers: new AxiosHeaders(request.headers),
         data: request.body,
         signal: cancel.signal,
         transport: watchConnection({

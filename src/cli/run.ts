@@ -25,6 +25,17 @@ Runs the controller. The flags are the old provisioner's; the environment wins.
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
 
+/** V8's defaults suit a long, hot computation. A controller is idle, and then has a short burst of small steps. */
+const V8_FLAGS = [
+  // A burst would grow the heap by 50 MiB that it has no lasting use for.
+  "--semi-space-growth-factor=1",
+  "--heap-growing-percent=25",
+  // Helper threads and eager optimising cost a burst of hundreds more CPU than they save.
+  "--no-parallel-scavenge",
+  "--always-sparkplug",
+  "--interrupt-budget=2000000",
+];
+
 export async function main(args: string[]): Promise<number> {
   const { values } = parseFlags("run", {
     args: args.map((arg) => arg.replace(/^-(id|master|kubeconfig|help)(?==|$)/, "--$1")),
@@ -40,10 +51,7 @@ export async function main(args: string[]): Promise<number> {
     return 0;
   }
 
-  // By default V8 lets a burst grow the heap by 50 MiB that it has no lasting use for.
-  setFlagsFromString("--semi-space-growth-factor=1");
-  setFlagsFromString("--optimize-for-size");
-
+  V8_FLAGS.forEach((flag) => setFlagsFromString(flag));
   const config = readControllerConfig(process.env, values);
   const kubeConfig = loadKubeConfig(config.kube);
   const namespace = config.namespace ?? namespaceOf(kubeConfig);

@@ -10,10 +10,10 @@ export function trackBinderBacklog({ client, cluster, shift }: Context): void {
     const step = claim && decideClaim(cluster, claim);
     if (step?.do === "wait" && step.onBinder) waiting.add(key);
     else waiting.delete(key);
-    client.traffic.setBacklog(waiting.size);
+    client.traffic.setBinderBacklog(waiting.size);
   };
   cluster.claims.subscribe(shift.signal, review);
   cluster.volumes.subscribe(shift.signal, (_, after) => review(after?.details && claimKeyOf(after.details)));
   cluster.classes.subscribe(shift.signal, () => waiting.forEach(review));
-  shift.signal.addEventListener("abort", () => client.traffic.setBacklog(0));
+  shift.signal.addEventListener("abort", () => client.traffic.setBinderBacklog(0));
 }

@@ -18,6 +18,9 @@ import type { Site } from "./trust.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
 const NUDGE_DELAY_MS = 200;
+/** Routine events wait for a burst to end. A claim that is queued for this long is told why all the same. */
+const BURST_PATIENCE_MS = 30_000;
+const IN_BURST = "Waiting behind a burst of claims, which the API server is taking as fast as it can";
 
 type Step<Name> = Extract<ClaimStep, { do: Name }>;
 
@@ -35,6 +38,10 @@ export class ClaimController implements Controller<Claim> {
 
   needsWork(claim: Claim): boolean {
     return !["nothing", "wait"].includes(this.#decide(claim).do);
+  }
+
+  canWait(claim: Claim): boolean {
+    return claim.phase === "Bound" && !claim.deleting && this.#decide(claim).do === "release";
   }
 
   wakes(after: Claim, before: Claim): boolean {
@@ -75,10 +82,7 @@ export class ClaimController implements Controller<Claim> {
         // A PV that was published starts the next run by itself.
         return { next: "recheck", afterMs: this.#intents.stateOf(claim) === "absent" ? 0 : 1_000 };
       case "release":
-        return this.#intents.release(
-          claim,
-          claim.phase === "Bound" && !claim.deleting ? { lane: "later", signal: task.interrupt } : {},
-        );
+        return this.#intents.release(claim);
     }
   }
 
@@ -103,22 +107,25 @@ export class ClaimController implements Controller<Claim> {
   }
 
   async #create(started: Claim, { site, profile }: Step<"create">, task: Task): Promise<Result | void> {
-    const { report, shift, ownerTag } = this.#context;
+    const { client, report, shift, ownerTag } = this.#context;
     const { uid, namespace, name, bytes } = started;
     const backend = await report.step("open", "open the back end", () => this.#open(started, site, task));
     const isRetry = task.failures > 0 || started.intent !== undefined || started.lastFailure !== undefined;
     const spec = { owner: { tag: ownerTag, uid }, namespace, claim: name, bytes, isRetry, settings: profile.settings };
     let claim = started;
     let sent = false;
+    let reminder: NodeJS.Timeout | undefined;
+    const progress = this.#progress(claim);
     const attempt = {
       signal: shift.signal,
       interrupt: task.interrupt,
-      progress: this.#progress(claim),
+      progress,
       queued: (ahead: number) => {
         const place = profile.endpoint.url ? ` at ${profile.endpoint.url}` : "";
         const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
         const message = `Creating a ${formatQuantity(bytes)} ${site.backend} volume${place}${queue}`;
         report.tell(about(CLAIMS, claim), "Provisioning", message, { routine: true });
+        if (ahead > 0) reminder = setTimeout(() => client.traffic.isCongested && progress(IN_BURST), BURST_PATIENCE_MS);
       },
       record: async (deadline: number) => {
         // The claim may have changed while the create was queued.
@@ -129,6 +136,7 @@ export class ClaimController implements Controller<Claim> {
       sending: () => {
         shift.assertHeld();
         this.#intents.forget(claim);
+        clearTimeout(reminder);
         sent = true;
       },
     };
@@ -141,6 +149,8 @@ export class ClaimController implements Controller<Claim> {
     } catch (error) {
       if (!sent || shift.signal.aborted) throw error;
       return this.#afterFailedCreate(claim, site, asFailure(error), task);
+    } finally {
+      clearTimeout(reminder);
     }
     this.#intents.learn(claim, "delivered");
     await publish(this.#context, claim, { site, backend, volumes: [volume] });

@@ -1,14 +1,14 @@
-import { asFailure, type Failure } from "../base/failure.ts";
+import type { Failure } from "../base/failure.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
 import type { Edit, Stored } from "../kube/objects.ts";
 import type { Shift } from "../kube/term.ts";
 import type { WatchCache } from "../kube/watch-cache.ts";
-import { REST, WorkQueue, type Result, type Task } from "../kube/work-queue.ts";
+import type { Result, Task } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
 import type { Backends } from "./backends.ts";
 import type { Cluster } from "./cluster.ts";
 import type { LedgerWriter } from "./ledger-writer.ts";
-import { isStale, type Reporter } from "./reporter.ts";
+import type { Reporter } from "./reporter.ts";
 
 /** What the controllers of one shift share. */
 export interface Context {
@@ -27,6 +27,8 @@ export interface Controller<T extends Stored> {
   cache: Pick<WatchCache<never, T>, "get" | "values" | "subscribe">;
   /** A cheap test that spares the queue the objects with nothing to do, which are nearly all of them. */
   needsWork(object: T): boolean;
+  /** Whether that work holds nobody up, and so can wait for a lull. It must be brief. */
+  canWait?(object: T): boolean;
   /** Whether a change may mend a failure, and so ends a back-off. Our own notes on the object must not. */
   wakes(after: T, before: T): boolean;
   /** Takes the next step. Resolving with nothing means rest until the object changes. */
@@ -35,32 +37,6 @@ export interface Controller<T extends Stored> {
   explain(object: T, failure: Failure, task: Task): Promise<void>;
   /** Drops what is remembered about an object that is gone. */
   forget?(object: T): void;
-}
-
-/** Feeds a controller the changes to its cache until the shift ends. */
-export function startController<T extends Stored>({ shift }: Context, controller: Controller<T>): WorkQueue {
-  const { cache } = controller;
-  const queue = new WorkQueue(async (key, task) => {
-    const object = cache.get(key);
-    if (!object) return REST;
-    try {
-      shift.assertHeld();
-      return (await controller.reconcile(object, task)) ?? REST;
-    } catch (error) {
-      if (shift.signal.aborted) return REST;
-      // The watch is about to bring the change that made this run stale, and that starts the next.
-      if (isStale(error)) return { next: "recheck", afterMs: 1_000 };
-      const failure = asFailure(error);
-      await controller.explain(cache.get(key) ?? object, failure, task).catch(() => undefined);
-      return { next: "retry", atLeastMs: failure.retryAfterMs };
-    }
-  });
-  cache.subscribe(shift.signal, (key, after, before) => {
-    if (before && before.uid !== after?.uid) controller.forget?.(before);
-    if (before && (before.uid !== after?.uid || controller.wakes(after, before)) && queue.has(key)) queue.wake(key);
-    else if (after && controller.needsWork(after)) queue.touch(key);
-  });
-  return queue;
 }
 
 /** Keeps the last failure on the object for `stowage explain`, and writes only when the cause changes. */

@@ -1,5 +1,4 @@
 import type { Profile } from "../backends/backend.ts";
-import type { RequestOptions } from "../kube/client.ts";
 import { freeGid } from "../lifecycle/gids.ts";
 import { clearIntent, intentText, recordIntent, type Claim } from "../records/claim.ts";
 import type { Context } from "./controller.ts";
@@ -51,10 +50,10 @@ export class Intents {
     }
   }
 
-  async release(claim: Claim, options?: RequestOptions): Promise<void> {
+  async release(claim: Claim): Promise<void> {
     const { cluster, report, fenced } = this.#context;
     await report.step("release", "remove the finalizer from the claim", () =>
-      cluster.claims.edit(claim, clearIntent(cluster.names, claim), { ...fenced, ...options }),
+      cluster.claims.edit(claim, clearIntent(cluster.names, claim), fenced),
     );
     this.forget(claim);
   }

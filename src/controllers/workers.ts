@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Stored } from "../kube/objects.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { volumeNameFor } from "../records/claim.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
@@ -7,7 +6,7 @@ import { claimKeyOf } from "../records/volume.ts";
 import { AttachmentController } from "./attachments.ts";
 import { trackBinderBacklog } from "./binder-backlog.ts";
 import { ClaimController } from "./claims.ts";
-import { startController, type Context, type Controller } from "./controller.ts";
+import type { Context } from "./controller.ts";
 import type { CredentialStore } from "./credentials.ts";
 import { ExpansionController } from "./expansions.ts";
 import { MismatchController } from "./mismatch.ts";
@@ -15,13 +14,7 @@ import type { Peers } from "./peers.ts";
 import { StraySecretController } from "./stray-secrets.ts";
 import { TOPICS } from "./topics.ts";
 import { VolumeController } from "./volumes.ts";
-
-interface Worker {
-  queue: WorkQueue;
-  /** Looks at an object again because something that its decision reads has changed. */
-  review(key: string | undefined): void;
-  reviewAll(): void;
-}
+import { startWorker } from "./worker.ts";
 
 /** Starts every controller, and tells each of the changes to other objects that concern it. */
 export function startWorkers(context: Context, peers: Peers, credentials: CredentialStore): Record<string, WorkQueue> {
@@ -95,17 +88,4 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
   });
 
   return Object.fromEntries(Object.entries(workers).map(([name, { queue }]) => [name, queue]));
-}
-
-function startWorker<T extends Stored>(context: Context, controller: Controller<T>): Worker {
-  const queue = startController(context, controller);
-  const review = (key = ""): void => {
-    const object = controller.cache.get(key);
-    if (object && controller.needsWork(object)) queue.touch(key);
-  };
-  const reviewAll = (): void => {
-    for (const { key } of controller.cache.values()) review(key);
-  };
-  reviewAll();
-  return { queue, review, reviewAll };
 }

@@ -48,7 +48,7 @@ export class EventRecorder {
   readonly #fallback: () => Subject;
   readonly #log: Logger;
   readonly #series = new LRUCache<string, Series>({ max: REMEMBERED_SERIES });
-  readonly #writes = new Set<Promise<void>>();
+  #unwritten = 0;
 
   /** `fallback` takes the events of a namespace that is being deleted, which accepts none. */
   constructor(client: KubeClient, source: { component: string; host: string }, fallback: () => Subject, log: Logger) {
@@ -59,24 +59,29 @@ export class EventRecorder {
   }
 
   record(subject: Subject, notice: Notice): void {
-    const now = new Date().toISOString();
-    const series = this.#seriesOf(subject, notice, now);
-    series.count++;
-    series.lastSeen = now;
-    if (series.writing || performance.now() < series.quietUntil || (notice.once && series.writes > 0)) return;
-
-    series.writing = true;
-    const write = this.#writeWithRetries(subject, notice, series).finally(() => {
-      series.writing = false;
-      series.quietUntil = performance.now() + Math.min(LONGEST_REPEAT_GAP_MS, 250 * 2 ** series.writes);
-      this.#writes.delete(write);
-    });
-    this.#writes.add(write);
+    const at = Date.now();
+    this.#unwritten++;
+    this.#inTurn(notice, () => this.#count(subject, notice, at));
   }
 
   /** Resolves when everything recorded so far is written or given up on. */
   async flush(): Promise<void> {
-    await Promise.all(this.#writes);
+    while (this.#unwritten > 0) await sleep(10);
+  }
+
+  #inTurn({ routine }: Notice, write: () => Promise<void>): void {
+    if (routine) this.#client.traffic.defer(write);
+    else void write();
+  }
+
+  async #count(subject: Subject, notice: Notice, at: number): Promise<void> {
+    const time = new Date(at).toISOString();
+    const series = this.#seriesOf(subject, notice, time);
+    series.count++;
+    series.lastSeen = time;
+    const isDue = !series.writing && performance.now() >= series.quietUntil && !(notice.once && series.writes > 0);
+    if (isDue) await this.#tryWriting(subject, notice, series, 1);
+    else this.#unwritten--;
   }
 
   #seriesOf(subject: Subject, { reason, message, once }: Notice, now: string): Series {
@@ -94,22 +99,25 @@ export class EventRecorder {
     return series;
   }
 
-  async #writeWithRetries(subject: Subject, notice: Notice, series: Series): Promise<void> {
-    for (let tries = 1; ; tries++) {
-      try {
-        await this.#write(subject, notice, series);
-        series.writes++;
-        return;
-      } catch (error) {
-        if (hasStatus(error, 404) || (hasStatus(error, 403) && error.namespaceIsTerminating)) {
-          return this.#divert(subject, notice);
-        }
-        if (tries === WRITE_TRIES || hasStatus(error, 400, 403, 422)) {
-          return this.#log.warn({ object: keyOf(subject), reason: notice.reason }, asFailure(error).explanation);
-        }
-        await sleep(backOffMs(tries, 250, 15_000));
+  async #tryWriting(subject: Subject, notice: Notice, series: Series, tries: number): Promise<void> {
+    series.writing = true;
+    try {
+      await this.#write(subject, notice, series);
+      series.writes++;
+    } catch (error) {
+      if (hasStatus(error, 404) || (hasStatus(error, 403) && error.namespaceIsTerminating)) {
+        this.#divert(subject, notice);
+      } else if (tries === WRITE_TRIES || hasStatus(error, 400, 403, 422)) {
+        this.#log.warn({ object: keyOf(subject), reason: notice.reason }, asFailure(error).explanation);
+      } else {
+        // The next try takes a turn of its own, so that an event that keeps failing holds up no other.
+        const retry = (): void => this.#inTurn(notice, () => this.#tryWriting(subject, notice, series, tries + 1));
+        return void setTimeout(retry, backOffMs(tries, 250, 15_000));
       }
     }
+    series.writing = false;
+    series.quietUntil = performance.now() + Math.min(LONGEST_REPEAT_GAP_MS, 250 * 2 ** series.writes);
+    this.#unwritten--;
   }
 
   #divert(subject: Subject, notice: Notice): void {
@@ -122,10 +130,10 @@ export class EventRecorder {
     });
   }
 
-  async #write(subject: Subject, { type, reason, message, routine }: Notice, series: Series): Promise<void> {
+  async #write(subject: Subject, { type, reason, message }: Notice, series: Series): Promise<void> {
     // Events about cluster-scoped objects belong in the default namespace.
     const target = { resource: EVENTS, namespace: subject.namespace ?? "default", name: series.name };
-    const options = { lane: routine ? "later" : "notice" } as const;
+    const options = { lane: "notice" } as const;
     const tally = { count: series.count, lastTimestamp: series.lastSeen };
     if (series.writes > 0 && (await this.#client.patch(target, tally, options).catch(tolerate(404)))) return;
 

@@ -1,75 +1,88 @@
-import { abortable, deferred, type Deferred } from "../base/async.ts";
+import pLimit from "p-limit";
+import { abortable } from "../base/async.ts";
 
 /**
  * - `lease`: never queued.
  * - `work`: what a claim is waiting for.
- * - `notice`: warnings, which must be prompt but must not crowd out work.
- * - `later`: what can wait for a lull, such as the news that all went well.
+ * - `notice`: events and notes, which must be prompt but must not crowd out work.
  */
-export type Lane = "lease" | "work" | "notice" | "later";
+export type Lane = "lease" | "work" | "notice";
 
-const WIDTH: Record<Lane, number> = { lease: Infinity, work: 16, notice: 4, later: 2 };
+/** With more than this many things waiting on the API server, it is the bottleneck. */
+const CONGESTION = 4;
+/** The PV controller's own default rate limit holds it below this pace, and then our writes cost it nothing. */
+const BRISK_STEPS_PER_SECOND = 15;
+const CHORES_AT_ONCE = 2;
 /** Long enough for a lone claim to bind first. */
 const SHORTEST_DEFERRAL_MS = 50;
-/** With more than this many things waiting on the control plane, it is the bottleneck. */
-const CONGESTION = 4;
-const LONGEST_DEFERRAL_MS = 30_000;
+const LONGEST_DEFERRAL_MS = 300_000;
 
-interface Waiter {
-  go: Deferred<void>;
+interface Chore {
+  run(): Promise<void>;
   since: number;
 }
 
 /** Decides which request to the API server goes next. */
 export class Traffic {
-  readonly #running: Record<Lane, number> = { lease: 0, work: 0, notice: 0, later: 0 };
-  readonly #waiting: Record<Lane, Set<Waiter>> = {
-    lease: new Set(),
-    work: new Set(),
-    notice: new Set(),
-    later: new Set(),
-  };
-  #backlog = 0;
+  readonly #lanes = { lease: pLimit(Infinity), work: pLimit(16), notice: pLimit(4) };
+  /** A burst leaves tens of thousands waiting, so each is no more than a function. */
+  readonly #chores = new Set<Chore>();
+  #choresRunning = 0;
   #lullTimer?: NodeJS.Timeout;
+  #binderBacklog = 0;
+  /** When the PV controller took its latest steps. */
+  readonly #binderSteps = Array<number>(BRISK_STEPS_PER_SECOND).fill(-Infinity);
 
-  async run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
-    const waiter: Waiter = { go: deferred(), since: performance.now() };
-    this.#waiting[lane].add(waiter);
-    this.#advance(lane);
-    try {
-      if (this.#waiting[lane].has(waiter)) await (signal ? abortable(waiter.go.promise, signal) : waiter.go.promise);
-      return await request();
-    } finally {
-      if (!this.#waiting[lane].delete(waiter)) this.#running[lane]--;
-      this.#advance(lane);
+  run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
+    const limit = this.#lanes[lane];
+    if (!signal || limit.activeCount < limit.concurrency) return limit(request);
+    const unlessCalledOff = (): Promise<T> => {
+      signal.throwIfAborted();
+      return request();
+    };
+    return abortable(limit(unlessCalledOff), signal);
+  }
+
+  /** Runs what can wait for a lull, such as the news that all went well. It must not reject. */
+  defer(run: () => Promise<void>): void {
+    this.#chores.add({ run, since: performance.now() });
+    this.#awaitLull();
+  }
+
+  /** How many of our claims are waiting for the PV controller. */
+  setBinderBacklog(claims: number): void {
+    if (claims < this.#binderBacklog) {
+      this.#binderSteps.shift();
+      this.#binderSteps.push(performance.now());
     }
+    this.#binderBacklog = claims;
   }
 
-  /** How many of our objects are waiting for one of the control plane's own controllers. */
-  setBacklog(objects: number): void {
-    this.#backlog = objects;
+  /** Whether another write would hold a claim up. */
+  get isCongested(): boolean {
+    const isBinderBrisk = performance.now() - (this.#binderSteps[0] ?? 0) < 1_000;
+    return this.#lanes.work.activeCount + (isBinderBrisk ? this.#binderBacklog : 0) > CONGESTION;
   }
 
-  #advance(lane: Lane): void {
-    for (const waiter of this.#waiting[lane]) {
-      if (this.#running[lane] >= WIDTH[lane]) return;
-      if (lane === "later" && this.#mustDefer(waiter)) return this.#awaitLull();
-      this.#waiting[lane].delete(waiter);
-      this.#running[lane]++;
-      waiter.go.resolve();
+  #runChores(): void {
+    for (const chore of this.#chores) {
+      if (this.#choresRunning >= CHORES_AT_ONCE) return;
+      const deferralMs = this.isCongested ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS;
+      if (performance.now() - chore.since < deferralMs) return this.#awaitLull();
+      this.#chores.delete(chore);
+      this.#choresRunning++;
+      void chore.run().finally(() => {
+        this.#choresRunning--;
+        this.#runChores();
+      });
     }
-  }
-
-  #mustDefer({ since }: Waiter): boolean {
-    const isCongested = this.#running.work + this.#backlog > CONGESTION;
-    return performance.now() - since < (isCongested ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS);
   }
 
   #awaitLull(): void {
     if (this.#lullTimer) return;
     this.#lullTimer = setTimeout(() => {
       this.#lullTimer = undefined;
-      this.#advance("later");
+      this.#runChores();
     }, SHORTEST_DEFERRAL_MS / 2);
   }
 }

@@ -64,6 +64,11 @@ export class WorkQueue {
     else if (!entry?.backingOff) this.#start(key, entry);
   }
 
+  /** Resolves when the key's present run, if any, has ended. */
+  async ran(key: string): Promise<void> {
+    await this.#entries.get(key)?.run?.done;
+  }
+
   /** Something changed that may mend a failure or make a wait pointless. */
   wake(key: string): void {
     const entry = this.#entries.get(key);

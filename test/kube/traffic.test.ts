@@ -7,12 +7,14 @@ afterEach(() => void vi.useRealTimers());
 
 const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
 
-/** Requests that last until the test ends them. */
+/** Requests that last until the test ends them. `later` stands for what is deferred. */
 function send(traffic, lane, count = 1, signal = undefined) {
   return Array.from({ length: count }, () => {
     const { promise, resolve, reject } = deferred();
     const request = { sent: false, end: () => (resolve(), pass()), fail: (error) => (reject(error), pass()) };
-    request.outcome = traffic.run(lane, signal, () => ((request.sent = true), promise)).catch((error) => error);
+    const start = () => ((request.sent = true), promise);
+    if (lane === "later") traffic.defer(() => (request.outcome = start().catch((error) => error)));
+    else request.outcome = traffic.run(lane, signal, start).catch((error) => error);
     return request;
   });
 }
@@ -52,23 +54,38 @@ test("what can wait lets a lone claim bind first, and is not held up by light wo
   expect(later.sent).toBe(true);
 });
 
-test("what can wait goes only once the control plane has caught up", async () => {
+/** The PV controller binds one claim at each interval, for five seconds. Returns a chore deferred meanwhile. */
+async function whileBinding(traffic, intervalMs) {
+  let chore;
+  for (let step = 0; step < 5_000 / intervalMs; step++) {
+    traffic.setBinderBacklog(1_000 - step);
+    if (step === 20) [chore] = send(traffic, "later");
+    await pass(intervalMs);
+  }
+  return chore;
+}
+
+test.each([
+  ["has caught up", (traffic) => (traffic.setBinderBacklog(0), pass(50))],
+  ["has stalled", () => pass(1_050)],
+])("what can wait goes only once a brisk PV controller %s", async (_, end) => {
   const traffic = new Traffic();
-  traffic.setBacklog(100);
-  const [later] = send(traffic, "later");
-  await pass(5_000);
+  const later = await whileBinding(traffic, 20);
   expect(later.sent).toBe(false);
 
-  traffic.setBacklog(0);
-  await pass(50);
+  await end(traffic);
   expect(later.sent).toBe(true);
 });
 
-test("endless work defers it for 30 s at most", async () => {
+test("it does not wait for a PV controller that its own rate limit holds back", async () => {
+  expect((await whileBinding(new Traffic(), 200)).sent).toBe(true);
+});
+
+test("endless work defers it for five minutes at most", async () => {
   const traffic = new Traffic();
   send(traffic, "work", 16);
   const [later] = send(traffic, "later");
-  await pass(29_900);
+  await pass(299_900);
   expect(later.sent).toBe(false);
 
   await pass(200);
