@@ -11,6 +11,7 @@ const UNUSED = {
     "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
     "node-fetch": "export const Headers = undefined;",
   },
+  "prom-client": { "./lib/defaultMetrics": "export {};" },
   axios: {
     "./fetch.js": "export const getFetch = () => false;",
     "form-data": "export default class {}",
@@ -19,7 +20,7 @@ const UNUSED = {
 const dropUnused = {
   name: "drop-unused",
   setup(bundle) {
-    bundle.onResolve({ filter: /gen\/index|fetch|form-data/ }, ({ path, importer }) => {
+    bundle.onResolve({ filter: /gen\/index|fetch|form-data|defaultMetrics/ }, ({ path, importer }) => {
       const [, stubs] =
         Object.entries(UNUSED).find(([name]) => importer.includes(`/${name}/`) && importer.includes("node_modules")) ??
         [];

@@ -1,5 +1,4 @@
 // Puts a request that got no whole reply into words.
-import { isAxiosError } from "axios";
 import { Failure, messageOf } from "../base/failure.ts";
 import { MIB } from "../base/quantity.ts";
 
@@ -17,7 +16,7 @@ export interface Server {
 /** Nothing was sent, so the outcome is known. */
 export function noConnection(server: Server, error: unknown, timedOut: boolean): Failure {
   const { product, origin, addressSetting, caSetting } = server;
-  const code = (isAxiosError(error) && error.code) || "";
+  const { code = "" } = error as NodeJS.ErrnoException;
   const cause = `cannot connect to ${product} at ${origin}: ${timedOut ? "timed out" : messageOf(error) || code}`;
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
     return new Failure("Certificate", cause, {

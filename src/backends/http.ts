@@ -1,6 +1,6 @@
 import http from "node:http";
 import https from "node:https";
-import axios, { AxiosHeaders, type AxiosRequestConfig } from "axios";
+import type { AxiosRequestConfig } from "axios";
 import pLimit from "p-limit";
 import { abortable } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
@@ -11,9 +11,6 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 const IDLE_SOCKET_MS = 4_000;
 /** A new leader may have hundreds of claims to settle, and each read at once would open a connection of its own. */
 const PARALLEL_READS = 32;
-
-/** Without the defaults, interceptors and transforms of `axios.request`, which cost as much as the request itself. */
-const exchange = axios.getAdapter("http");
 
 export interface HttpTarget extends Server {
   /** PEM certificates to trust in place of the system's. */
@@ -44,6 +41,8 @@ export interface HttpReply {
 /** Bounded requests to one origin. Redirects are never followed, so credentials reach no other. */
 export class HttpClient {
   readonly #target: HttpTarget;
+  /** Loaded with the first client, so that a replica is ready without it. */
+  readonly #axios = import("axios");
   readonly #settings: AxiosRequestConfig;
   readonly #reads = pLimit(PARALLEL_READS);
 
@@ -69,6 +68,7 @@ export class HttpClient {
   }
 
   async #exchange(request: HttpRequest): Promise<HttpReply> {
+    const { getAdapter, AxiosHeaders } = await this.#axios;
     request.signal?.throwIfAborted();
     const started = performance.now();
     const timeoutMs = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
@@ -79,7 +79,8 @@ export class HttpClient {
     let result = "Aborted";
     request.signal?.addEventListener("abort", stop);
     try {
-      const reply = await exchange({
+      // The defaults, interceptors and transforms of `axios.request` would cost as much as the request itself.
+      const reply = await getAdapter("http")({
         ...this.#settings,
         method: request.method,
         url: this.#target.origin + request.path,

@@ -1,5 +1,4 @@
 import { createHash, createSecretKey, type KeyObject } from "node:crypto";
-import jwt from "jsonwebtoken";
 import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
@@ -44,6 +43,8 @@ export class Session {
   readonly #key: KeyObject | undefined;
   readonly #prefix: string;
   readonly #http: HttpClient;
+  /** Loaded with the first session, so that a replica is ready without it. */
+  readonly #jwt = import("jsonwebtoken");
   #healthyUntil = 0;
 
   constructor(url: string, login: Login, clock: ServerClock, observe: HttpTarget["observe"]) {
@@ -135,7 +136,7 @@ export class Session {
       });
     }
     const headers = {
-      ...this.#authorization(method, path, deadline),
+      ...(await this.#authorization(method, path, deadline)),
       ...(body && { "content-type": "application/json" }),
     };
     const sentAt = Date.now();
@@ -162,8 +163,9 @@ export class Session {
   }
 
   /** Heketi serves from the root, so the path that it checks has lost any prefix to a proxy. */
-  #authorization(method: string, path: string, deadline: number | undefined): Record<string, string> {
+  async #authorization(method: string, path: string, deadline: number | undefined): Promise<Record<string, string>> {
     if (!this.#key) return {};
+    const { default: jwt } = await this.#jwt;
     const now = this.clock.now();
     const claims = {
       iss: this.#login.user,
