@@ -1,9 +1,15 @@
 import { describe, inject } from "vitest";
-import { deferred } from "../../src/base/async.ts";
+import { deferred, mapLimited } from "../../src/base/async.ts";
+import { isStale } from "../../src/controllers/reporter.ts";
+import { KubeClient } from "../../src/kube/client.ts";
+import { loadKubeConfig } from "../../src/kube/kubeconfig.ts";
+import { identityOf } from "../../src/kube/objects.ts";
+import { CONFIG_MAPS } from "../../src/kube/resources.ts";
+import { WatchCache } from "../../src/kube/watch-cache.ts";
 import { GONE } from "../support/proxy.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
 import { scenario } from "../support/scenario.ts";
-import { until } from "../support/wait.ts";
+import { sleep, until } from "../support/wait.ts";
 
 const STORAGE = /\/persistentvolume(claim)?s$/;
 const CLAIM_SILENCE = 'stowage_watch_silence_seconds{resource="persistentvolumeclaims"}';
@@ -61,6 +67,35 @@ scenario("flow control's plain-text 429 is reported as the API server's, and ret
   await rig.event(claim, "ProvisioningFailed", /Kubernetes refused to create persistentvolumes.*too many requests/);
   stop();
   await rig.bound(claim);
+});
+
+scenario(
+  "an edit of an object that has been replaced counts as stale, and spares its successor",
+  async ({ stage, expect }) => {
+    const rig = await stage({ start: false });
+    const client = new KubeClient(loadKubeConfig({ kubeconfig: rig.cluster.kubeconfig }));
+    const cache = new WatchCache(client, { resource: CONFIG_MAPS, read: identityOf });
+    const object = { metadata: { namespace: rig.tenant, name: "twice" } };
+    const first = await cache.create(object, {});
+    await rig.api.delete("ConfigMap", first.key);
+    await cache.create(object, {});
+
+    await expect(cache.edit(first, { unconditional: true, annotations: { a: "b" } }, {})).rejects.toSatisfy(isStale);
+    expect((await rig.api.get("ConfigMap", first.key)).metadata.annotations).toBeUndefined();
+  },
+);
+
+scenario("a claim that stays queued behind a slow API server is told so", async ({ stage }) => {
+  const rig = await proxied(stage);
+  const stop = rig.kube.intercept(
+    ({ method, path }) => method !== "GET" && /persistentvolume/.test(path) && { before: () => sleep(6_000) },
+  );
+  await mapLimited(Array(100).keys(), 8, () => rig.claim());
+  await until("the queue", async () => (await rig.stowage.metric("stowage_waiting_claims")) >= 80);
+  const last = await rig.claim();
+  await rig.event(last, "Provisioning", /behind a burst/);
+  stop();
+  await rig.event(last, "ProvisioningSucceeded");
 });
 
 describe.concurrent.each(Object.keys(GONE))("after a 410 sent as %s", (way) => {

@@ -36,7 +36,7 @@ export function createAttacher(engine: Engine): Attacher {
   };
 }
 
-/** Sends each request once, locks and lost replies aside, and judges by what the engine shows rather than by its reply. */
+/** Sends each request once, locks and lost replies aside, and judges by what the engine then shows. */
 async function reach(engine: Engine, diskId: string, call: Call, plan: Plan): Promise<void> {
   await waitFor(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
     const request = await plan(false);
