@@ -7,10 +7,14 @@ import { freePort } from "./ports.ts";
 export async function serveOnLoopback({ port, tls }, serve, forget) {
   const server = tls ? https.createServer(tls, serve) : http.createServer(serve);
   server.keepAliveTimeout = 0;
+  // `closeAllConnections` misses one that is in its TLS handshake, which would then keep `stop` waiting for ever.
+  const sockets = new Set();
+  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+  const dropConnections = () => sockets.forEach((socket) => socket.destroy());
   port ||= await freePort();
   const start = () => once(server.listen(port, "127.0.0.1"), "listening");
   const restart = () => {
-    server.closeAllConnections();
+    dropConnections();
     forget();
   };
   await start();
@@ -28,7 +32,7 @@ export async function serveOnLoopback({ port, tls }, serve, forget) {
     start,
     replaceCertificate(replacement) {
       server.setSecureContext(replacement);
-      server.closeAllConnections();
+      dropConnections();
     },
   };
 }

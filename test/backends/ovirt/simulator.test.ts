@@ -1,9 +1,11 @@
 // The engine's behaviour, as read from its source, that the driver's tests rely on the simulator to have.
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { connect as connectTcp } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { GIB, MIB } from "../../../src/base/quantity.ts";
 import { LOGIN_PATH, startEngine } from "../../support/ovirt/simulator.ts";
-import { until } from "../../support/wait.ts";
+import { sleep, until } from "../../support/wait.ts";
 
 async function connect(options) {
   const engine = await startEngine({ tls: false, ...options });
@@ -154,4 +156,14 @@ test("attachments start inactive, exclude other VMs, and detach_only=false destr
   expect(await call("DELETE", `${other}/${id}`)).toMatchObject(refusal(400, "not attached"));
   await call("DELETE", `${other}/${id}?detach_only=false`);
   await until("the disk to go", () => engine.volumes().length === 0);
+});
+
+test("stopping also ends a connection that has not finished its handshake", { timeout: 5_000 }, async () => {
+  const engine = await startEngine();
+  const socket = connectTcp(engine.port, "127.0.0.1").on("error", () => {});
+  onTestFinished(() => void socket.destroy());
+  await once(socket.resume(), "connect");
+  await sleep(50);
+  await engine.stop();
+  expect(await until("the socket to close", () => socket.destroyed)).toBe(true);
 });
