@@ -2,7 +2,7 @@ import http from "node:http";
 import https from "node:https";
 import type { AxiosRequestConfig } from "axios";
 import pLimit from "p-limit";
-import { abortable } from "../base/async.ts";
+import { inTurn } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
 
 const CONNECT_TIMEOUT_MS = 5_000;
@@ -63,8 +63,7 @@ export class HttpClient {
   send(request: HttpRequest): Promise<HttpReply> {
     // A change has its slot already, and must leave straight after its guard.
     if (request.method !== "GET") return this.#exchange(request);
-    const read = this.#reads(() => this.#exchange(request));
-    return request.signal ? abortable(read, request.signal) : read;
+    return inTurn(this.#reads, request.signal, () => this.#exchange(request));
   }
 
   async #exchange(request: HttpRequest): Promise<HttpReply> {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout } from "node:timers/promises";
+import type { LimitFunction } from "p-limit";
 import pMap from "p-map";
 
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
@@ -24,6 +25,22 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
     else signal.addEventListener("abort", stop, { once: true });
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", stop));
   });
+}
+
+/** Runs `work` in its turn. The signal ends the wait for that turn; work that has begun is awaited to its end. */
+export function inTurn<T>(limit: LimitFunction, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+  const unlessCalledOff = (): Promise<T> => {
+    signal?.throwIfAborted();
+    return work();
+  };
+  // Most calls do not wait, and need no listener.
+  if (!signal || limit.activeCount < limit.concurrency) return limit(unlessCalledOff);
+  const turn = deferred();
+  const result = limit(() => {
+    turn.resolve();
+    return unlessCalledOff();
+  });
+  return Promise.all([abortable(turn.promise, signal), result]).then(([, value]) => value);
 }
 
 export interface Deferred<T> {

@@ -1,4 +1,5 @@
 import pLimit, { type LimitFunction } from "p-limit";
+import { inTurn } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import { VOLUMES } from "../kube/resources.ts";
@@ -69,9 +70,6 @@ export class VolumeRepairs {
     const { className } = volume.details;
     const limit = this.#limitsByClass.get(className) ?? pLimit(REPAIRS_PER_CLASS);
     this.#limitsByClass.set(className, limit);
-    await limit(() => {
-      task.interrupt.throwIfAborted();
-      return this.#context.report.step(step, doing, repair);
-    });
+    await inTurn(limit, task.interrupt, () => this.#context.report.step(step, doing, repair));
   }
 }

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { abortable } from "../base/async.ts";
+import { inTurn } from "../base/async.ts";
 
 /**
  * - `lease`: never queued.
@@ -34,13 +34,7 @@ export class Traffic {
   readonly #binderSteps = Array<number>(BRISK_STEPS_PER_SECOND).fill(-Infinity);
 
   run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
-    const limit = this.#lanes[lane];
-    if (!signal || limit.activeCount < limit.concurrency) return limit(request);
-    const unlessCalledOff = (): Promise<T> => {
-      signal.throwIfAborted();
-      return request();
-    };
-    return abortable(limit(unlessCalledOff), signal);
+    return inTurn(this.#lanes[lane], signal, request);
   }
 
   /** Runs what can wait for a lull, such as the news that all went well. It must not reject. */
