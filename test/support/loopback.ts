@@ -3,8 +3,8 @@ import http from "node:http";
 import https from "node:https";
 import { freePort } from "./ports.ts";
 
-/** A simulator's server. `forget` drops what a restart of the real one would lose. */
-export async function serveOnLoopback({ port, tls }, serve, forget) {
+/** A simulator's or a proxy's server. `forget` drops what a restart of the real one would lose. */
+export async function serveOnLoopback({ port, tls }, serve, forget = () => {}) {
   const server = tls ? https.createServer(tls, serve) : http.createServer(serve);
   server.keepAliveTimeout = 0;
   // `closeAllConnections` misses one that is in its TLS handshake, which would then keep `stop` waiting for ever.

@@ -1,8 +1,8 @@
 // Stands between Stowage and a server that the test has started. It records calls and disturbs those it is told to.
-import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
+import { serveOnLoopback } from "./loopback.ts";
 
 export interface Call {
   method: string;
@@ -96,9 +96,7 @@ export async function startProxy(target, { tls, record = true } = {}) {
   }
 
   const handle = (incoming, response) => serve(incoming, response).catch(() => response.destroy());
-  const server = transport === https ? https.createServer(tls, handle) : http.createServer(handle);
-  server.keepAliveTimeout = 0;
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  const server = await serveOnLoopback({ tls: transport === https && tls }, handle);
 
   /** Makes a function that acts on the open watches whose path matches, and returns how many those were. */
   const onWatches =
@@ -110,7 +108,7 @@ export async function startProxy(target, { tls, record = true } = {}) {
     };
 
   return {
-    url: `${protocol}//127.0.0.1:${server.address().port}${pathname.replace(/\/$/, "")}`,
+    url: server.origin + pathname.replace(/\/$/, ""),
     /** In order of arrival. */
     calls,
     /** The first interceptor to return a disturbance decides a call's fate. Returns the function that removes it. */
@@ -128,8 +126,7 @@ export async function startProxy(target, { tls, record = true } = {}) {
       watch.response.end(GONE.event.text);
     }),
     async close() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
+      const closed = server.stop();
       agent.destroy();
       await closed;
     },
