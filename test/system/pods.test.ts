@@ -103,9 +103,9 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     const { claim, disk } = await provisionDisk({}, { volumeMode: "Block" });
     const pod = await runAs({ runAsUser: 0, runAsNonRoot: false }, claim, { raw: true });
     expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
-    // The engine rounds this size up, and the claim must come to rest all the same.
+    // The engine rounds this size up. The claim must come to rest all the same, at the size that it asked for.
     await rig.patch(claim, { spec: { resources: { requests: { storage: "2G" } } } });
-    await rig.when(claim, ({ status }) => status.capacity.storage !== "1Gi" && !status.conditions?.length);
+    await rig.when(claim, ({ status }) => status.capacity.storage === "1953125Ki" && !status.conditions?.length);
     expect(await pod.shell("busybox blockdev --getsize64 /dev/data")).toBe(String(1908 * 2 ** 20));
     expect(await rig.event(claim, "FileSystemResizeRequired")).toMatchObject({ count: 1 });
     await pod.delete();
