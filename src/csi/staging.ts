@@ -44,14 +44,18 @@ export async function shows(mount: Mount, source: Source): Promise<boolean> {
   return mount.deviceNumber === device.number && mount.fsType === (source.fsType ?? mount.fsType);
 }
 
+function isFuse({ fsType }: Mount): boolean {
+  return fsType.startsWith("fuse");
+}
+
 /** The device that a bind mount of a device file stands for. FUSE mounts are not asked: a dead one would hang. */
 export async function rawDeviceOf(mount: Mount): ReturnType<typeof deviceAt> {
-  return mount.root === "/" || mount.fsType.startsWith("fuse") ? undefined : deviceAt(mount.path);
+  return mount.root === "/" || isFuse(mount) ? undefined : deviceAt(mount.path);
 }
 
 /** A Gluster mount dies with its client process, and stays in the mount table. */
 export async function isDead(mount: Mount): Promise<boolean> {
-  return mount.fsType.startsWith("fuse") && !(await usageOf(mount.path));
+  return isFuse(mount) && !(await usageOf(mount.path));
 }
 
 /** `uid` is the user who is to own the top folder, if any. */
@@ -109,7 +113,7 @@ export async function unstage(folder: string): Promise<void> {
   const rawDevice = staged && (await rawDeviceOf(staged));
   // The device may have been unplugged already, and then there is nothing left to unprotect.
   if (rawDevice && table.alike(staged).length === 1) await setWriteProtection(rawDevice, false).catch(() => {});
-  if (staged && !rawDevice && !staged.fsType.startsWith("fuse")) await flush(staged);
+  if (staged && !rawDevice && !isFuse(staged)) await flush(staged);
   await unmount(folder);
   await unbind(join(folder, RAW_DEVICE));
 }

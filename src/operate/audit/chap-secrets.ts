@@ -2,8 +2,7 @@ import { SECRETS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
 import { volumeIdOfChapSecret } from "../../records/secret.ts";
 import { problem, type Entry } from "../report.ts";
-import type { Survey } from "../survey.ts";
-import { listAll } from "../survey.ts";
+import { listAll, type Survey } from "../survey.ts";
 import type { Inventory } from "./inventory.ts";
 
 /** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */

@@ -37,7 +37,7 @@ export class Users {
     this.#survey = survey;
   }
 
-  async requireNone({ name, claim, volumeId = "", target }: MovingVolume): Promise<void> {
+  async requireNone({ name, claim, volumeId = "", manifest }: MovingVolume): Promise<void> {
     // Rebinding would have the claim report the PV's size, which its file system does not have yet.
     if (claim && this.#survey.claims.get(keyOf(claim))?.resizing?.type === "FileSystemResizePending") {
       throw refusal(`claim ${keyOf(claim)} is waiting for its file system to grow`, "Let that finish.");
@@ -50,7 +50,8 @@ export class Users {
       );
     }
     // Kubelet lists a FlexVolume by its PV's name, and an iSCSI volume as portal:iqn:lun.
-    const endings = [`/${name}`, `:${target?.replace(/\/(\d+)$/, ":$1")}`];
+    const { iscsi } = manifest.spec;
+    const endings = [`/${name}`, ...(iscsi ? [`:${iscsi.iqn}:${iscsi.lun}`] : [])];
     const mounter = [...this.#survey.nodes.values()].find(
       (node) =>
         usesVolume(node, volumeId) || node.volumesInUse.some((one) => endings.some((ending) => one.endsWith(ending))),
