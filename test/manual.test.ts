@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { createDrivers } from "../src/backends/table.ts";
-import { REASONS } from "../src/controllers/reasons.ts";
+import { createBackendTypes } from "../src/backends/table.ts";
+import { REASONS } from "../src/controllers/events.ts";
 import { KEYS } from "../src/records/keys.ts";
 import { ROOT } from "./support/build.ts";
 
@@ -16,7 +16,7 @@ const pages = ["README.md", ...filesIn("docs").filter((file) => file.endsWith(".
 const manual = pages.map(read).join("\n");
 const missingFrom = (text, names) => names.filter((name) => !text.includes(`\`${name}\``));
 
-test.each(createDrivers({ observe() {} }))(
+test.each(createBackendTypes({ observe() {} }))(
   "every parameter and Secret key of $name",
   ({ name, parameters, secretKeys }) => {
     const page = read(`docs/${name.split("-")[0]}.md`);

@@ -1,6 +1,6 @@
 // The port that every back end implements. Everything here throws `Failure`, or the signal's reason once it fires.
 import type { Parameters } from "./parameters.ts";
-import type { Slots } from "./slots.ts";
+import type { Limiter } from "./limiter.ts";
 
 /** How far ahead, on the back end's clock, the deadline of a create or an expansion is set. */
 export const DEADLINE_WINDOW_MS = 10_000;
@@ -23,7 +23,7 @@ export interface Endpoint {
 export type Credentials = Readonly<Record<string, string>>;
 
 /** A StorageClass's parameters, checked. Only the driver that made `settings` looks inside them. */
-export interface Profile<Settings = unknown> {
+export interface ClassConfig<Settings = unknown> {
   endpoint: Endpoint;
   /** The file system for a block device; absent for a shared file volume. */
   fsType?: string;
@@ -122,7 +122,7 @@ export interface Check {
 
 export interface Backend<Settings = unknown> {
   /** Shared by every class, and every driver, that uses this address. */
-  readonly slots: Slots;
+  readonly limiter: Limiter;
 
   /**
    * Resolves with the back end's clock (epoch milliseconds) once it is known to answer and to accept the login.
@@ -189,7 +189,7 @@ export interface Attacher {
 
 export type AccessMode = "ReadWriteOnce" | "ReadWriteOncePod" | "ReadOnlyMany" | "ReadWriteMany";
 
-export interface Driver<Settings = unknown> {
+export interface BackendType<Settings = unknown> {
   /** The value of the `backend` parameter. */
   readonly name: string;
   /** Every class parameter that it takes, aliases included, as the manual spells them. */
@@ -205,13 +205,13 @@ export interface Driver<Settings = unknown> {
   readonly defaultFsType?: string;
 
   /** Checks the values. Unknown names have been refused already. Secrets default to `storageNamespace`. */
-  readProfile(parameters: Parameters, storageNamespace: string): Profile<Settings>;
+  parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings>;
 
   /** Cheap, and makes no request: connections, logins and slots are pooled behind it. Throws on unusable keys. */
   open(endpoint: Endpoint, credentials: Credentials): Backend<Settings>;
 }
 
-export interface DriverContext {
+export interface BackendContext {
   /** Counts one request. `operation` has few values, such as `GET /blockvolumes/:id`; `result` is a status or code. */
   observe(backend: string, operation: string, result: string, seconds: number): void;
 }

@@ -35,12 +35,12 @@ export function inTurn<T>(limit: LimitFunction, signal: AbortSignal | undefined,
   };
   // Most calls do not wait, and need no listener.
   if (!signal || limit.activeCount < limit.concurrency) return limit(unlessCalledOff);
-  const turn = deferred();
+  const permit = deferred();
   const result = limit(() => {
-    turn.resolve();
+    permit.resolve();
     return unlessCalledOff();
   });
-  return Promise.all([abortable(turn.promise, signal), result]).then(([, value]) => value);
+  return Promise.all([abortable(permit.promise, signal), result]).then(([, value]) => value);
 }
 
 export interface Deferred<T> {

@@ -2,7 +2,7 @@ import { invalid } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 import { audit } from "../operate/audit/audit.ts";
 import { removeVolumes } from "../operate/audit/remove.ts";
-import { takeBack, type TakeBack } from "../operate/audit/take-back.ts";
+import { importVolume, type Import } from "../operate/audit/import.ts";
 import { count, ok, type Entry } from "../operate/report.ts";
 import { printReport } from "./report.ts";
 import { claimKey, objectName, printHelp, TOOL_FLAGS, type ToolFlags } from "./tool-flags.ts";
@@ -51,12 +51,12 @@ export async function main(args: string[]): Promise<number> {
     throw invalid("--claim, --class and --volume-mode describe the PV of --take-back", "Add --take-back ID.");
   }
   const ids = remove && [...new Set(remove.flatMap((list) => objectName(list).split(/[\s,]+/)).map(volumeId))];
-  const outcome = await new Toolbox(values).use((survey) => (ids ? removeVolumes(survey, ids) : audit(survey)));
+  const outcome = await new Toolbox(values).use((view) => (ids ? removeVolumes(view, ids) : audit(view)));
   return printReport("audit", values, outcome, values.all ? outcome.result : summarized(outcome.result));
 }
 
-async function printVolume(flags: ToolFlags, wanted: TakeBack): Promise<number> {
-  const { result } = await new Toolbox(flags).use((survey) => takeBack(survey, wanted));
+async function printVolume(flags: ToolFlags, wanted: Import): Promise<number> {
+  const { result } = await new Toolbox(flags).use((view) => importVolume(view, wanted));
   if (result.warning) console.error(result.warning);
   console.log(JSON.stringify(result.pv, undefined, 2));
   return 0;

@@ -1,12 +1,12 @@
 import { once } from "node:events";
-import { createDrivers } from "../backends/table.ts";
+import { createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
-import { Turns } from "../base/turns.ts";
+import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { readCsiConfig } from "../config/csi.ts";
-import { controllerService } from "../csi/controller.ts";
+import { controllerService } from "../csi/controller/service.ts";
 import { identityService } from "../csi/identity.ts";
-import { serve } from "../csi/server.ts";
-import { openStorage } from "../csi/storage.ts";
+import { serve } from "../csi/transport/server.ts";
+import { openStorage } from "../csi/controller/storage.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
 
@@ -41,11 +41,11 @@ export async function main(args: string[]): Promise<number> {
   const { driverName, socket } = config;
   const log = createLogger(config.logLevel);
   const stopping = once(shutdownSignal(), "abort");
-  const drivers = createDrivers({
+  const backendTypes = createBackendTypes({
     observe: (backend, operation, result, seconds) => log.debug({ backend, operation, result, seconds }, "request"),
   });
 
-  const controller = controllerService(openStorage(drivers, config), new Turns());
+  const controller = controllerService(openStorage(backendTypes, config), new KeyedMutex());
   const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Controller": controller };
   const stop = await serve(socket, services, log);
   log.info({ driverName, socket, backend: config.backend }, "serving");

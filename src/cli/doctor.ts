@@ -25,10 +25,10 @@ export async function main(args: string[]): Promise<number> {
   const timeoutMs = readTimeoutMs(values.timeout);
   const serviceAccount = values["service-account"] && objectName(values["service-account"]);
 
-  const outcome = await new Toolbox(values).use((survey) => {
-    const storageClass = values.smoke === undefined ? undefined : smokeClass(survey, objectName(values.smoke));
+  const outcome = await new Toolbox(values).use((view) => {
+    const storageClass = values.smoke === undefined ? undefined : smokeClass(view, objectName(values.smoke));
     const smoke = storageClass && { storageClass, timeoutMs, trapInterrupt: shutdownSignal };
-    return doctor(survey, { serviceAccount, smoke });
+    return doctor(view, { serviceAccount, smoke });
   });
   return printReport("doctor", values, outcome);
 }

@@ -31,5 +31,5 @@ export async function main(args: string[]): Promise<number> {
     ? { kind: "claim", key: claimKey(typed, values.namespace ?? toolbox.usualNamespace) }
     : { kind: values.pv === undefined ? "attachment" : "pv", key: objectName(typed) };
   const hint = isClaim ? () => provisionerOf(toolbox.client, question.key) : undefined;
-  return printReport("explain", values, await toolbox.use((survey) => explain(survey, question), hint));
+  return printReport("explain", values, await toolbox.use((view) => explain(view, question), hint));
 }

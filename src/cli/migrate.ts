@@ -28,10 +28,10 @@ export async function main(args: string[]): Promise<number> {
   // An unset shell variable must not widen the command to every PV.
   if (chosen.includes("")) throw invalid("one of the names is empty", "Name a PV or NAMESPACE/CLAIM.");
 
-  const outcome = await new Toolbox(values).use((survey) =>
+  const outcome = await new Toolbox(values).use((view) =>
     values.apply || values.rollback
-      ? migrate(survey, chosen, values.apply ? "new" : "old", timeoutMs)
-      : planMigration(survey, chosen),
+      ? migrate(view, chosen, values.apply ? "new" : "old", timeoutMs)
+      : planMigration(view, chosen),
   );
   return printReport("migrate", values, outcome);
 }

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { createLogger } from "../base/log.ts";
-import { Turns } from "../base/turns.ts";
+import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { readNodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
-import { nodeService } from "../csi/node.ts";
-import { offerToKubelet } from "../csi/registration.ts";
-import { serve } from "../csi/server.ts";
+import { nodeService } from "../csi/node/service.ts";
+import { offerToKubelet } from "../csi/node/registration.ts";
+import { serve } from "../csi/transport/server.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
 
@@ -33,9 +33,9 @@ export async function main(args: string[]): Promise<number> {
   const log = createLogger(config.logLevel);
   const shutdown = shutdownSignal();
   const stopping = once(shutdown, "abort");
-  const turns = new Turns();
+  const mutex = new KeyedMutex();
 
-  const node = nodeService(nodeId, { folder: config.deviceFolder, waitMs: config.deviceWaitMs }, turns);
+  const node = nodeService(nodeId, { folder: config.deviceFolder, waitMs: config.deviceWaitMs }, mutex);
   const stop = await serve(socket, { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": node }, log);
   log.info({ driverName, socket, registrationSocket, nodeId }, "serving");
 
@@ -44,6 +44,6 @@ export async function main(args: string[]): Promise<number> {
   await stopping;
   await stop();
   // A call whose caller has given up may still be formatting a disk.
-  await turns.idle();
+  await mutex.idle();
   return 0;
 }

@@ -2,7 +2,7 @@
 import { styleText } from "node:util";
 import { excerpt } from "../base/text.ts";
 import { count, type Entry, type Status } from "../operate/report.ts";
-import type { Survey } from "../operate/survey.ts";
+import type { ClusterView } from "../operate/cluster-view.ts";
 import type { ToolFlags } from "./tool-flags.ts";
 
 const LONGEST_TEXT = 4_000;
@@ -52,7 +52,7 @@ function renderTotals(entries: readonly Entry[]): string {
 export function printReport(
   command: string,
   { json }: ToolFlags,
-  { survey: { names, namespace }, result: entries }: { survey: Survey; result: readonly Entry[] },
+  { view: { names, namespace }, result: entries }: { view: ClusterView; result: readonly Entry[] },
   shown = entries,
 ): number {
   const ok = entries.every(({ status }) => status !== "problem");

@@ -1,11 +1,11 @@
 import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
-import { createDrivers } from "../backends/table.ts";
+import { createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
 import { readControllerConfig } from "../config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME } from "../config/names.ts";
 import { Metrics } from "../controllers/metrics.ts";
-import { Replica } from "../controllers/replica.ts";
+import { Manager } from "../controllers/manager.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { shutdownSignal } from "./shutdown.ts";
@@ -57,21 +57,21 @@ export async function main(args: string[]): Promise<number> {
   const namespace = config.namespace ?? namespaceOf(kubeConfig);
   const log = createLogger(config.logLevel);
   const metrics = new Metrics();
-  const replica = new Replica(
+  const manager = new Manager(
     new KubeClient(kubeConfig),
-    { ...config, namespace, drivers: createDrivers(metrics) },
+    { ...config, namespace, backendTypes: createBackendTypes(metrics) },
     metrics,
     log,
   );
   const shutdown = shutdownSignal();
   const server = await serveStatus(config.http, {
-    problems: () => replica.problems,
-    metrics: () => metrics.render(replica.readings),
+    problems: () => manager.problems,
+    metrics: () => metrics.render(manager.readings),
   });
   const { port } = server.address() as AddressInfo;
   log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");
 
-  await replica.run(shutdown);
+  await manager.run(shutdown);
   log.info("stopped");
   return 0;
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import jwt from "jsonwebtoken";
-import { createDrivers } from "../backends/table.ts";
+import { createBackendTypes } from "../backends/table.ts";
 import { asFailure, invalid } from "../base/failure.ts";
 import { clean } from "../base/text.ts";
 import { readClusterConfig } from "../config/cluster.ts";
@@ -10,7 +10,7 @@ import { deriveNames } from "../config/names.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { discover } from "../operate/discovery.ts";
-import { asCallers, Survey } from "../operate/survey.ts";
+import { asCallers, ClusterView } from "../operate/cluster-view.ts";
 import { Progress } from "./progress.ts";
 import type { ToolFlags } from "./tool-flags.ts";
 
@@ -39,14 +39,14 @@ export class Toolbox {
 
   /** Runs `work` on a fresh survey of the deployment, with progress shown until it ends. */
   async use<T>(
-    work: (survey: Survey) => Promise<T>,
+    work: (view: ClusterView) => Promise<T>,
     hint?: () => Promise<string | undefined>,
-  ): Promise<{ survey: Survey; result: T }> {
+  ): Promise<{ view: ClusterView; result: T }> {
     const progress = new Progress();
     try {
-      const survey = await this.#survey(progress, hint);
-      await survey.load();
-      return { survey, result: await work(survey) };
+      const view = await this.#view(progress, hint);
+      await view.load();
+      return { view, result: await work(view) };
     } catch (error) {
       throw asCallers(asFailure(error));
     } finally {
@@ -54,10 +54,10 @@ export class Toolbox {
     }
   }
 
-  async #survey(progress: Progress, hint?: () => Promise<string | undefined>): Promise<Survey> {
+  async #view(progress: Progress, hint?: () => Promise<string | undefined>): Promise<ClusterView> {
     const { names, kube, ...config } = readClusterConfig(this.#environment);
     const namespace = config.namespace ?? (kube.inCluster && !kube.kubeconfig ? this.usualNamespace : undefined);
-    const detours = new Map(this.#flags["connect-to"]?.map(readDetour));
+    const urlOverrides = new Map(this.#flags["connect-to"]?.map(readUrlOverride));
     const isSet = (variable: string): boolean => readText(this.#environment, variable) !== undefined;
     const provisioner = isSet("PROVISIONER_NAME") ? names.provisioner : undefined;
     const { usualNamespace } = this;
@@ -68,19 +68,19 @@ export class Toolbox {
     const deployment = {
       names: foundNames ?? names,
       namespace: found?.namespace ?? namespace ?? usualNamespace,
-      drivers: createDrivers({ observe: () => undefined }),
+      backendTypes: createBackendTypes({ observe: () => undefined }),
     };
     const caller = {
       serviceAccount: serviceAccountOf(this.#kubeConfig),
       inPod: kube.inCluster,
-      detours,
+      urlOverrides,
       progress: progress.show,
     };
-    return new Survey(this.client, deployment, caller);
+    return new ClusterView(this.client, deployment, caller);
   }
 }
 
-function readDetour(typed: string): [string, string] {
+function readUrlOverride(typed: string): [string, string] {
   const [from, to, ...rest] = clean(typed)
     .split("=")
     .map((url) => url.trim());

@@ -21,7 +21,7 @@ export interface Names {
   hash: string;
   lease: string;
   /** The ConfigMap of trusted endpoints. */
-  ledger: string;
+  allowlist: string;
   /** The Endpoints object through which the retired provisioners led. */
   legacyLock: string;
   /** Absent when none is set and none can be derived. */
@@ -44,7 +44,7 @@ export function deriveNames(provisioner: string, csiDriver?: string): Names {
     provisioner,
     hash,
     lease: `stowage-${readable}-${hash}`,
-    ledger: `stowage-endpoints-${hash}`,
+    allowlist: `stowage-endpoints-${hash}`,
     legacyLock: provisioner.replaceAll("/", "-"),
     csiDriver: csiDriver ?? (isDriverName(dotted) ? dotted : undefined),
   };

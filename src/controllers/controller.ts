@@ -1,26 +1,26 @@
-import type { Failure } from "../base/failure.ts";
+import { asFailure, type Failure } from "../base/failure.ts";
+import type { AllowlistWriter } from "../cluster/allowlist-writer.ts";
+import type { Backends } from "../cluster/backends.ts";
+import type { Cluster } from "../cluster/cluster.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
+import type { LeaderContext } from "../kube/leadership.ts";
 import type { Edit, Stored } from "../kube/objects.ts";
-import type { Shift } from "../kube/term.ts";
 import type { WatchCache } from "../kube/watch-cache.ts";
-import type { Result, Task } from "../kube/work-queue.ts";
+import { REST, WorkQueue, type Result, type Task } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
-import type { Backends } from "./backends.ts";
-import type { Cluster } from "./cluster.ts";
-import type { LedgerWriter } from "./ledger-writer.ts";
-import type { Reporter } from "./reporter.ts";
+import { isStale, type Reporter } from "./events.ts";
 
 /** What the controllers of one shift share. */
 export interface Context {
   client: KubeClient;
   cluster: Cluster;
   backends: Backends;
-  ledger: LedgerWriter;
+  allowlist: AllowlistWriter;
   report: Reporter;
   ownerTag: string;
-  shift: Shift;
+  leader: LeaderContext;
   /** Options that keep a write from being sent once the shift is over. */
-  fenced: RequestOptions;
+  leaderGuard: RequestOptions;
 }
 
 export interface Controller<T extends Stored> {
@@ -34,19 +34,76 @@ export interface Controller<T extends Stored> {
   /** Takes the next step. Resolving with nothing means rest until the object changes. */
   reconcile(object: T, task: Task): Promise<Result | void>;
   /** Puts a failure where the user will see it. */
-  explain(object: T, failure: Failure, task: Task): Promise<void>;
+  recordFailure(object: T, failure: Failure, task: Task): Promise<void>;
   /** Drops what is remembered about an object that is gone. */
   forget?(object: T): void;
 }
 
 /** Keeps the last failure on the object for `stowage explain`, and writes only when the cause changes. */
 export async function noteFailure(
-  { fenced }: Context,
+  { leaderGuard }: Context,
   cache: { edit(item: Stored, edit: Edit, options: RequestOptions): Promise<unknown> },
   object: Stored,
   { noted, failure, task }: { noted: string | undefined; failure: Failure; task: Task },
 ): Promise<void> {
   if (noted === failure.explanation) return;
   const edit = { unconditional: true, annotations: { [KEYS.lastFailure]: failure.explanation } };
-  await cache.edit(object, edit, { ...fenced, lane: "notice", signal: task.interrupt });
+  await cache.edit(object, edit, { ...leaderGuard, lane: "notice", signal: task.interrupt });
+}
+
+export interface Worker {
+  queue: WorkQueue;
+  /** Looks at an object again because something that its decision reads has changed. */
+  review(key: string | undefined): void;
+  reviewAll(): void;
+}
+
+/** Feeds a controller its objects, and then the changes to them, until the shift ends. */
+export function startWorker<T extends Stored>({ client, leader }: Context, controller: Controller<T>): Worker {
+  const { cache } = controller;
+  const queue = new WorkQueue(async (key, task) => {
+    const object = cache.get(key);
+    if (!object) return REST;
+    try {
+      leader.assertHeld();
+      return (await controller.reconcile(object, task)) ?? REST;
+    } catch (error) {
+      if (leader.signal.aborted) return REST;
+      // The watch is about to bring the change that made this run stale, and that starts the next.
+      if (isStale(error)) return { next: "recheck", afterMs: 1_000 };
+      const failure = asFailure(error);
+      await controller.recordFailure(cache.get(key) ?? object, failure, task).catch(() => undefined);
+      return { next: "retry", atLeastMs: failure.retryAfterMs };
+    }
+  });
+
+  const deferred = new Set<string>();
+  const defer = (key: string): void => {
+    if (deferred.has(key)) return;
+    deferred.add(key);
+    client.traffic.defer(async () => {
+      deferred.delete(key);
+      const object = cache.get(key);
+      if (!object || !controller.canWait?.(object)) return;
+      queue.touch(key);
+      await queue.ran(key);
+    });
+  };
+  const review = (key = ""): void => {
+    const object = cache.get(key);
+    if (!object || !controller.needsWork(object)) return;
+    if (controller.canWait?.(object)) defer(key);
+    else queue.touch(key);
+  };
+  const reviewAll = (): void => {
+    for (const { key } of cache.values()) review(key);
+  };
+
+  cache.subscribe(leader.signal, (key, after, before) => {
+    if (before && before.uid !== after?.uid) controller.forget?.(before);
+    if (before && (before.uid !== after?.uid || controller.wakes(after, before)) && queue.has(key)) queue.wake(key);
+    else review(key);
+  });
+  reviewAll();
+  return { queue, review, reviewAll };
 }

@@ -1,5 +1,5 @@
-import type { KnownVolume } from "../records/volume.ts";
-import type { Backends, Dependent } from "./backends.ts";
+import type { ManagedPV } from "../records/pv.ts";
+import type { Backends, Dependent } from "../cluster/backends.ts";
 
 /** Heketi is not in the data path, so a mount never waits long for it. */
 const PATIENCE_MS = 1_000;
@@ -8,7 +8,7 @@ const PATIENCE_MS = 1_000;
  * The servers to mount a shared volume from. A PV's source cannot be edited, so newer addresses reach the node through
  * each attachment: the administrator's if there are any, or else the back end's present ones.
  */
-export async function currentServers(backends: Backends, { details }: KnownVolume, task: Dependent): Promise<string> {
+export async function currentServers(backends: Backends, { details }: ManagedPV, task: Dependent): Promise<string> {
   const { servers, record, csi } = details;
   const lookUp = async (): Promise<string | undefined> => {
     if (!record) return undefined;

@@ -1,5 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { DriverContext } from "../backends/backend.ts";
+import type { BackendContext } from "../backends/backend.ts";
+import type { Claim } from "../records/claim.ts";
+import { isManaged } from "../records/pv.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { shouldDelete } from "./volume/decide.ts";
 
 const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
@@ -15,7 +19,7 @@ export interface Readings {
   stuckDeletes: number;
 }
 
-export class Metrics implements DriverContext {
+export class Metrics implements BackendContext {
   readonly #registry = new Registry();
   readonly #steps = this.#histogram("stowage_step_duration_seconds", "Time taken by steps that succeeded.", ["step"]);
   readonly #requests = this.#histogram("stowage_backend_request_duration_seconds", "Requests to back ends.", [
@@ -70,4 +74,19 @@ export class Metrics implements DriverContext {
   #histogram(name: string, help: string, labelNames: string[]): Histogram {
     return new Histogram({ name, help, labelNames, buckets: LATENCY_BUCKETS, registers: [this.#registry] });
   }
+}
+
+/** The claims that Kubernetes has asked us to provision and that have no volume yet. */
+export function waitingClaims(cluster: Cluster): Claim[] {
+  return [...cluster.claims.values()].filter(({ assigned, volumeName }) => assigned && !volumeName);
+}
+
+export function backlogOf(cluster: Cluster): Pick<Readings, "waitingClaims" | "oldestWaitSeconds" | "stuckDeletes"> {
+  const now = Date.now();
+  const waiting = waitingClaims(cluster);
+  const oldest = waiting.reduce((earliest, { request }) => Math.min(earliest, request?.createdAt ?? now), now);
+  const stuck = [...cluster.pvs.values()].filter(
+    (volume) => isManaged(volume) && volume.details.lastFailure && shouldDelete(cluster, volume),
+  );
+  return { waitingClaims: waiting.length, oldestWaitSeconds: (now - oldest) / 1000, stuckDeletes: stuck.length };
 }

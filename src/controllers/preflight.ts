@@ -4,8 +4,8 @@ import { ownerTag } from "../config/names.ts";
 import { findMissing } from "../kube/access.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { missingPermission } from "../kube/errors.ts";
-import type { Deployment } from "./cluster.ts";
-import { CLUSTER_ANCHOR, requiredPermissions } from "./permissions.ts";
+import type { Deployment } from "../cluster/cluster.ts";
+import { CLUSTER_ANCHOR, requiredPermissions } from "../cluster/permissions.ts";
 
 /** What a replica asks once, at its start. Each question is repeated until its answer is good. */
 export class Preflight {

@@ -1,5 +1,5 @@
 import manifest from "../../package.json" with { type: "json" };
-import { constant, type Service } from "./handlers.ts";
+import { constant, type Service } from "./transport/handlers.ts";
 
 /** CSI wants the same answers from every part of a plugin, whichever services that part runs. */
 export function identityService(driverName: string): Service<"csi.v1.Identity"> {

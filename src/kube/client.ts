@@ -10,7 +10,7 @@ import { Connection } from "./connection.ts";
 import { KubeError, tolerate } from "./errors.ts";
 import type { Wire } from "./objects.ts";
 import { apiVersionOf, describeAction, pathOf, type Target } from "./resources.ts";
-import { Traffic, type Lane } from "./traffic.ts";
+import { Traffic, type Lane } from "./priority.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const LIST_TIMEOUT_MS = 30_000;

@@ -8,7 +8,7 @@ import { microTime, type Lease } from "./lease.ts";
 import { Liveness } from "./liveness.ts";
 import { keyOf, targetOf } from "./objects.ts";
 import { LEASES } from "./resources.ts";
-import { Term } from "./term.ts";
+import { Leadership } from "./leadership.ts";
 import type { WatchCache } from "./watch-cache.ts";
 
 const HANDOVER_TIMEOUT_MS = 2_000;
@@ -56,7 +56,7 @@ export class Election {
   }
 
   /** Calls `lead` for each term won. It must return soon after the term ends or `shutdown` fires. */
-  async run(shutdown: AbortSignal, lead: (term: Term) => Promise<void>): Promise<void> {
+  async run(shutdown: AbortSignal, lead: (leadership: Leadership) => Promise<void>): Promise<void> {
     this.#leases.subscribe(shutdown, (key, lease) => {
       if (key !== keyOf(this.#candidacy)) return;
       this.#fetched = undefined;
@@ -66,10 +66,10 @@ export class Election {
     while (!shutdown.aborted) {
       const until = await this.#stand(shutdown);
       if (until === undefined) continue;
-      const term = new Term(until);
+      const leadership = new Leadership(until);
       this.#log.info({ identity: this.#candidacy.identity }, "leading");
-      const renewing = this.#keepRenewing(term);
-      await lead(term).finally(() => term.end());
+      const renewing = this.#keepRenewing(leadership);
+      await lead(leadership).finally(() => leadership.end());
       await renewing;
       if (!shutdown.aborted) this.#log.warn("lost the Lease; standing by");
     }
@@ -93,14 +93,14 @@ export class Election {
     return undefined;
   }
 
-  async #keepRenewing(term: Term): Promise<void> {
+  async #keepRenewing(leadership: Leadership): Promise<void> {
     for (let renewed = true; ;) {
-      await sleep(renewed ? this.#retryPeriodMs : this.#retryPeriodMs / 4, term.signal).catch(() => undefined);
-      if (this.lease && this.lease.holder !== this.#candidacy.identity) term.end();
-      if (!term.held) return;
-      const until = await this.#claim(term.signal);
+      await sleep(renewed ? this.#retryPeriodMs : this.#retryPeriodMs / 4, leadership.signal).catch(() => undefined);
+      if (this.lease && this.lease.holder !== this.#candidacy.identity) leadership.end();
+      if (!leadership.held) return;
+      const until = await this.#claim(leadership.signal);
       renewed = until !== undefined;
-      if (until !== undefined) term.extend(until);
+      if (until !== undefined) leadership.extend(until);
     }
   }
 

@@ -31,7 +31,7 @@ export const RULES_REVIEWS = resource("authorization.k8s.io", "selfsubjectrulesr
 export const SECRETS = resource("", "secrets", "Secret");
 export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"), path: "/version" };
 export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");
-export const VOLUMES = resource("", "persistentvolumes", "PersistentVolume");
+export const PVS = resource("", "persistentvolumes", "PersistentVolume");
 
 /** Every resource that Stowage uses is at v1. */
 export function apiVersionOf({ group }: Resource): string {

@@ -39,17 +39,17 @@ export async function attemptChange<T>(
   };
 
   await backendTime(backend, { signal: interrupt, progress });
-  const turn = backend.slots.join("create");
+  const permit = backend.limiter.join("create");
   try {
-    attempt.queued?.(turn.ahead);
-    await turn.near(interrupt);
+    attempt.queued?.(permit.ahead);
+    await permit.near(interrupt);
     let record = await recordDeadline();
-    await turn.take(interrupt);
+    await permit.take(interrupt);
     if (performance.now() - record.recordedAt > DEADLINE_WINDOW_MS / 2) record = await recordDeadline();
     attempt.sending?.();
-    return await send({ signal, progress, deadline: record.deadline, ended: turn.release });
+    return await send({ signal, progress, deadline: record.deadline, ended: permit.release });
   } finally {
-    turn.release();
+    permit.release();
   }
 }
 

@@ -19,17 +19,17 @@ export interface Removal extends Call {
 export async function removeVolume(backend: Backend, volume: VolumeRef, removal: Removal): Promise<void> {
   const { signal, progress, interrupt = signal } = removal;
   await backendTime(backend, { signal: interrupt, progress });
-  const turn = backend.slots.join(removal.failedBefore ? "retry" : "delete");
+  const permit = backend.limiter.join(removal.failedBefore ? "retry" : "delete");
   const confirm = async (): Promise<void> => {
     const provenAt = performance.now();
     await removal.prove();
-    await turn.take(interrupt);
+    await permit.take(interrupt);
     if (performance.now() - provenAt > PROOF_LIFETIME_MS || removal.stillProven?.() === false) await removal.prove();
   };
   try {
-    await turn.near(interrupt);
-    await backend.remove(volume, { signal, progress, confirm, ended: turn.release });
+    await permit.near(interrupt);
+    await backend.remove(volume, { signal, progress, confirm, ended: permit.release });
   } finally {
-    turn.release();
+    permit.release();
   }
 }

@@ -6,7 +6,7 @@ import { tolerate } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
 import { CONFIG_MAPS, LEASES } from "../kube/resources.ts";
 import { KEYS } from "../records/keys.ts";
-import { listAll } from "./survey.ts";
+import { listAll } from "./cluster-view.ts";
 
 export interface Found {
   names: Names;
@@ -42,15 +42,15 @@ export async function discover(client: KubeClient, wanted: Wanted): Promise<Foun
 
 async function listDeployments(client: KubeClient): Promise<Found[]> {
   const query = { labelSelector: KEYS.nameHash };
-  const [ledgers = [], leases = []] = await Promise.all(
+  const [allowlists = [], leases = []] = await Promise.all(
     [CONFIG_MAPS, LEASES].map((resource) => listAll(client, { resource }, query).catch(tolerate(403))),
   );
   // A Lease comes last and so wins, since only it names the CSI driver.
-  const found = [...ledgers, ...leases].flatMap((object) => deploymentOf(object) ?? []);
+  const found = [...allowlists, ...leases].flatMap((object) => deploymentOf(object) ?? []);
   return [...new Map(found.map((one) => [`${one.namespace} ${one.names.hash}`, one])).values()];
 }
 
 function deploymentOf({ metadata: { name, namespace = "", annotations, labels } }: Wire): Found | undefined {
   const names = deriveNames(annotations?.[KEYS.provisioner] ?? "", labels?.[KEYS.csiDriver] || undefined);
-  return name === names.lease || name === names.ledger ? { names, namespace } : undefined;
+  return name === names.lease || name === names.allowlist ? { names, namespace } : undefined;
 }

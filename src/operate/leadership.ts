@@ -1,9 +1,9 @@
 import { sleep, UNINTERRUPTED } from "../base/async.ts";
-import { Peers } from "../controllers/peers.ts";
+import { Peers } from "../cluster/peers.ts";
 import type { Lease } from "../kube/lease.ts";
 import { KEYS } from "../records/keys.ts";
 import { failed, ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import type { Survey } from "./survey.ts";
+import type { ClusterView } from "./cluster-view.ts";
 
 /** A Lease that looks expired by less than this may only be on another clock, so it is watched for a renewal. */
 const DOUBT_MS = 300_000;
@@ -11,19 +11,19 @@ const POLL_MS = 250;
 const MOST_OTHERS_SHOWN = 3;
 
 /** Whether a controller is at work for this deployment. */
-export async function checkLeader(survey: Survey): Promise<Entry> {
-  return { group: "Controller", subject: "leader", code: "leader", ...(await judge(survey)) };
+export async function checkLeader(view: ClusterView): Promise<Entry> {
+  return { group: "Controller", subject: "leader", code: "leader", ...(await judge(view)) };
 }
 
-async function judge(survey: Survey): Promise<Verdict> {
-  const { names, namespace, leases } = survey;
-  const unread = survey.unread.get(leases);
+async function judge(view: ClusterView): Promise<Verdict> {
+  const { names, namespace, leases } = view;
+  const unread = view.unread.get(leases);
   if (unread) return unchecked(unread.message, unread.fix);
-  const rival = new Peers(survey, UNINTERRUPTED).rival();
+  const rival = new Peers(view, UNINTERRUPTED).rival();
   if (rival) return failed(rival);
 
   const lease = leases.get(`${namespace}/${names.lease}`);
-  if (lease?.holder && (await isRenewed(survey, lease))) return ok(`${lease.holder} leads`);
+  if (lease?.holder && (await isRenewed(view, lease))) return ok(`${lease.holder} leads`);
   const absent = `no controller is running as ${names.provisioner} in namespace ${namespace}`;
   const look = `kubectl -n ${namespace} get pods`;
   if (!lease) {
@@ -41,14 +41,14 @@ async function judge(survey: Survey): Promise<Verdict> {
   return problem(`${absent}: ${history}`, `Start it, or see why it is not up: ${look}`);
 }
 
-async function isRenewed(survey: Survey, lease: Lease): Promise<boolean> {
+async function isRenewed(view: ClusterView, lease: Lease): Promise<boolean> {
   const overdueMs = Date.now() - lease.renewedAt - lease.durationMs;
   if (overdueMs < 0 || overdueMs > DOUBT_MS) return overdueMs < 0;
-  survey.caller.progress("Waiting to see whether the Lease is being renewed");
+  view.caller.progress("Waiting to see whether the Lease is being renewed");
   for (let waitedMs = 0; waitedMs < Math.min(lease.durationMs / 2, 30_000); waitedMs += POLL_MS) {
     await sleep(POLL_MS);
-    await survey.leases.load(UNINTERRUPTED);
-    if ((survey.leases.get(lease.key)?.renewedAt ?? lease.renewedAt) !== lease.renewedAt) return true;
+    await view.leases.load(UNINTERRUPTED);
+    if ((view.leases.get(lease.key)?.renewedAt ?? lease.renewedAt) !== lease.renewedAt) return true;
   }
   return false;
 }

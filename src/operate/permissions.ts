@@ -1,19 +1,19 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { UNINTERRUPTED } from "../base/async.ts";
-import { requiredPermissions } from "../controllers/permissions.ts";
+import { requiredPermissions } from "../cluster/permissions.ts";
 import { findMissing, type Permission } from "../kube/access.ts";
 import { missingPermission, tolerate } from "../kube/errors.ts";
 import { keyOf } from "../kube/objects.ts";
 import { describeAction, PODS, SECRETS } from "../kube/resources.ts";
 import { ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import { listAll, type Survey } from "./survey.ts";
+import { listAll, type ClusterView } from "./cluster-view.ts";
 
 const SHIPPED_ACCOUNT = "stowage";
 const CONTROLLER_LABELS = "app.kubernetes.io/name=stowage,app.kubernetes.io/component=controller";
 
 /** The rights of the deployment's service account, whoever asks. */
-export async function checkPermissions(survey: Survey, leader: Entry, accountName?: string): Promise<Entry[]> {
-  const { client, namespace, caller } = survey;
+export async function checkPermissions(view: ClusterView, leader: Entry, accountName?: string): Promise<Entry[]> {
+  const { client, namespace, caller } = view;
   caller.progress("Checking permissions");
   const entry = (verdict: Verdict): Entry => ({
     group: "Controller",
@@ -21,9 +21,9 @@ export async function checkPermissions(survey: Survey, leader: Entry, accountNam
     code: "permission",
     ...verdict,
   });
-  const required = [...requiredPermissions(namespace), ...foreignSecretPermissions(survey)];
+  const required = [...requiredPermissions(namespace), ...foreignSecretPermissions(view)];
 
-  const known = accountName ?? (await findAccount(survey));
+  const known = accountName ?? (await findAccount(view));
   let account = `${namespace}:${known ?? SHIPPED_ACCOUNT}`;
   const groups = ["system:authenticated", "system:serviceaccounts", `system:serviceaccounts:${namespace}`];
   const subject = { user: `system:serviceaccount:${account}`, groups };
@@ -50,17 +50,17 @@ export async function checkPermissions(survey: Survey, leader: Entry, accountNam
 }
 
 /** Credentials outside the storage namespace need a Role where they are. */
-function foreignSecretPermissions(survey: Survey): Permission[] {
-  const foreign = survey.usableClasses
-    .flatMap(({ profile }) => profile.endpoint.secret ?? [])
-    .filter(({ namespace }) => namespace !== survey.namespace);
+function foreignSecretPermissions(view: ClusterView): Permission[] {
+  const foreign = view.usableClasses
+    .flatMap(({ config }) => config.endpoint.secret ?? [])
+    .filter(({ namespace }) => namespace !== view.namespace);
   return [...new Map(foreign.map((secret) => [keyOf(secret), secret])).values()].flatMap((secret) =>
     ["list", "watch"].map((verb) => ({ verb, resource: SECRETS, ...secret })),
   );
 }
 
 /** The leader's pod is the best witness; one that never got as far as leading is known by its labels. */
-async function findAccount({ client, namespace, names, leases }: Survey): Promise<string | undefined> {
+async function findAccount({ client, namespace, names, leases }: ClusterView): Promise<string | undefined> {
   const name = leases.get(`${namespace}/${names.lease}`)?.holder;
   const leader = name
     ? await client.get<V1Pod>({ resource: PODS, namespace, name }).catch(tolerate(400, 403))

@@ -1,4 +1,4 @@
-import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import type { V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
@@ -107,7 +107,7 @@ function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): Cl
   };
 }
 
-export function volumeNameFor({ uid }: Claim): string {
+export function pvNameFor({ uid }: Claim): string {
   return `pvc-${uid}`;
 }
 
@@ -151,4 +151,12 @@ export function resizeStage(claim: Claim, condition: Claim["resizing"], volumeBy
       capacity: condition ? undefined : { storage: formatQuantity(volumeBytes) },
     },
   };
+}
+
+/** The claims that a pod has mounted or is about to. One that has ended has none. */
+export function claimsInUse({ metadata, spec, status }: Wire<V1Pod>): string[] {
+  if (status?.phase === "Succeeded" || status?.phase === "Failed") return [];
+  return (spec?.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) =>
+    ephemeral ? `${metadata.name}-${name}` : (persistentVolumeClaim?.claimName ?? []),
+  );
 }

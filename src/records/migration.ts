@@ -1,6 +1,6 @@
 // PVs of the retired provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
-import type { Driver, Volume } from "../backends/backend.ts";
+import type { BackendType, Volume } from "../backends/backend.ts";
 import { splitList } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import type { Edit, Wire } from "../kube/objects.ts";
@@ -11,9 +11,9 @@ import {
   readLegacyRecord,
   type LegacyRecord,
 } from "./legacy.ts";
-import { buildVolume } from "./new-volume.ts";
+import { buildPV } from "./new-pv.ts";
 import { classNameOf } from "./storage-class.ts";
-import { readVolume, type AnyVolume } from "./volume.ts";
+import { readPV, type PV } from "./pv.ts";
 
 export type Origin = LegacyRecord["origin"];
 export type Side = "old" | "new";
@@ -37,7 +37,7 @@ const LIFTABLE_FINALIZERS = [
 const STALE_ANNOTATION = /^stowage\.internal\/|^pv\.kubernetes\.io\/migrated-to$|\/last-applied-configuration$/;
 
 /** A PV as a migration sees it, whoever made it. */
-export interface MovingVolume extends AnyVolume {
+export interface MigratingPV extends PV {
   side: Side;
   /** Absent for a PV that no retired provisioner or driver has to do with. */
   origin?: Origin;
@@ -54,7 +54,7 @@ export interface MovingVolume extends AnyVolume {
   manifest: Manifest;
 }
 
-export function readMovingVolume(raw: Wire<V1PersistentVolume>, names: Names): MovingVolume {
+export function readMigratingPV(raw: Wire<V1PersistentVolume>, names: Names): MigratingPV {
   const { name, labels, finalizers = [], ownerReferences } = raw.metadata;
   const { [KEYS.restorePolicy]: suspendedPolicy, ...annotations } = raw.metadata.annotations ?? {};
   const { claimRef, persistentVolumeReclaimPolicy: policy = "Retain", ...spec } = raw.spec ?? {};
@@ -63,7 +63,7 @@ export function readMovingVolume(raw: Wire<V1PersistentVolume>, names: Names): M
   const legacy = readLegacyRecord(raw);
   const claim = claimRef && { namespace: claimRef.namespace ?? "", name: claimRef.name ?? "", uid: claimRef.uid };
   return {
-    ...readVolume(raw, names),
+    ...readPV(raw, names),
     side: migratedFrom ? "new" : "old",
     origin: migratedFrom ?? originOf(raw, legacy),
     legacy,
@@ -96,27 +96,27 @@ function originOf({ spec = {} }: Wire<V1PersistentVolume>, legacy: LegacyRecord 
 }
 
 /** Finalizers whose owners a migration knows nothing of, and so must not overrule. */
-export function foreignFinalizers({ finalizers }: MovingVolume): string[] {
+export function foreignFinalizers({ finalizers }: MigratingPV): string[] {
   return finalizers.filter((one) => !LIFTABLE_FINALIZERS.includes(one) && !isLegacyAttacherFinalizer(one));
 }
 
 /** The same PV under our name. An iSCSI source stays as it is, since kubelet mounts it by itself. */
 export function buildReplacement(
   { names, namespace }: { names: Names; namespace: string },
-  { manifest: { metadata, spec }, origin = "glusterblock", policy }: MovingVolume,
-  { volume, endpoint, driver }: { volume: Volume; endpoint: string; driver: Driver },
+  { manifest: { metadata, spec }, origin = "glusterblock", policy }: MigratingPV,
+  { volume, endpoint, backendType }: { volume: Volume; endpoint: string; backendType: BackendType },
 ): Manifest {
   const { glusterfs, flexVolume, csi, ...kept } = spec;
-  const served = (spec.accessModes ?? []).filter((mode) => driver.accessModes.some((one) => one === mode));
+  const served = (spec.accessModes ?? []).filter((mode) => backendType.accessModes.some((one) => one === mode));
   const accessModes = served.length > 0 ? served : ["ReadWriteOnce"];
-  const built = buildVolume(names, namespace, volume, {
+  const built = buildPV(names, namespace, volume, {
     name: metadata.name,
-    backend: driver.name,
+    backend: backendType.name,
     endpoint,
     accessModes,
     volumeMode: spec.volumeMode ?? "Filesystem",
     policy,
-    fsType: (flexVolume ?? csi)?.fsType || driver.defaultFsType,
+    fsType: (flexVolume ?? csi)?.fsType || backendType.defaultFsType,
   });
   const source = built.spec?.csi && {
     csi: { ...built.spec.csi, readOnly: (glusterfs ?? flexVolume ?? csi)?.readOnly },
@@ -145,7 +145,7 @@ export function buildReplacement(
 }
 
 /** A saved PV, with whatever has happened to the live one since: growth, another policy or another claim. */
-export function broughtUpToDate(saved: Manifest, { manifest: { spec } }: MovingVolume): Manifest {
+export function broughtUpToDate(saved: Manifest, { manifest: { spec } }: MigratingPV): Manifest {
   const { capacity, claimRef, persistentVolumeReclaimPolicy } = spec;
   return { ...saved, spec: { ...saved.spec, capacity, claimRef, persistentVolumeReclaimPolicy } };
 }
@@ -171,6 +171,6 @@ export function withPolicySuspended(manifest: Manifest): Manifest {
 }
 
 /** Any change to a claim makes Kubernetes look at it now, rather than at its next resync. */
-export function noteRebinding({ uid }: MovingVolume): Edit {
+export function noteRebinding({ uid }: MigratingPV): Edit {
   return { unconditional: true, annotations: { [KEYS.reboundTo]: uid } };
 }

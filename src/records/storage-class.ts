@@ -1,6 +1,6 @@
 import type { V1StorageClass, V1TopologySelectorTerm } from "@kubernetes/client-node";
-import type { Driver } from "../backends/backend.ts";
-import { readClassProfile, type ClassProfile } from "../backends/profile.ts";
+import type { BackendType } from "../backends/backend.ts";
+import { parseClass, type ParsedClass } from "../backends/class-config.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 import { KUBERNETES_KEYS } from "./keys.ts";
@@ -9,7 +9,7 @@ export interface StorageClass extends Stored {
   provisioner: string;
   parameters: Readonly<Record<string, string>>;
   /** What the parameters mean to Stowage, whichever provisioner the class names. */
-  profile: ClassProfile | Failure;
+  config: ParsedClass | Failure;
   policy: string;
   mountOptions?: readonly string[];
   waitsForConsumer: boolean;
@@ -23,22 +23,22 @@ export function classNameOf({ metadata, spec }: Wire<{ spec?: { storageClassName
 
 export function readStorageClass(
   raw: Wire<V1StorageClass>,
-  drivers: readonly Driver[],
+  backendTypes: readonly BackendType[],
   storageNamespace: string,
 ): StorageClass {
   const parameters = raw.parameters ?? {};
-  let profile: StorageClass["profile"];
+  let config: StorageClass["config"];
   try {
-    profile = readClassProfile(drivers, parameters, storageNamespace);
+    config = parseClass(backendTypes, parameters, storageNamespace);
   } catch (error) {
     const failure = asFailure(error);
-    profile = failure.with({ message: `StorageClass ${raw.metadata.name}: ${failure.message}` });
+    config = failure.with({ message: `StorageClass ${raw.metadata.name}: ${failure.message}` });
   }
   return {
     ...identityOf(raw),
     provisioner: raw.provisioner,
     parameters,
-    profile,
+    config,
     policy: raw.reclaimPolicy ?? "Delete",
     mountOptions: raw.mountOptions,
     waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",

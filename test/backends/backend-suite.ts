@@ -1,7 +1,7 @@
 // What every back end must do, tested only through the port.
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
-import { readClassProfile } from "../../src/backends/profile.ts";
-import { createDrivers } from "../../src/backends/table.ts";
+import { parseClass } from "../../src/backends/class-config.ts";
+import { createBackendTypes } from "../../src/backends/table.ts";
 import { GIB, MIB } from "../../src/base/quantity.ts";
 import { failureOf, newCall, newJob, newOwner, newSpec } from "./calls.ts";
 
@@ -35,11 +35,11 @@ const SHORT_WINDOW_MS = 2_500;
 
 export function describeBackend(name: string, startRig: () => Promise<Rig>) {
   describe(`${name} as a back end`, () => {
-    let rig, drivers, driver, settings, backend, observed;
+    let rig, backendTypes, backendType, settings, backend, observed;
 
     function open({ parameters }, credentials) {
-      const profile = readClassProfile(drivers, parameters, "storage");
-      return { ...profile, backend: profile.driver.open(profile.endpoint, credentials) };
+      const profile = parseClass(backendTypes, parameters, "storage");
+      return { ...profile, backend: profile.backendType.open(profile.endpoint, credentials) };
     }
     const create = async (overrides) => backend.create(newSpec(settings, overrides), await newJob(backend));
     const expectNoSecret = (value) => {
@@ -49,15 +49,15 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>) {
     beforeEach(async () => {
       rig = await startRig();
       observed = [];
-      drivers = createDrivers({ observe: (...request) => observed.push(request) });
-      ({ driver, settings, backend } = open(rig, rig.credentials));
+      backendTypes = createBackendTypes({ observe: (...request) => observed.push(request) });
+      ({ backendType, settings, backend } = open(rig, rig.credentials));
     });
     afterEach(() => rig.stop());
 
     test("creates one usable volume that carries its owner", async () => {
       const [owner, job] = [newOwner(), await newJob(backend)];
       const volume = await backend.create(newSpec(settings, { owner }), job);
-      expect(volume).toMatchObject({ owner, bytes: GIB, access: { kind: driver.accessKind } });
+      expect(volume).toMatchObject({ owner, bytes: GIB, access: { kind: backendType.accessKind } });
       expect(volume.location).not.toBe("");
       expect(job.endings).toBeGreaterThan(0);
       expect(await rig.volumeIds()).toEqual([volume.id]);
@@ -109,7 +109,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>) {
     test("settles on the owner's volume only, from a process that did not make it", async () => {
       const owner = newOwner();
       const [mine] = [await create({ owner }), await create(), await rig.plantForeign()];
-      drivers = createDrivers({ observe() {} });
+      backendTypes = createBackendTypes({ observe() {} });
       const successor = open(rig, rig.credentials).backend;
       expect(await successor.settle(owner, newCall())).toEqual([mine]);
       expect(await successor.settle(newOwner(), newCall())).toEqual([]);
@@ -192,7 +192,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>) {
       expectNoSecret(failures[0].explanation);
       const corrected = open(rig, rig.credentials).backend;
       expect(await corrected.ready(newCall())).toBeGreaterThan(0);
-      expect(corrected.slots).toBe(wrong.slots);
+      expect(corrected.limiter).toBe(wrong.limiter);
     });
 
     test("knows that a refused connection changed nothing, and proves nothing from it", async () => {

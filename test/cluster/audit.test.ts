@@ -24,7 +24,7 @@ async function abandoned(rig) {
 }
 
 /** Creates the PV that --take-back prints, as the manual says to. */
-async function takeBack(rig, ...args) {
+async function importVolume(rig, ...args) {
   const { code, stdout, stderr } = await rig.cli(["audit", "--take-back", ...args]);
   if (code !== 0) throw new Error(stderr);
   const file = join(rig.cluster.folder, unique("pv"));
@@ -85,7 +85,7 @@ scenario("it sorts every volume, and removes only what is ours and unused", asyn
   expect(new Set(rig.sim.volumes().map(({ id }) => id))).toEqual(new Set(Object.keys(standings)));
   expect([await chapSecret(rig, retained), await chapSecret(rig, secretOnly)]).toEqual([undefined, undefined]);
 
-  await takeBack(rig, volumeIdOf(lost.pv));
+  await importVolume(rig, volumeIdOf(lost.pv));
   await rig.patch(lost.claim, { metadata: { labels: { resync: "now" } } });
   await rig.bound(lost.claim);
   await rig.delete(pending);
@@ -162,7 +162,7 @@ describe.each(Object.keys(BACK_ENDS))("%s", (backend) => {
       stderr: expect.stringContaining("--claim"),
     });
 
-    const pv = await takeBack(rig, id, "--claim", `${rig.tenant}/restored`);
+    const pv = await importVolume(rig, id, "--claim", `${rig.tenant}/restored`);
     expect(pv.spec).toMatchObject(RETAIN.spec);
     await rig.start();
     const claim = await rig.claim({ name: "restored" });

@@ -10,11 +10,11 @@ const deletesOf = (sim) => sim.requests.filter(({ method }) => method === "DELET
 const setPolicy = (rig, pv, policy) => rig.patch(pv, { spec: { persistentVolumeReclaimPolicy: policy } });
 
 /** Replaces the sole entry with some text, or merges fields into it. Returns the text that was there. */
-async function editLedger(rig, change) {
-  const [ledger] = await rig.api.list("ConfigMap", rig.namespace, "labelSelector=stowage.internal/name-hash");
-  const [[key, text]] = Object.entries(ledger.data);
+async function editAllowlist(rig, change) {
+  const [allowlist] = await rig.api.list("ConfigMap", rig.namespace, "labelSelector=stowage.internal/name-hash");
+  const [[key, text]] = Object.entries(allowlist.data);
   const entry = typeof change === "string" ? change : JSON.stringify({ ...JSON.parse(text), ...change });
-  await rig.patch({ kind: "ConfigMap", ...ledger }, { data: { [key]: entry } });
+  await rig.patch({ kind: "ConfigMap", ...allowlist }, { data: { [key]: entry } });
   return text;
 }
 
@@ -114,20 +114,20 @@ scenario(
     const rig = await stage();
     const empty = await startHeketi({ key: rig.sim.key });
     const { claim, pv } = await rig.provision();
-    const original = await editLedger(rig, { revoked: true });
+    const original = await editAllowlist(rig, { revoked: true });
     const probe = await rig.claim();
     await rig.event(probe, "ProvisioningFailed", /is revoked/);
     await rig.delete(probe);
     await rig.delete(claim);
     await rig.event(pv, "VolumeFailedDelete", /is revoked in ConfigMap/);
 
-    await editLedger(rig, { revoked: false, url: `${empty.url}/` });
+    await editAllowlist(rig, { revoked: false, url: `${empty.url}/` });
     await rig.event(pv, "VolumeFailedDelete", new RegExp(rig.sim.clusterId));
-    await editLedger(rig, "{ not JSON");
+    await editAllowlist(rig, "{ not JSON");
     await rig.event(pv, "VolumeFailedDelete", /cannot be read/);
     expect(deletesOf(rig.sim)).toEqual([]);
 
-    await editLedger(rig, original);
+    await editAllowlist(rig, original);
     await rig.gone(pv);
     await empty.stop();
   },

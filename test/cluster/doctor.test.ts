@@ -194,7 +194,7 @@ test.each([
   ["http://heketi.storage.svc:8080", true, undefined],
   ["http://heketi.svcs.example.org", false, undefined],
 ])("silence from %s (in a pod: %s) is excused as %s", (url, inPod, status) => {
-  const survey = { caller: { inPod }, ledger: { entries: new Map([["key", { url }]]) } };
+  const survey = { caller: { inPod }, allowlist: { entries: new Map([["key", { url }]]) } };
   expect(outOfReach(survey, { endpoint: "key" }, "no answer")?.status).toBe(status);
 });
 

@@ -1,6 +1,6 @@
 import { describe, inject } from "vitest";
 import { deferred, mapLimited } from "../../src/base/async.ts";
-import { isStale } from "../../src/controllers/reporter.ts";
+import { isStale } from "../../src/controllers/events.ts";
 import { KubeClient } from "../../src/kube/client.ts";
 import { loadKubeConfig } from "../../src/kube/kubeconfig.ts";
 import { identityOf } from "../../src/kube/objects.ts";

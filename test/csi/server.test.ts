@@ -10,9 +10,9 @@ import { afterAll, expect, test } from "vitest";
 import { deferred } from "../../src/base/async.ts";
 import { Failure } from "../../src/base/failure.ts";
 import { createLogger } from "../../src/base/log.ts";
-import { withLegalAuthority } from "../../src/csi/authority.ts";
-import { constant } from "../../src/csi/handlers.ts";
-import { serve } from "../../src/csi/server.ts";
+import { withLegalAuthority } from "../../src/csi/transport/authority.ts";
+import { constant } from "../../src/csi/transport/handlers.ts";
+import { serve } from "../../src/csi/transport/server.ts";
 import { callCsi } from "../support/csi.ts";
 import { until } from "../support/wait.ts";
 

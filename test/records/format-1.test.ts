@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { deriveNames, ownerTag } from "../../src/config/names.ts";
 import { readAttachment, recordAttachment } from "../../src/records/attachment.ts";
 import { intentText, readClaim } from "../../src/records/claim.ts";
-import { endpointKey, readLedger } from "../../src/records/ledger.ts";
-import { buildVolume } from "../../src/records/new-volume.ts";
-import { expansionText, readVolume } from "../../src/records/volume.ts";
+import { endpointKey, readAllowlist } from "../../src/records/allowlist.ts";
+import { buildPV } from "../../src/records/new-pv.ts";
+import { expansionText, readPV } from "../../src/records/pv.ts";
 
 const names = deriveNames("gluster.org/glusterblock");
 const metadata = { name: "object", uid: "uid", resourceVersion: "1" };
@@ -18,7 +18,7 @@ test("names, tags and keys derive as they always have", () => {
     provisioner: "gluster.org/glusterblock",
     hash: "2decf19b87f80247",
     lease: "stowage-gluster-org-glusterblock-2decf19b87f80247",
-    ledger: "stowage-endpoints-2decf19b87f80247",
+    allowlist: "stowage-endpoints-2decf19b87f80247",
     legacyLock: "gluster.org-glusterblock",
     csiDriver: "gluster.org.glusterblock",
   });
@@ -50,7 +50,7 @@ test("a PV, its CHAP Secret's name and its expansion", () => {
     },
   };
   const access = { kind: "iscsi", portals: ["a"], iqn: "iqn", lun: 0, chap: { username: "u", password: "p" } };
-  const written = buildVolume(
+  const written = buildPV(
     names,
     "storage",
     { ...record, bytes: 1, access },
@@ -61,7 +61,7 @@ test("a PV, its CHAP Secret's name and its expansion", () => {
 
   const expansion = '{"format":1,"bytes":2147483648,"deadline":1798200000000}';
   const annotations = { ...stored.annotations, "stowage.internal/expansion": expansion };
-  expect(readVolume({ metadata: { ...metadata, ...stored, annotations } }, names).details).toMatchObject({
+  expect(readPV({ metadata: { ...metadata, ...stored, annotations } }, names).details).toMatchObject({
     ours: true,
     record,
     finalizers: stored.finalizers,
@@ -83,6 +83,6 @@ test("an attachment's record", () => {
 
 test("a ledger entry", () => {
   const text = `{"url":"http://heketi:8080","user":"admin","secret":{"namespace":"storage","name":"heketi"},"classes":["gold:heketi-block"],"revoked":true}`;
-  const { entries } = readLedger({ metadata, data: { [ENDPOINT_KEY]: text } });
+  const { entries } = readAllowlist({ metadata, data: { [ENDPOINT_KEY]: text } });
   expect(entries.get(ENDPOINT_KEY)).toEqual({ ...endpoint, classes: ["gold:heketi-block"], revoked: true });
 });

@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import manifest from "../../package.json" with { type: "json" };
-import { readClassProfile } from "../../src/backends/profile.ts";
-import { createDrivers } from "../../src/backends/table.ts";
+import { parseClass } from "../../src/backends/class-config.ts";
+import { createBackendTypes } from "../../src/backends/table.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME, readNames } from "../../src/config/names.ts";
 import { readNodeConfig } from "../../src/config/node.ts";
-import { requiredPermissions } from "../../src/controllers/permissions.ts";
+import { requiredPermissions } from "../../src/cluster/permissions.ts";
 import { ROOT } from "../support/build.ts";
 import {
   CHART,
@@ -55,13 +55,13 @@ describe("manifests", () => {
     expect(parse(read("chart/Chart.yaml"))).toMatchObject({ version: manifest.version, appVersion: manifest.version });
   });
 
-  test.each(createDrivers({}).map(({ name }) => name))("the %s example selects that back end", (backend) => {
+  test.each(createBackendTypes({}).map(({ name }) => name))("the %s example selects that back end", (backend) => {
     const [secret, { provisioner, parameters }, claim] = parseObjects(read(`manifests/examples/${backend}.yaml`));
-    const { driver, endpoint } = readClassProfile(createDrivers({}), parameters, "stowage");
-    expect(driver.name).toBe(backend);
+    const { backendType, endpoint } = parseClass(createBackendTypes({}), parameters, "stowage");
+    expect(backendType.name).toBe(backend);
     expect(endpoint.secret).toEqual(secret.metadata);
     expect([secret.type, provisioner]).toEqual([DEFAULT_PROVISIONER_NAME, DEFAULT_PROVISIONER_NAME]);
-    expect(driver.accessModes).toEqual(expect.arrayContaining(claim.spec.accessModes));
+    expect(backendType.accessModes).toEqual(expect.arrayContaining(claim.spec.accessModes));
   });
 
   test("the manual's way to set CSI_DRIVER_NAME reaches the controller, the nodes and the CSIDriver", async () => {
@@ -73,10 +73,12 @@ describe("manifests", () => {
     });
     writeFileSync(join(folder, "driver-name.yaml"), snippet);
     const objects = await kustomize(folder);
-    const drivers = ["Deployment", "DaemonSet"].map(
+    const backendTypes = ["Deployment", "DaemonSet"].map(
       (kind) => readNames(variablesOf(ofKind(objects, kind)[0])).csiDriver,
     );
-    expect([...drivers, ofKind(objects, "CSIDriver")[0].metadata.name]).toEqual(Array(3).fill("block.example.org"));
+    expect([...backendTypes, ofKind(objects, "CSIDriver")[0].metadata.name]).toEqual(
+      Array(3).fill("block.example.org"),
+    );
   });
 });
 

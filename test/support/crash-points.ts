@@ -5,7 +5,7 @@
 import { mapLimited } from "../../src/base/async.ts";
 import { DEADLINE_WINDOW_MS } from "../../src/backends/backend.ts";
 import { ownerTag } from "../../src/config/names.ts";
-import { CLUSTER_ANCHOR } from "../../src/controllers/permissions.ts";
+import { CLUSTER_ANCHOR } from "../../src/cluster/permissions.ts";
 import { isWrite, succeeded, Trace } from "./crash-trace.ts";
 import { unique } from "./rig.ts";
 import { sleep, until } from "./wait.ts";

@@ -5,7 +5,7 @@ import { rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client, credentials, status } from "@grpc/grpc-js";
 import { expect } from "vitest";
-import { serviceDefinition } from "../../src/csi/protocol.ts";
+import { serviceDefinition } from "../../src/csi/transport/protocol.ts";
 import { STOWAGE } from "./build.ts";
 import { until } from "./wait.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
-import type { Driver } from "../backend.ts";
+import type { BackendType } from "../backend.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
 import { ownerOf } from "./names.ts";
@@ -60,7 +60,7 @@ export const blockKind: Kind<BlockSettings> = {
   }),
 };
 
-export const blockClass: Omit<Driver<BlockSettings>, "open"> = {
+export const blockClass: Omit<BackendType<BlockSettings>, "open"> = {
   name: "heketi-block",
   parameters: [
     "resturl",
@@ -83,7 +83,7 @@ export const blockClass: Omit<Driver<BlockSettings>, "open"> = {
   isBlockDevice: true,
   defaultFsType: DEFAULT_FS_TYPE,
 
-  readProfile(parameters, storageNamespace) {
+  parseParameters(parameters, storageNamespace) {
     parameters.parsed("opmode", "heketi, with a resturl: Stowage does not run gluster-block itself", (mode) =>
       mode.toLowerCase() === "heketi" ? mode : undefined,
     );

@@ -5,7 +5,7 @@ import type { Described, Kind } from "./kind.ts";
 import { isNamedFor } from "./names.ts";
 import { Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
-import { SharedRead } from "./shared-read.ts";
+import { SharedRead } from "../shared-read.ts";
 
 const PARALLEL_READS = 8;
 /** A volume that does not answer properly should not hide the others, but a Heketi that is down ends the scan. */

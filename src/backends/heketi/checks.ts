@@ -18,7 +18,7 @@ export async function checkHeketi(
   const passed = passedStages(connection);
   const answer = await session.probe(signal).catch(onlyFailure);
   if (answer instanceof Failure) return stagesUntil(answer, passed);
-  const clusters = await topology.survey(signal).catch(onlyFailure);
+  const clusters = await topology.clusters(signal).catch(onlyFailure);
   return [
     ...passed,
     checkClock(session.clock.aheadMs),

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
 import { splitList } from "../../base/text.ts";
-import type { Driver, Profile } from "../backend.ts";
+import type { BackendType, ClassConfig } from "../backend.ts";
 import { badParameter, type Parameters } from "../parameters.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
@@ -80,7 +80,7 @@ export const fileKind: Kind<FileSettings> = {
   },
 };
 
-export const fileClass: Omit<Driver<FileSettings>, "open"> = {
+export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
   name: BACKEND,
   parameters: [
     "resturl",
@@ -104,7 +104,7 @@ export const fileClass: Omit<Driver<FileSettings>, "open"> = {
   accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
   isBlockDevice: false,
 
-  readProfile(parameters, storageNamespace) {
+  parseParameters(parameters, storageNamespace) {
     if (parameters.text("restuserkey")) {
       throw badParameter(
         "parameter restuserkey shows Heketi's key to everyone who can read the class",
@@ -127,7 +127,7 @@ export const fileClass: Omit<Driver<FileSettings>, "open"> = {
   },
 };
 
-function readGidRange(parameters: Parameters): Profile["gidRange"] {
+function readGidRange(parameters: Parameters): ClassConfig["gidRange"] {
   const min = parameters.integer("gidMin", 1, GID_CEILING - 1) ?? DEFAULT_GID_MIN;
   const max = Math.min(parameters.integer("gidMax", 1, GID_CEILING) ?? GID_CEILING, GID_CEILING - 1);
   if (min > max) throw badParameter(`gidMin (${min}) is above gidMax (${max})`, "Lower gidMin or raise gidMax.");

@@ -3,7 +3,7 @@ import { backOffMs, pause, sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
 import { explained } from "../progress.ts";
-import type { Slots } from "../slots.ts";
+import type { Limiter } from "../limiter.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
 import { follow } from "./follow.ts";
 import { Pacing } from "./pacing.ts";
@@ -28,12 +28,12 @@ export interface Change extends Request {
 
 /** Starts Heketi's jobs and follows them to their end. One serves every login at an address. */
 export class JobRunner {
-  readonly #slots: Slots;
+  readonly #limiter: Limiter;
   readonly #pacing = new Map<string, Pacing>();
   #lull: Promise<unknown> | undefined;
 
-  constructor(slots: Slots) {
-    this.#slots = slots;
+  constructor(limiter: Limiter) {
+    this.#limiter = limiter;
   }
 
   /** Starts no job for a moment, while `read` looks at Heketi. */
@@ -79,7 +79,7 @@ export class JobRunner {
       const waiting = `Waiting for Heketi to accept the request to ${change.step}. If this lasts, check its health.`;
       const reply = await explained(job, waiting, session.send({ ...change, signal: job.signal }));
       if (reply.status !== 429 || !isRefusal(reply)) return reply;
-      if (refusals === 1) this.#slots.shrink();
+      if (refusals === 1) this.#limiter.shrink();
       job.progress?.(
         `Heketi is busy with other operations. If this lasts, look for stuck ones with ${OPERATION_LIST}.`,
       );

@@ -13,7 +13,7 @@ import { checkSameName } from "./remove.ts";
 
 const LARGEST_GIB = 2 ** 20;
 /** A refusal is reported without the count of nodes rather than late. */
-const SURVEY_PATIENCE_MS = 700;
+const TOPOLOGY_PATIENCE_MS = 700;
 const READING = "Waiting for Heketi to describe the volume. If this lasts, check its health.";
 
 export async function createVolume(
@@ -101,7 +101,7 @@ async function change(
 
 /** Heketi says "No space" also when there is plenty, but on too few nodes. */
 async function withNodeCount(connection: Connection, failure: Failure, settings: CommonSettings): Promise<Failure> {
-  const clusters = await connection.topology.survey(AbortSignal.timeout(SURVEY_PATIENCE_MS)).catch(() => undefined);
+  const clusters = await connection.topology.clusters(AbortSignal.timeout(TOPOLOGY_PATIENCE_MS)).catch(() => undefined);
   if (!clusters) return failure;
   const { detail } = checkNodes(clusters, connection.kind, settings);
   return failure.with({ message: `${failure.message.replace(/\.$/, "")}. ${detail}` });

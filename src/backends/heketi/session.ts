@@ -3,7 +3,7 @@ import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { HttpClient, type HttpTarget } from "../http.ts";
-import { sharedProbe } from "../shared-probe.ts";
+import { sharedProbe } from "../health.ts";
 import { expiryOf, type ServerClock } from "./clock.ts";
 import { CHECK_ADDRESS, diagnose, UNTIMELY_TOKEN } from "./diagnosis.ts";
 import { CA_KEY, checkCa, type Login } from "./login.ts";

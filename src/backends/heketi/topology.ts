@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { mapLimited } from "../../base/async.ts";
 import { ClusterList, Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
-import { SharedRead } from "./shared-read.ts";
+import { SharedRead } from "../shared-read.ts";
 
 const STEP = "read Heketi's clusters";
 const KIB = 1024;
@@ -28,7 +28,7 @@ export interface Cluster {
 
 export class Topology {
   readonly #session: Session;
-  readonly #surveys = new SharedRead(100, () => this.#survey());
+  readonly #reads = new SharedRead(100, () => this.#clusters());
 
   constructor(session: Session) {
     this.#session = session;
@@ -38,11 +38,11 @@ export class Topology {
     return this.#session.find({ step: STEP, route: "/clusters/:id", id, schema: ClusterReply, signal });
   }
 
-  survey(signal: AbortSignal): Promise<Cluster[]> {
-    return this.#surveys.get(undefined, signal);
+  clusters(signal: AbortSignal): Promise<Cluster[]> {
+    return this.#reads.get(undefined, signal);
   }
 
-  async #survey(): Promise<Cluster[]> {
+  async #clusters(): Promise<Cluster[]> {
     const { clusters } = await this.#session.read({ step: STEP, route: "/clusters", schema: ClusterList });
     return mapLimited(clusters, 2, async (id) => {
       const cluster = await this.#session.read({ step: STEP, route: "/clusters/:id", id, schema: ClusterReply });

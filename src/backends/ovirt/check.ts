@@ -5,7 +5,7 @@ import { failedCheck, stagesUntil, verdict } from "../checks.ts";
 import type { Connection } from "./connection.ts";
 import { Domains, type Domain } from "./domains.ts";
 import { versionFailure, type Engine, type EngineInfo } from "./engine.ts";
-import type { Settings } from "./profile.ts";
+import type { Settings } from "./class-parameters.ts";
 
 const TOLERATED_SKEW_MS = 60_000;
 

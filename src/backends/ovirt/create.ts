@@ -3,9 +3,9 @@ import { formatQuantity, MIB } from "../../base/quantity.ts";
 import type { DeadlineJob, Volume, VolumeSpec } from "../backend.ts";
 import type { Domain, Domains } from "./domains.ts";
 import { versionFailure, type Engine } from "./engine.ts";
-import { disksIn, survey, surveyAtRest, sweep, type Generation } from "./generations.ts";
+import { disksIn, readGenerations, awaitGenerations, sweep, type Generation } from "./generations.ts";
 import { aliasOf, describe, idOf } from "./identity.ts";
-import type { Settings } from "./profile.ts";
+import type { Settings } from "./class-parameters.ts";
 import { SEE_ENGINE_LOG } from "./replies.ts";
 import { requireLegal, volumeOf, type Disk } from "./resources.ts";
 import { requireInTime } from "./waiting.ts";
@@ -29,7 +29,7 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
   const tooOld = versionFailure(await engine.ready(job));
   if (tooOld) throw tooOld;
 
-  const before = await survey(engine, spec.owner, job);
+  const before = await readGenerations(engine, spec.owner, job);
   if (before.some(({ state }) => state === "ready" || state === "pending")) return finish(engine, domains, spec, job);
 
   const generation = firstFree(before);
@@ -51,7 +51,7 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     // A lost reply hides a disk, and so does a refusal when a rival's request came first.
-    const [after] = await survey(engine, spec.owner, job, [generation]).catch(() => []);
+    const [after] = await readGenerations(engine, spec.owner, job, [generation]).catch(() => []);
     job.signal.throwIfAborted();
     if (after?.disk) return finish(engine, domains, spec, job, { generation, before, refusal: error });
     throw !after && /already (exists|used)/.test(error.message) ? error.with({ outcome: "unknown-delivered" }) : error;
@@ -93,7 +93,7 @@ async function finish(
 ): Promise<Volume> {
   const overdue = setTimeout(job.ended, SLOT_LIMIT_MS);
   try {
-    const found = await surveyAtRest(engine, spec.owner, job, sent && [sent.generation]);
+    const found = await awaitGenerations(engine, spec.owner, job, sent && [sent.generation]);
     job.ended();
     await sweep(engine, domains, [...(sent?.before ?? []), ...found], job);
     const [disk] = disksIn(found, "ready");

@@ -2,9 +2,9 @@ import * as z from "zod/mini";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
-import type { Call, DriverContext } from "../backend.ts";
+import type { Call, BackendContext } from "../backend.ts";
 import { HttpClient, type HttpReply, type HttpRequest } from "../http.ts";
-import { sharedProbe } from "../shared-probe.ts";
+import { sharedProbe } from "../health.ts";
 import type { Connection } from "./connection.ts";
 import { failureOf, isExpiry } from "./replies.ts";
 import { SignOn } from "./sign-on.ts";
@@ -58,7 +58,7 @@ export class Engine {
   #answeredAt = -Infinity;
   #known?: EngineInfo;
 
-  constructor(connection: Connection, context: DriverContext) {
+  constructor(connection: Connection, context: BackendContext) {
     this.connection = connection;
     this.#http = new HttpClient({
       product: "the oVirt engine",

@@ -22,7 +22,7 @@ export interface Generation {
   disk?: Disk;
 }
 
-export function survey(
+export function readGenerations(
   engine: Engine,
   owner: Owner,
   call: Call,
@@ -47,14 +47,14 @@ function stateOf(disk: Disk | undefined, owner: Owner): State {
 }
 
 /** Surveys until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
-export function surveyAtRest(
+export function awaitGenerations(
   engine: Engine,
   owner: Owner,
   call: Call,
   numbers?: readonly number[],
 ): Promise<Generation[]> {
   const step = async (): Promise<Generation[] | typeof AGAIN> => {
-    const found = await survey(engine, owner, call, numbers);
+    const found = await readGenerations(engine, owner, call, numbers);
     return disksIn(found, "pending").length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;
   };
   return waitFor(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
@@ -86,7 +86,7 @@ export async function settleCreate(
   const numbers = GENERATIONS.filter((number) => !call.accountedFor(idOf("disk", owner, number)));
   for (;;) {
     const isFinal = hasOutlasted(call.deadline);
-    const found = await surveyAtRest(engine, owner, call, numbers);
+    const found = await awaitGenerations(engine, owner, call, numbers);
     const ready = disksIn(found, "ready");
     if (isFinal || ready.length > 0) {
       await sweep(engine, domains, found, call);

@@ -1,37 +1,37 @@
 import type { Stored } from "../../kube/objects.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { problem, recorded, type Entry, type Verdict } from "../report.ts";
-import type { Survey } from "../survey.ts";
-import type { Inventory, Sighting } from "./inventory.ts";
-import type { References } from "./standing.ts";
+import type { ClusterView } from "../cluster-view.ts";
+import type { Inventory, FoundVolume } from "./inventory.ts";
+import type { References } from "./ownership.ts";
 
 const ABOUT = { group: "Attachments", code: "stray-attachment" };
 
 /** Disks on VMs where Kubernetes does not want them, and VolumeAttachments that are not true or cannot end. */
 export function strayAttachments(
-  survey: Survey,
-  { sightings }: Inventory,
+  view: ClusterView,
+  { volumes }: Inventory,
   references: References,
   isSteady: (object: Stored) => boolean,
 ): Entry[] {
-  const disks = [...sightings.values()].flatMap((sighting) => strayHolders(survey, references, sighting));
-  const attachments = [...survey.attachments.values()]
-    .filter((attachment) => attachment.attacher === survey.names.csiDriver && isSteady(attachment))
+  const disks = [...volumes.values()].flatMap((found) => strayHolders(view, references, found));
+  const attachments = [...view.attachments.values()]
+    .filter((attachment) => attachment.attacher === view.names.csiDriver && isSteady(attachment))
     .flatMap((attachment) => {
-      const verdict = judgeAttachment(survey, attachment, sightings.get(attachment.record?.volumeId ?? ""));
+      const verdict = judgeAttachment(view, attachment, volumes.get(attachment.record?.volumeId ?? ""));
       return verdict ? [{ ...ABOUT, subject: attachment.name, ...verdict, facts: { pv: attachment.volumeName } }] : [];
     });
   return [...disks, ...attachments];
 }
 
-function strayHolders(survey: Survey, references: References, { volume, holders = [] }: Sighting): Entry[] {
-  const volumes = survey.volumesWithId(volume.id);
+function strayHolders(view: ClusterView, references: References, { volume, holders = [] }: FoundVolume): Entry[] {
+  const volumes = view.volumesWithId(volume.id);
   // A FlexVolume is attached with no VolumeAttachment to show for it.
   const isJudged = volumes.length > 0 ? volumes.every(({ details }) => details?.csi) : references.isOurs(volume);
   const wanted = new Set(
-    survey
+    view
       .attachmentsUsing(volume.id)
-      .map(({ record, nodeName }) => record?.machineId ?? survey.nodes.get(nodeName)?.machineId),
+      .map(({ record, nodeName }) => record?.machineId ?? view.nodes.get(nodeName)?.machineId),
   );
   return (isJudged ? holders : [])
     .filter(({ id }) => !wanted.has(id))
@@ -46,13 +46,17 @@ function strayHolders(survey: Survey, references: References, { volume, holders 
     }));
 }
 
-function judgeAttachment(survey: Survey, attachment: Attachment, sighting: Sighting | undefined): Verdict | undefined {
+function judgeAttachment(
+  view: ClusterView,
+  attachment: Attachment,
+  found: FoundVolume | undefined,
+): Verdict | undefined {
   const { name, nodeName, volumeName = "", deleting, attached, lastFailure, record } = attachment;
   if (deleting) return lastFailure ? recorded(lastFailure) : undefined;
   const remove = `kubectl delete volumeattachment ${name}`;
-  if (!survey.volumes.get(volumeName)) return problem(`its PV ${volumeName} is gone`, remove);
-  if (!survey.nodes.get(nodeName)) return problem(`its node ${nodeName} is gone`, remove);
-  if (attached && sighting?.holders?.every(({ id }) => id !== record?.machineId)) {
+  if (!view.pvs.get(volumeName)) return problem(`its PV ${volumeName} is gone`, remove);
+  if (!view.nodes.get(nodeName)) return problem(`its node ${nodeName} is gone`, remove);
+  if (attached && found?.holders?.every(({ id }) => id !== record?.machineId)) {
     return problem(
       `it says attached, but the VM of node ${nodeName} does not have the disk`,
       "Delete the pod that uses the volume, so that it is attached afresh.",

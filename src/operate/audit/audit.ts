@@ -1,40 +1,40 @@
 // Compares the back ends with the cluster. The cluster is read before and after them, and a difference counts only
 // if it holds for both readings, so that work in flight is not taken for a fault.
 import { mapLimited } from "../../base/async.ts";
-import { decideVolume, isDoomed } from "../../controllers/volume-decision.ts";
+import { decideVolume, shouldDelete } from "../../controllers/volume/decide.ts";
 import type { Stored } from "../../kube/objects.ts";
-import { isKnown, type KnownVolume } from "../../records/volume.ts";
+import { isManaged, type ManagedPV } from "../../records/pv.ts";
 import { checkLeader } from "../leadership.ts";
 import { outOfReach } from "../probe.ts";
 import { failed, isFailure, note, outcomeOf, problem, recorded, type Entry } from "../report.ts";
-import type { Survey } from "../survey.ts";
+import type { ClusterView } from "../cluster-view.ts";
 import { strayAttachments } from "./attachments.ts";
 import { listChapSecrets, orphanedSecrets } from "./chap-secrets.ts";
-import { PARALLEL_READS, requireWholeView, takeInventory, type Inventory, type Sighting } from "./inventory.ts";
-import { isRemovable, References } from "./standing.ts";
+import { PARALLEL_READS, requireWholeView, takeInventory, type Inventory, type FoundVolume } from "./inventory.ts";
+import { isRemovable, References } from "./ownership.ts";
 import { judgeVolume, type Judgement } from "./wording.ts";
 
-export async function audit(survey: Survey): Promise<Entry[]> {
-  requireWholeView(survey);
-  const leader = await checkLeader(survey);
-  const chapSecrets = await listChapSecrets(survey);
+export async function audit(view: ClusterView): Promise<Entry[]> {
+  requireWholeView(view);
+  const leader = await checkLeader(view);
+  const chapSecrets = await listChapSecrets(view);
   const earlier = new Map(
-    [...survey.volumes.values(), ...survey.attachments.values()].map((one) => [one.uid, one.resourceVersion]),
+    [...view.pvs.values(), ...view.attachments.values()].map((one) => [one.uid, one.resourceVersion]),
   );
   const isSteady = ({ uid, resourceVersion }: Stored): boolean => earlier.get(uid) === resourceVersion;
-  const inventory = await takeInventory(survey);
-  survey.caller.progress("Comparing with the cluster");
-  const references = await References.read(survey);
+  const inventory = await takeInventory(view);
+  view.caller.progress("Comparing with the cluster");
+  const references = await References.read(view);
 
-  const volumes = await mapLimited([...inventory.sightings.values()], PARALLEL_READS, (sighting) =>
-    auditVolume(survey, references, sighting, isSteady),
+  const volumes = await mapLimited([...inventory.volumes.values()], PARALLEL_READS, (found) =>
+    auditVolume(view, references, found, isSteady),
   );
-  const known = [...survey.volumes.values()].filter(isKnown);
+  const known = [...view.pvs.values()].filter(isManaged);
   const entries = [
-    ...inventory.silent.map(({ site, failure }) => {
-      const fix = (failure.code === "Unreachable" && outOfReach(survey, site, "")?.fix) || failure.fix;
+    ...inventory.silent.map(({ backendRef, failure }) => {
+      const fix = (failure.code === "Unreachable" && outOfReach(view, backendRef, "")?.fix) || failure.fix;
       return {
-        group: survey.describe(site),
+        group: view.describe(backendRef),
         subject: "not audited",
         code: "unreachable",
         ...problem(failure.message, fix),
@@ -42,51 +42,51 @@ export async function audit(survey: Survey): Promise<Entry[]> {
     }),
     ...volumes.flat(),
     ...known.flatMap((volume) => {
-      const judgement = isDoomed(survey, volume)
-        ? judgeDelete(survey, volume, leader)
-        : isSteady(volume) && judgeAbsence(survey, inventory, volume);
+      const judgement = shouldDelete(view, volume)
+        ? judgeDelete(view, volume, leader)
+        : isSteady(volume) && judgeAbsence(view, inventory, volume);
       return judgement
         ? [{ group: "PVs", subject: volume.name, ...judgement, facts: { pv: volume.name, volumeId: volume.volumeId } }]
         : [];
     }),
-    ...strayAttachments(survey, inventory, references, isSteady),
-    ...orphanedSecrets(survey, inventory, chapSecrets),
+    ...strayAttachments(view, inventory, references, isSteady),
+    ...orphanedSecrets(view, inventory, chapSecrets),
   ];
-  if (survey.sites.length > 0) return entries;
+  if (view.backendRefs.length > 0) return entries;
   const none = note(
-    `no StorageClass has named a back end for ${survey.names.provisioner}`,
+    `no StorageClass has named a back end for ${view.names.provisioner}`,
     "Create one, then audit again.",
   );
   return [{ group: "Back ends", subject: "none", code: "none", ...none }, ...entries];
 }
 
 async function auditVolume(
-  survey: Survey,
+  view: ClusterView,
   references: References,
-  sighting: Sighting,
+  found: FoundVolume,
   isSteady: (object: Stored) => boolean,
 ): Promise<Entry[]> {
-  const { site, backend, volume: listed } = sighting;
-  const standing = references.standingOf(listed);
-  const pv = standing.is === "referenced" ? standing.volumes[0] : undefined;
+  const { backendRef, backend, volume: listed } = found;
+  const ownership = references.ownershipOf(listed);
+  const pv = ownership.is === "referenced" ? ownership.volumes[0] : undefined;
   // It may have been deleted with its PV, or have grown, since it was listed.
-  const isInDoubt = isRemovable(standing) || (pv && !isSteady(pv));
-  const again = isInDoubt ? await outcomeOf(backend.inspect(listed.id, survey.call)) : listed;
+  const isInDoubt = isRemovable(ownership) || (pv && !isSteady(pv));
+  const again = isInDoubt ? await outcomeOf(backend.inspect(listed.id, view.call)) : listed;
   if (!again) return [];
   const volume = isFailure(again) ? listed : again;
   const facts = {
     volumeId: volume.id,
     name: volume.name,
     bytes: volume.bytes,
-    backend: site.backend,
+    backend: backendRef.backend,
     pv: pv?.name,
-    removable: isRemovable(standing),
+    removable: isRemovable(ownership),
   };
-  return [{ group: survey.describe(site), subject: volume.id, ...judgeVolume(volume, standing), facts }];
+  return [{ group: view.describe(backendRef), subject: volume.id, ...judgeVolume(volume, ownership), facts }];
 }
 
-function judgeDelete(survey: Survey, volume: KnownVolume, leader: Entry): Judgement {
-  const step = decideVolume(survey, volume);
+function judgeDelete(view: ClusterView, volume: ManagedPV, leader: Entry): Judgement {
+  const step = decideVolume(view, volume);
   const { lastFailure } = volume.details;
   const stuck =
     step.do === "refuse"
@@ -99,17 +99,17 @@ function judgeDelete(survey: Survey, volume: KnownVolume, leader: Entry): Judgem
 }
 
 function judgeAbsence(
-  survey: Survey,
-  { sightings, silent }: Inventory,
-  { volumeId = "", details }: KnownVolume,
+  view: ClusterView,
+  { volumes, silent }: Inventory,
+  { volumeId = "", details }: ManagedPV,
 ): Judgement | undefined {
   const { record, legacy } = details;
   const backend = (record ?? legacy)?.backend;
-  if (!backend || sightings.has(volumeId)) return undefined;
-  const isHome = (site: { backend: string; endpoint: string }): boolean =>
-    site.backend === backend && (record?.endpoint ?? site.endpoint) === site.endpoint;
-  if (silent.some(({ site }) => isHome(site))) return undefined;
-  if (!survey.sites.some(isHome)) {
+  if (!backend || volumes.has(volumeId)) return undefined;
+  const isHome = (backendRef: { backend: string; endpoint: string }): boolean =>
+    backendRef.backend === backend && (record?.endpoint ?? backendRef.endpoint) === backendRef.endpoint;
+  if (silent.some(({ backendRef }) => isHome(backendRef))) return undefined;
+  if (!view.backendRefs.some(isHome)) {
     const fix = "Create a StorageClass that names it, or mend its entry in the ledger; stowage doctor says which.";
     return { code: "untrusted", ...problem(`the back end of volume ${volumeId} is not one that Stowage trusts`, fix) };
   }

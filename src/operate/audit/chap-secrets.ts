@@ -2,11 +2,11 @@ import { SECRETS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
 import { volumeIdOfChapSecret } from "../../records/secret.ts";
 import { problem, type Entry } from "../report.ts";
-import { listAll, type Survey } from "../survey.ts";
+import { listAll, type ClusterView } from "../cluster-view.ts";
 import type { Inventory } from "./inventory.ts";
 
 /** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */
-export async function listChapSecrets({ client, namespace, names }: Survey): Promise<Map<string, string>> {
+export async function listChapSecrets({ client, namespace, names }: ClusterView): Promise<Map<string, string>> {
   const secrets = await listAll(
     client,
     { resource: SECRETS, namespace },
@@ -17,17 +17,15 @@ export async function listChapSecrets({ client, namespace, names }: Survey): Pro
 }
 
 export function orphanedSecrets(
-  survey: Survey,
-  { sightings, silent }: Inventory,
+  view: ClusterView,
+  { volumes, silent }: Inventory,
   secrets: ReadonlyMap<string, string>,
 ): Entry[] {
-  if (silent.some(({ site }) => survey.driverNamed(site.backend)?.accessKind === "iscsi")) return [];
+  if (silent.some(({ backendRef }) => view.backendTypeNamed(backendRef.backend)?.accessKind === "iscsi")) return [];
   return [...secrets]
     .filter(
       ([id, name]) =>
-        !sightings.has(id) &&
-        survey.volumesWithId(id).length === 0 &&
-        survey.secrets.get(`${survey.namespace}/${name}`),
+        !volumes.has(id) && view.volumesWithId(id).length === 0 && view.secrets.get(`${view.namespace}/${name}`),
     )
     .map(([volumeId, name]) => ({
       group: "CHAP Secrets",

@@ -2,14 +2,14 @@
 import type { Backend, Machine, Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
-import type { Site } from "../../controllers/trust.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
 import { isFailure, outcomeOf } from "../report.ts";
-import type { Survey } from "../survey.ts";
+import type { ClusterView } from "../cluster-view.ts";
 
 export const PARALLEL_READS = 8;
 
-export interface Sighting {
-  site: Site;
+export interface FoundVolume {
+  backendRef: BackendRef;
   backend: Backend;
   volume: Volume;
   /** Looked up only for disks that may be ours. */
@@ -18,48 +18,51 @@ export interface Sighting {
 
 export interface Inventory {
   /** By volume id. Several endpoints can lead to one server, and the first to show a volume keeps it. */
-  sightings: ReadonlyMap<string, Sighting>;
-  silent: readonly { site: Site; failure: Failure }[];
+  volumes: ReadonlyMap<string, FoundVolume>;
+  silent: readonly { backendRef: BackendRef; failure: Failure }[];
 }
 
-export function requireWholeView(survey: Survey): void {
-  const { claims, volumes, classes, attachments, nodes, secrets, ledgers } = survey;
-  survey.require(claims, volumes, classes, attachments, nodes, secrets, ledgers);
+export function requireWholeView(view: ClusterView): void {
+  const { claims, pvs, classes, attachments, nodes, secrets, allowlists } = view;
+  view.require(claims, pvs, classes, attachments, nodes, secrets, allowlists);
 }
 
-export function takeInventory(survey: Survey): Promise<Inventory> {
-  return gather(survey, async (site, backend) => {
-    const volumes = await backend.list(survey.call);
+export function takeInventory(view: ClusterView): Promise<Inventory> {
+  return gather(view, async (backendRef, backend) => {
+    const volumes = await backend.list(view.call);
     let done = 0;
     return mapLimited(volumes, PARALLEL_READS, async (volume) => {
-      const mayBeOurs = volume.owner ?? survey.volumesWithId(volume.id).some(({ details }) => details);
-      const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, survey.call) : undefined;
-      survey.caller.progress(`Reading ${survey.describe(site)}: ${++done} of ${volumes.length} volumes`);
-      return { site, backend, volume, holders };
+      const mayBeOurs = volume.owner ?? view.volumesWithId(volume.id).some(({ details }) => details);
+      const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, view.call) : undefined;
+      view.caller.progress(`Reading ${view.describe(backendRef)}: ${++done} of ${volumes.length} volumes`);
+      return { backendRef, backend, volume, holders };
     });
   });
 }
 
-export function lookFor(survey: Survey, id: string): Promise<Inventory> {
-  return gather(survey, async (site, backend) => {
-    const volume = await backend.inspect(id, survey.call);
-    return volume ? [{ site, backend, volume }] : [];
+export function lookFor(view: ClusterView, id: string): Promise<Inventory> {
+  return gather(view, async (backendRef, backend) => {
+    const volume = await backend.inspect(id, view.call);
+    return volume ? [{ backendRef, backend, volume }] : [];
   });
 }
 
-async function gather(survey: Survey, look: (site: Site, backend: Backend) => Promise<Sighting[]>): Promise<Inventory> {
-  const ask = async (site: Site): Promise<{ site: Site; answer: Sighting[] | Failure }> => {
-    survey.caller.progress(`Reading ${survey.describe(site)}`);
-    return { site, answer: await outcomeOf(survey.open(site).then((backend) => look(site, backend))) };
+async function gather(
+  view: ClusterView,
+  look: (backendRef: BackendRef, backend: Backend) => Promise<FoundVolume[]>,
+): Promise<Inventory> {
+  const ask = async (backendRef: BackendRef): Promise<{ backendRef: BackendRef; answer: FoundVolume[] | Failure }> => {
+    view.caller.progress(`Reading ${view.describe(backendRef)}`);
+    return { backendRef, answer: await outcomeOf(view.open(backendRef).then((backend) => look(backendRef, backend))) };
   };
-  const answers = await Promise.all(survey.sites.map(ask));
-  const sightings = new Map<string, Sighting>();
-  for (const sighting of answers.flatMap(({ answer }) => (isFailure(answer) ? [] : answer))) {
-    if (!sightings.has(sighting.volume.id)) sightings.set(sighting.volume.id, sighting);
+  const answers = await Promise.all(view.backendRefs.map(ask));
+  const volumes = new Map<string, FoundVolume>();
+  for (const found of answers.flatMap(({ answer }) => (isFailure(answer) ? [] : answer))) {
+    if (!volumes.has(found.volume.id)) volumes.set(found.volume.id, found);
   }
   return {
-    sightings,
-    silent: answers.flatMap(({ site, answer }) => (isFailure(answer) ? [{ site, failure: answer }] : [])),
+    volumes,
+    silent: answers.flatMap(({ backendRef, answer }) => (isFailure(answer) ? [{ backendRef, failure: answer }] : [])),
   };
 }
 

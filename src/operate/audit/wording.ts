@@ -1,33 +1,35 @@
 import type { Volume } from "../../backends/backend.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
-import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
+import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { note, ok, problem, type Verdict } from "../report.ts";
-import type { Standing } from "./standing.ts";
+import type { Ownership } from "./ownership.ts";
 
 export type Judgement = Verdict & { code: string };
 
-export function judgeVolume(volume: Volume, standing: Standing): Judgement {
+export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
   const { id, name, bytes } = volume;
   const what = `${name}, ${formatQuantity(bytes)}`;
-  const takeBack = `stowage audit --take-back ${id}`;
-  const choice = `To use its data: ${takeBack} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
-  const judge = (verdict: Verdict): Judgement => ({ code: standing.is, ...verdict });
-  switch (standing.is) {
+  const importVolume = `stowage audit --take-back ${id}`;
+  const choice = `To use its data: ${importVolume} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
+  const judge = (verdict: Verdict): Judgement => ({ code: ownership.is, ...verdict });
+  switch (ownership.is) {
     case "referenced":
-      return judgeReferenced(volume, what, standing.volumes);
+      return judgeReferenced(volume, what, ownership.volumes);
     case "in-progress":
-      return judge(note(`${what}: ${standing.why}`));
+      return judge(note(`${what}: ${ownership.why}`));
     case "lost-pv":
       return judge(
-        problem(`${what}: claim ${standing.claim.key} has lost its PV`, `${takeBack} | kubectl create -f -`),
+        problem(`${what}: claim ${ownership.claim.key} has lost its PV`, `${importVolume} | kubectl create -f -`),
       );
     case "other-deployment":
-      return judge(ok(`${what}: made by ${standing.provisioner ?? "a Stowage of another name or in another cluster"}`));
+      return judge(
+        ok(`${what}: made by ${ownership.provisioner ?? "a Stowage of another name or in another cluster"}`),
+      );
     case "unknown":
       return judge(ok(`${what}: no Stowage made it, and no PV here refers to it`));
     case "duplicate":
       return judge(
-        problem(`${what}: a second volume for the claim of PV ${standing.of.name}, which has another`, choice),
+        problem(`${what}: a second volume for the claim of PV ${ownership.of.name}, which has another`, choice),
       );
     case "retained":
       return judge(
@@ -43,7 +45,7 @@ export function judgeVolume(volume: Volume, standing: Standing): Judgement {
   }
 }
 
-function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [AnyVolume, ...AnyVolume[]]): Judgement {
+function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV, ...PV[]]): Judgement {
   const [{ name, details }] = volumes;
   if (!volumes.some((volume) => volume.details))
     return { code: "other-pv", ...ok(`${what}: PV ${name}, which is not ours, refers to it`) };

@@ -1,37 +1,37 @@
 import { distance } from "fastest-levenshtein";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { noCsiDriverName } from "../../config/names.ts";
-import { looksMeantForUs, nameMismatch } from "../../controllers/mismatch.ts";
-import { Peers } from "../../controllers/peers.ts";
+import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
+import { Peers } from "../../cluster/peers.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { probeClass, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, problem, type Entry, type Verdict } from "../report.ts";
-import type { Survey } from "../survey.ts";
+import type { ClusterView } from "../cluster-view.ts";
 
 const PARALLEL_CLASSES = 4;
 const MOST_TYPOS = 2;
 
-export async function checkClasses(survey: Survey): Promise<Entry[]> {
-  const { names, classes, ownClasses: own } = survey;
+export async function checkClasses(view: ClusterView): Promise<Entry[]> {
+  const { names, classes, ownClasses: own } = view;
   const matched =
     own.length > 0
       ? ok(own.map(({ name }) => name).join(", "))
       : problem(`no StorageClass names ${names.provisioner}`, `Create one with provisioner: ${names.provisioner}`);
-  const peers = new Peers(survey, UNINTERRUPTED);
+  const peers = new Peers(view, UNINTERRUPTED);
   const nearMisses = [...classes.values()].flatMap((storageClass) => {
-    const verdict = judgeNearMiss(survey, peers, storageClass);
+    const verdict = judgeNearMiss(view, peers, storageClass);
     return verdict ? [{ group: "Classes", subject: storageClass.name, code: "near-miss", ...verdict }] : [];
   });
   const checked = await mapLimited(own, PARALLEL_CLASSES, async (storageClass) =>
-    (await checkClass(survey, storageClass)).map((one) => ({ group: `StorageClass ${storageClass.name}`, ...one })),
+    (await checkClass(view, storageClass)).map((one) => ({ group: `StorageClass ${storageClass.name}`, ...one })),
   );
   return [{ group: "Classes", subject: "ours", code: "classes", ...matched }, ...nearMisses, ...checked.flat()];
 }
 
-function judgeNearMiss(survey: Survey, peers: Peers, storageClass: StorageClass): Verdict | undefined {
-  const [ours, theirs] = [survey.names.provisioner, storageClass.provisioner];
+function judgeNearMiss(view: ClusterView, peers: Peers, storageClass: StorageClass): Verdict | undefined {
+  const [ours, theirs] = [view.names.provisioner, storageClass.provisioner];
   if (ours === theirs || peers.serving(theirs).length > 0) return undefined;
-  if (looksMeantForUs(survey, storageClass)) return failed(nameMismatch(survey, storageClass));
+  if (looksMeantForUs(view, storageClass)) return failed(nameMismatch(view, storageClass));
   const [a, b] = [ours.toLowerCase(), theirs.toLowerCase()];
   if (distance(a, b) > MOST_TYPOS && !a.startsWith(b) && !b.startsWith(a)) return undefined;
   return note(
@@ -40,10 +40,10 @@ function judgeNearMiss(survey: Survey, peers: Peers, storageClass: StorageClass)
   );
 }
 
-async function checkClass(survey: Survey, { profile }: StorageClass): Promise<Finding[]> {
+async function checkClass(view: ClusterView, { config }: StorageClass): Promise<Finding[]> {
   const parameters = { subject: "parameters", code: "parameters" };
-  if (isFailure(profile)) return [{ ...parameters, ...failed(profile) }];
-  const lacksDriver = profile.driver.accessKind === "csi" && !survey.names.csiDriver;
-  const verdict = lacksDriver ? failed(noCsiDriverName(survey.names)) : ok(`valid for ${profile.driver.name}`);
-  return [{ ...parameters, ...verdict }, ...(await probeClass(survey, profile))];
+  if (isFailure(config)) return [{ ...parameters, ...failed(config) }];
+  const lacksDriver = config.backendType.accessKind === "csi" && !view.names.csiDriver;
+  const verdict = lacksDriver ? failed(noCsiDriverName(view.names)) : ok(`valid for ${config.backendType.name}`);
+  return [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
 }

@@ -5,12 +5,12 @@ import { sleep } from "../../base/async.ts";
 import { invalid } from "../../base/failure.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { targetOf } from "../../kube/objects.ts";
-import { CLAIMS, VOLUMES } from "../../kube/resources.ts";
-import { volumeNameFor, type Claim } from "../../records/claim.ts";
+import { CLAIMS, PVS } from "../../kube/resources.ts";
+import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { KUBERNETES_KEYS } from "../../records/keys.ts";
 import { classNameOf, type StorageClass } from "../../records/storage-class.ts";
 import { failed, isFailure, ok, outcomeOf, problem, recorded, type Entry, type Verdict } from "../report.ts";
-import { asCallers, listAll, type Survey } from "../survey.ts";
+import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
 
 const POLL_MS = 100;
 
@@ -21,34 +21,34 @@ export interface Smoke {
   trapInterrupt(): AbortSignal;
 }
 
-export function smokeClass(survey: Survey, className: string): StorageClass {
-  const storageClass = survey.ownClassOf({ className });
+export function smokeClass(view: ClusterView, className: string): StorageClass {
+  const storageClass = view.ownClassOf({ className });
   if (storageClass) return storageClass;
-  const own = survey.ownClasses;
+  const own = view.ownClasses;
   throw invalid(
-    `${survey.names.provisioner} has no StorageClass named ${className}`,
+    `${view.names.provisioner} has no StorageClass named ${className}`,
     own.length > 0 ? `Give --smoke one of: ${own.map(({ name }) => name).join(", ")}.` : "Create the class first.",
   );
 }
 
-export async function smokeTest(survey: Survey, smoke: Smoke): Promise<Entry[]> {
+export async function smokeTest(view: ClusterView, smoke: Smoke): Promise<Entry[]> {
   const entry = async (subject: string, step: Promise<Verdict>): Promise<Entry> => {
     const outcome = await outcomeOf(step);
     const verdict = isFailure(outcome) ? failed(asCallers(outcome)) : outcome;
     return { group: "Smoke test", subject, code: `smoke-${subject}`, ...verdict };
   };
   const interrupt = smoke.trapInterrupt();
-  const claim = await outcomeOf(createClaim(survey, smoke.storageClass));
+  const claim = await outcomeOf(createClaim(view, smoke.storageClass));
   if (isFailure(claim)) return [await entry("create", Promise.reject(claim))];
   return [
-    await entry("create", awaitBinding(survey, claim, smoke, interrupt)),
-    await entry("delete", remove(survey, claim, smoke)),
+    await entry("create", awaitBinding(view, claim, smoke, interrupt)),
+    await entry("delete", remove(view, claim, smoke)),
   ];
 }
 
-async function createClaim(survey: Survey, { name: className, waitsForConsumer }: StorageClass): Promise<Claim> {
+async function createClaim(view: ClusterView, { name: className, waitsForConsumer }: StorageClass): Promise<Claim> {
   // Kubernetes would bind such a PV in place of a new one, and removing the claim could then destroy its data.
-  const spare = (await listAll<V1PersistentVolume>(survey.client, { resource: VOLUMES })).find(
+  const spare = (await listAll<V1PersistentVolume>(view.client, { resource: PVS })).find(
     (volume) => !volume.spec?.claimRef && classNameOf(volume) === className,
   );
   if (spare) {
@@ -57,11 +57,11 @@ async function createClaim(survey: Survey, { name: className, waitsForConsumer }
       "Test another class, or reserve that PV with a claimRef.",
     );
   }
-  const nodes = [...survey.nodes.values()];
+  const nodes = [...view.nodes.values()];
   const node = nodes.find(({ ready }) => ready) ?? nodes[0];
   if (waitsForConsumer && !node) throw invalid("the class waits for a consumer, and there is no node", "Add a node.");
   const metadata = {
-    namespace: survey.namespace,
+    namespace: view.namespace,
     name: `stowage-smoke-${randomBytes(4).toString("hex")}`,
     // The scheduler's part, so that the test needs no pod and no image.
     annotations: waitsForConsumer ? { [KUBERNETES_KEYS.selectedNode]: node?.name } : {},
@@ -72,19 +72,19 @@ async function createClaim(survey: Survey, { name: className, waitsForConsumer }
     resources: { requests: { storage: "1Gi" } },
   };
   const claim = { metadata, spec };
-  return survey.claims.create(claim, {});
+  return view.claims.create(claim, {});
 }
 
 async function awaitBinding(
-  survey: Survey,
+  view: ClusterView,
   started: Claim,
   { timeoutMs }: Smoke,
   interrupt: AbortSignal,
 ): Promise<Verdict> {
-  survey.caller.progress(`Waiting for claim ${started.key} to bind`);
+  view.caller.progress(`Waiting for claim ${started.key} to bind`);
   const began = performance.now();
   for (; performance.now() - began < timeoutMs && !interrupt.aborted; await sleep(POLL_MS)) {
-    const claim = await survey.claims.fetch(started, {});
+    const claim = await view.claims.fetch(started, {});
     if (claim?.phase === "Bound") return ok(`claim ${claim.key} was bound in ${secondsSince(began)}`);
     if (claim?.lastFailure) return recorded(claim.lastFailure);
   }
@@ -92,24 +92,24 @@ async function awaitBinding(
   return problem(`claim ${started.key} was still not bound after ${secondsSince(began)}`, fix);
 }
 
-async function remove(survey: Survey, started: Claim, { timeoutMs }: Smoke): Promise<Verdict> {
-  survey.caller.progress(`Removing claim ${started.key} and its volume`);
-  const name = volumeNameFor(started);
+async function remove(view: ClusterView, started: Claim, { timeoutMs }: Smoke): Promise<Verdict> {
+  view.caller.progress(`Removing claim ${started.key} and its volume`);
+  const name = pvNameFor(started);
   const began = performance.now();
   let lastFailure: string | undefined;
   for (; performance.now() - began < timeoutMs && !lastFailure; await sleep(POLL_MS)) {
-    const claim = await survey.claims.fetch(started, {});
-    const volume = await survey.volumes.fetch({ name }, {});
+    const claim = await view.claims.fetch(started, {});
+    const volume = await view.pvs.fetch({ name }, {});
     if (!claim && !volume) return ok(`the claim and any volume were gone in ${secondsSince(began)}`);
     if (claim?.volumeName && claim.volumeName !== name) {
       const fix = `Set that PV's reclaim policy to Retain, and then delete claim ${claim.key}.`;
       return problem(`the claim has taken the existing PV ${claim.volumeName}, so it is left in place`, fix);
     }
     if (volume && volume.details?.policy !== "Delete") {
-      await survey.volumes.edit(volume, { spec: { persistentVolumeReclaimPolicy: "Delete" } }, {}).catch(tolerate(409));
+      await view.pvs.edit(volume, { spec: { persistentVolumeReclaimPolicy: "Delete" } }, {}).catch(tolerate(409));
     } else if (claim && !claim.deleting) {
       const { uid, resourceVersion } = claim;
-      await survey.client.delete(targetOf(CLAIMS, claim), { uid, resourceVersion }).catch(tolerate(409));
+      await view.client.delete(targetOf(CLAIMS, claim), { uid, resourceVersion }).catch(tolerate(409));
     }
     lastFailure = volume?.details?.lastFailure;
   }

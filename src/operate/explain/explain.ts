@@ -7,56 +7,56 @@ import { tolerate } from "../../kube/errors.ts";
 import { timeOf } from "../../kube/objects.ts";
 import { CLAIMS, CLASSES, EVENTS, named } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
-import { volumeNameFor, type Claim } from "../../records/claim.ts";
+import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { classNameOf } from "../../records/storage-class.ts";
-import { claimKeyOf, type AnyVolume } from "../../records/volume.ts";
+import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import type { Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry } from "../report.ts";
-import { asCallers, listAll, type Survey } from "../survey.ts";
+import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
 import { attachmentSteps } from "./attachment.ts";
 import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
 
 /** A claim's key is `namespace/name`; a PV's and an attachment's is the name. */
 export type Question = { kind: "claim" | "pv" | "attachment"; key: string };
 
-export async function explain(survey: Survey, question: Question): Promise<Entry[]> {
-  survey.require(survey.claims, survey.volumes, survey.classes, survey.attachments, survey.nodes);
-  const { claim, volumes, attachments } = objectsOf(survey, question);
+export async function explain(view: ClusterView, question: Question): Promise<Entry[]> {
+  view.require(view.claims, view.pvs, view.classes, view.attachments, view.nodes);
+  const { claim, volumes, attachments } = objectsOf(view, question);
   const sections = await Promise.all([
-    ...(claim ? [explainClaim(survey, claim)] : []),
-    ...volumes.map((volume) => explainVolume(survey, volume)),
-    ...attachments.map((attachment) => explainAttachment(survey, attachment)),
+    ...(claim ? [explainClaim(view, claim)] : []),
+    ...volumes.map((volume) => explainVolume(view, volume)),
+    ...attachments.map((attachment) => explainAttachment(view, attachment)),
   ]);
   const entries = sections.flat();
-  const leader = await checkLeader(survey);
+  const leader = await checkLeader(view);
   if (!entries.some(({ facts }) => facts?.needsController)) {
     return [...entries, leader.status === "problem" ? { ...leader, status: "note" } : leader];
   }
-  const permissions = leader.status === "ok" ? await checkPermissions(survey, leader) : [];
+  const permissions = leader.status === "ok" ? await checkPermissions(view, leader) : [];
   return [...entries, leader, ...permissions.filter(({ status }) => status === "problem")];
 }
 
 function objectsOf(
-  survey: Survey,
+  view: ClusterView,
   { kind, key }: Question,
-): { claim?: Claim; volumes: AnyVolume[]; attachments: Attachment[] } {
+): { claim?: Claim; volumes: PV[]; attachments: Attachment[] } {
   if (kind === "attachment") {
-    const attachment = survey.attachments.get(key);
-    if (!attachment) throw unknown("VolumeAttachment", key, survey.attachments.values());
+    const attachment = view.attachments.get(key);
+    if (!attachment) throw unknown("VolumeAttachment", key, view.attachments.values());
     return { volumes: [], attachments: [attachment] };
   }
-  const claim = kind === "claim" ? survey.claims.get(key) : undefined;
+  const claim = kind === "claim" ? view.claims.get(key) : undefined;
   // PVs of earlier claims of that name count too: they are what is left to explain once a claim is deleted.
-  const volumes = [...survey.volumes.values()].filter(({ name, details }) =>
+  const volumes = [...view.pvs.values()].filter(({ name, details }) =>
     kind === "pv" ? name === key : name === claim?.volumeName || (details && claimKeyOf(details) === key),
   );
   if (!claim && volumes.length === 0) {
-    throw kind === "pv" ? unknown("PV", key, survey.volumes.values()) : unknown("claim", key, survey.claims.values());
+    throw kind === "pv" ? unknown("PV", key, view.pvs.values()) : unknown("claim", key, view.claims.values());
   }
-  const names = new Set([...volumes.map(({ name }) => name), claim?.volumeName ?? (claim && volumeNameFor(claim))]);
-  return { claim, volumes, attachments: [...names].flatMap((name) => survey.attachmentsOfVolume(name ?? "")) };
+  const names = new Set([...volumes.map(({ name }) => name), claim?.volumeName ?? (claim && pvNameFor(claim))]);
+  return { claim, volumes, attachments: [...names].flatMap((name) => view.attachmentsOfPV(name ?? "")) };
 }
 
 function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
@@ -65,7 +65,7 @@ function unknown(kind: string, key: string, known: Iterable<{ key: string }>): F
   return invalid(`there is no ${kind} ${key}`, fix);
 }
 
-async function explainClaim(survey: Survey, claim: Claim): Promise<Entry[]> {
+async function explainClaim(view: ClusterView, claim: Claim): Promise<Entry[]> {
   const { phase, className, volumeName, bytes, deleting, resizing } = claim;
   const isSettled = phase === "Bound" && !deleting;
   const state = [
@@ -75,31 +75,31 @@ async function explainClaim(survey: Survey, claim: Claim): Promise<Entry[]> {
     `asks for ${formatQuantity(bytes)} of ${className ? `class ${className}` : "no class"}`,
   ];
   return section(`Claim ${claim.key}`, (isSettled ? ok : note)(state.join(", ")), async () => {
-    const steps = [...(await claimSteps(survey, claim)), ...(await expansionSteps(survey, claim))];
-    return [...steps, ...lastFailure(claim.lastFailure), ...(steps.length > 0 ? await lastEvent(survey, claim) : [])];
+    const steps = [...(await claimSteps(view, claim)), ...(await expansionSteps(view, claim))];
+    return [...steps, ...lastFailure(claim.lastFailure), ...(steps.length > 0 ? await lastEvent(view, claim) : [])];
   });
 }
 
-function explainVolume(survey: Survey, volume: AnyVolume): Promise<Entry[]> {
+function explainVolume(view: ClusterView, volume: PV): Promise<Entry[]> {
   const { details, deleting } = volume;
-  const isOrphaned = details?.claim?.uid && survey.claims.get(claimKeyOf(details) ?? "")?.uid !== details.claim.uid;
+  const isOrphaned = details?.claim?.uid && view.claims.get(claimKeyOf(details) ?? "")?.uid !== details.claim.uid;
   const state = [
     details ? `${details.phase}, policy ${details.policy}` : "made by another provisioner, or by hand",
     ...(isOrphaned ? ["its claim has been deleted"] : []),
     ...(deleting ? ["being deleted"] : []),
-    ...(details?.record ? [`volume ${details.record.id} on ${survey.describe(details.record)}`] : []),
+    ...(details?.record ? [`volume ${details.record.id} on ${view.describe(details.record)}`] : []),
   ];
   return section(`PV ${volume.name}`, (isOrphaned || deleting ? note : ok)(state.join(", ")), async () => [
-    ...(await volumeSteps(survey, volume)),
+    ...(await volumeSteps(view, volume)),
     ...lastFailure(details?.lastFailure),
   ]);
 }
 
-function explainAttachment(survey: Survey, attachment: Attachment): Promise<Entry[]> {
+function explainAttachment(view: ClusterView, attachment: Attachment): Promise<Entry[]> {
   const { name, nodeName, attached, deleting } = attachment;
   const state = `${deleting ? "being detached from" : attached ? "attached to" : "not yet attached to"} node ${nodeName}`;
   return section(`VolumeAttachment ${name}`, (attached && !deleting ? ok : note)(state), async () => [
-    ...(await attachmentSteps(survey, attachment)),
+    ...(await attachmentSteps(view, attachment)),
     ...lastFailure(attachment.lastFailure),
   ]);
 }
@@ -111,7 +111,7 @@ async function section(group: string, state: ReturnType<typeof ok>, look: () => 
 }
 
 /** The latest word from anyone, which is all there is to go by when another provisioner has the claim. */
-async function lastEvent({ client }: Survey, { namespace, uid, lastFailure: known }: Claim): Promise<Finding[]> {
+async function lastEvent({ client }: ClusterView, { namespace, uid, lastFailure: known }: Claim): Promise<Finding[]> {
   const about = { subject: "last event", code: "event" };
   const query = { fieldSelector: `involvedObject.uid=${uid}` };
   const events = await outcomeOf(listAll<CoreV1Event>(client, { resource: EVENTS, namespace }, query));

@@ -1,17 +1,17 @@
 // The controller's decisions, put into words. Each comes with what the back end would say to that step now.
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import { decideClaim } from "../../controllers/claim-decision.ts";
-import { decideExpansion } from "../../controllers/expansion-decision.ts";
-import { looksMeantForUs, nameMismatch } from "../../controllers/mismatch.ts";
-import { Peers } from "../../controllers/peers.ts";
-import type { Site } from "../../controllers/trust.ts";
-import { decideVolume } from "../../controllers/volume-decision.ts";
+import { decideClaim } from "../../controllers/provision/decide.ts";
+import { decideExpansion } from "../../controllers/resize/decide.ts";
+import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
+import { Peers } from "../../cluster/peers.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
+import { decideVolume } from "../../controllers/volume/decide.ts";
 import type { Claim } from "../../records/claim.ts";
-import type { AnyVolume, VolumeRecord } from "../../records/volume.ts";
+import type { PV, VolumeRecord } from "../../records/pv.ts";
 import { probeClass, reach, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, recorded, type Verdict } from "../report.ts";
-import type { Survey } from "../survey.ts";
+import type { ClusterView } from "../cluster-view.ts";
 
 /** `due` marks a step that only a running controller takes. */
 export function next(step: string, verdict: Verdict, due = true): Finding {
@@ -22,18 +22,18 @@ export function lastFailure(explanation: string | undefined): Finding[] {
   return explanation ? [{ subject: "last failure", code: "last-failure", ...recorded(explanation) }] : [];
 }
 
-async function obstaclesAt(survey: Survey, site: Site): Promise<Finding[]> {
-  const reached = await reach(survey, site);
+async function obstaclesAt(view: ClusterView, backendRef: BackendRef): Promise<Finding[]> {
+  const reached = await reach(view, backendRef);
   return "obstacle" in reached ? [reached.obstacle] : [];
 }
 
-export async function claimSteps(survey: Survey, claim: Claim): Promise<Finding[]> {
-  const step = decideClaim(survey, claim);
+export async function claimSteps(view: ClusterView, claim: Claim): Promise<Finding[]> {
+  const step = decideClaim(view, claim);
   const due = (what: string): Finding => next(step.do, note(what));
   switch (step.do) {
     case "nothing":
     case "wait":
-      return claim.phase === "Bound" && !claim.deleting ? [] : [idleStep(survey, claim, step)];
+      return claim.phase === "Bound" && !claim.deleting ? [] : [idleStep(view, claim, step)];
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "nudge":
@@ -42,16 +42,16 @@ export async function claimSteps(survey: Survey, claim: Claim): Promise<Finding[
       return [due(`Stowage hands the claim back to the scheduler, since node ${step.node} is gone`)];
     case "create": {
       // The drivers work with any clock, so skew is never why a claim waits.
-      const findings = await probeClass(survey, step.profile);
+      const findings = await probeClass(view, step.config);
       const obstacles = findings.filter(({ status, code }) => status !== "ok" && code !== "clock");
       return [
-        due(`Stowage creates a ${formatQuantity(claim.bytes)} volume on ${survey.describe(step.site)}`),
+        due(`Stowage creates a ${formatQuantity(claim.bytes)} volume on ${view.describe(step.backendRef)}`),
         ...obstacles,
       ];
     }
     case "settle": {
-      const what = `A create has been begun on ${survey.describe(step.site)}. Stowage waits for it, or finds out whether it made a volume, before it tries again or lets the claim go`;
-      return [due(what), ...(await obstaclesAt(survey, step.site))];
+      const what = `A create has been begun on ${view.describe(step.backendRef)}. Stowage waits for it, or finds out whether it made a volume, before it tries again or lets the claim go`;
+      return [due(what), ...(await obstaclesAt(view, step.backendRef))];
     }
     case "release":
       return [due("Stowage removes its finalizer and notes from the claim")];
@@ -59,13 +59,13 @@ export async function claimSteps(survey: Survey, claim: Claim): Promise<Finding[
 }
 
 /** Stowage has nothing to do, so this says who has. */
-function idleStep(survey: Survey, claim: Claim, step: { do: string; why: string }): Finding {
+function idleStep(view: ClusterView, claim: Claim, step: { do: string; why: string }): Finding {
   const why = `Stowage ${step.do === "wait" ? "waits" : "does nothing"}: ${step.why}`;
-  const isOwnAndWaiting = !claim.deleting && !claim.volumeName && survey.ownClassOf(claim) !== undefined;
-  return next(step.do, judgeIdle(survey, claim, why), isOwnAndWaiting);
+  const isOwnAndWaiting = !claim.deleting && !claim.volumeName && view.ownClassOf(claim) !== undefined;
+  return next(step.do, judgeIdle(view, claim, why), isOwnAndWaiting);
 }
 
-function judgeIdle(survey: Survey, claim: Claim, why: string): Verdict {
+function judgeIdle(view: ClusterView, claim: Claim, why: string): Verdict {
   const { namespace, name, className, volumeName } = claim;
   if (claim.deleting) {
     return note(
@@ -74,27 +74,27 @@ function judgeIdle(survey: Survey, claim: Claim, why: string): Verdict {
     );
   }
   if (volumeName) {
-    const volume = survey.volumes.get(volumeName);
+    const volume = view.pvs.get(volumeName);
     if (volume && claim.phase !== "Lost") return note(`${why}. Kubernetes binds the two if that PV is free and fits`);
     const fix =
       "Finish a migration that was cut off with stowage migrate --apply, or find the volume with stowage audit.";
     return problem(`${why}, which ${volume ? "now belongs to another claim" : "does not exist"}`, fix);
   }
   if (!className) return problem(why, "Recreate the claim with a storageClassName, or create a PV that fits it.");
-  const storageClass = survey.classes.get(className);
+  const storageClass = view.classes.get(className);
   if (!storageClass) return problem(why, "Create that class, or recreate the claim with one that exists.");
-  if (storageClass.provisioner === survey.names.provisioner) return note(why);
-  const [peer] = new Peers(survey, UNINTERRUPTED).serving(storageClass.provisioner);
+  if (storageClass.provisioner === view.names.provisioner) return note(why);
+  const [peer] = new Peers(view, UNINTERRUPTED).serving(storageClass.provisioner);
   if (peer) {
     const command = `stowage explain ${claim.key} -n ${peer.namespace} --provisioner ${storageClass.provisioner}`;
     return note(`${why}, which the Stowage in namespace ${peer.namespace} serves`, `Ask that one: ${command}`);
   }
-  if (looksMeantForUs(survey, storageClass)) return failed(nameMismatch(survey, storageClass));
+  if (looksMeantForUs(view, storageClass)) return failed(nameMismatch(view, storageClass));
   return note(`${why}, so the claim is not ours`, "If it stays Pending, check that this provisioner is running.");
 }
 
-export async function expansionSteps(survey: Survey, claim: Claim): Promise<Finding[]> {
-  const step = decideExpansion(survey, claim);
+export async function expansionSteps(view: ClusterView, claim: Claim): Promise<Finding[]> {
+  const step = decideExpansion(view, claim);
   switch (step.do) {
     case "nothing":
       return [];
@@ -102,7 +102,7 @@ export async function expansionSteps(survey: Survey, claim: Claim): Promise<Find
       return [next(step.do, failed(step.failure), false)];
     case "grow": {
       const what = `Stowage grows volume ${step.record.id} to ${formatQuantity(step.bytes)}`;
-      return [next(step.do, note(what)), ...(await obstaclesAt(survey, step.record))];
+      return [next(step.do, note(what)), ...(await obstaclesAt(view, step.record))];
     }
     case "hand-over":
       return [next(step.do, note(step.message))];
@@ -113,8 +113,8 @@ export async function expansionSteps(survey: Survey, claim: Claim): Promise<Find
   }
 }
 
-export async function volumeSteps(survey: Survey, volume: AnyVolume): Promise<Finding[]> {
-  const step = decideVolume(survey, volume);
+export async function volumeSteps(view: ClusterView, volume: PV): Promise<Finding[]> {
+  const step = decideVolume(view, volume);
   const due = (what: string): Finding => next(step.do, note(what));
   switch (step.do) {
     case "nothing":
@@ -122,7 +122,7 @@ export async function volumeSteps(survey: Survey, volume: AnyVolume): Promise<Fi
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "adopt": {
-      const found = await outcomeOf(survey.backends.locate(step.legacy, volume.details?.className, survey.task));
+      const found = await outcomeOf(view.backends.locate(step.legacy, volume.details?.className, view.task));
       const obstacles = isFailure(found) ? [{ subject: "back end", code: "back-end", ...failed(found) }] : [];
       return [
         due(`Stowage adopts it from the old provisioner, and records where volume ${step.legacy.id} is`),
@@ -132,11 +132,11 @@ export async function volumeSteps(survey: Survey, volume: AnyVolume): Promise<Fi
     case "protect":
       return [due("Stowage adds its finalizer")];
     case "rebuild-secret":
-      return [due("Stowage rebuilds its missing CHAP Secret"), ...(await obstaclesAt(survey, step.record))];
+      return [due("Stowage rebuilds its missing CHAP Secret"), ...(await obstaclesAt(view, step.record))];
     case "delete":
       return [
         due(`Stowage deletes volume ${step.record.id}, and then the PV`),
-        ...(await deletionObstacles(survey, step.record)),
+        ...(await deletionObstacles(view, step.record)),
       ];
     case "release":
       return [due("Stowage lets the PV go, and keeps its volume")];
@@ -145,10 +145,10 @@ export async function volumeSteps(survey: Survey, volume: AnyVolume): Promise<Fi
   }
 }
 
-async function deletionObstacles(survey: Survey, record: VolumeRecord): Promise<Finding[]> {
-  const reached = await reach(survey, record);
+async function deletionObstacles(view: ClusterView, record: VolumeRecord): Promise<Finding[]> {
+  const reached = await reach(view, record);
   if ("obstacle" in reached) return [reached.obstacle];
-  const holders = (await reached.backend.attacher?.holders(record.id, survey.call)) ?? [];
+  const holders = (await reached.backend.attacher?.holders(record.id, view.call)) ?? [];
   return holders.map(({ name, id }) => ({
     subject: "holder",
     code: "holder",

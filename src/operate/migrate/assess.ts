@@ -7,9 +7,9 @@ import { CLAIMS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
 import type { LegacyRecord } from "../../records/legacy.ts";
-import { buildReplacement, type MovingVolume } from "../../records/migration.ts";
-import { isSameVolume } from "../../records/volume.ts";
-import type { Survey } from "../survey.ts";
+import { buildReplacement, type MigratingPV } from "../../records/migration.ts";
+import { isSameVolume } from "../../records/pv.ts";
+import type { ClusterView } from "../cluster-view.ts";
 
 /** The first minor version without the in-tree GlusterFS plugin. */
 const GLUSTERFS_REMOVED_IN = 26;
@@ -24,16 +24,16 @@ export function needsReplacing({ code }: Need): boolean {
 }
 
 /** The namespace of the other Stowage that has run under this name. */
-export function homeOfPeer({ leases, names }: Survey, provisioner = ""): string | undefined {
+export function homeOfPeer({ leases, names }: ClusterView, provisioner = ""): string | undefined {
   if (provisioner === names.provisioner) return undefined;
   return [...leases.values()].find(({ labels }) => labels[KEYS.nameHash] === hashOfName(provisioner))?.namespace;
 }
 
-export function needOf(survey: Survey, volume: MovingVolume, minorVersion: number): Need {
+export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: number): Need {
   const { name, origin, side, provisionedBy, manifest } = volume;
-  const { provisioner, csiDriver } = survey.names;
+  const { provisioner, csiDriver } = view.names;
   if (side === "new") return { code: "migrated", why: `it has been migrated from ${origin}` };
-  const peer = homeOfPeer(survey, provisionedBy);
+  const peer = homeOfPeer(view, provisionedBy);
   if (peer) return { code: "other-deployment", why: `it belongs to ${provisionedBy} in namespace ${peer}` };
   if (origin === "glusterfs") {
     return minorVersion >= GLUSTERFS_REMOVED_IN
@@ -56,11 +56,11 @@ export function needOf(survey: Survey, volume: MovingVolume, minorVersion: numbe
 }
 
 /** Finds the PV's volume at a trusted back end, and makes sure that it is the same one. It writes nothing. */
-export async function draftJournal(survey: Survey, volume: MovingVolume): Promise<Journal> {
+export async function draftJournal(view: ClusterView, volume: MigratingPV): Promise<Journal> {
   const legacy = recordOf(volume);
-  const driver = survey.requireDriver(legacy.backend);
-  if (driver.accessKind === "csi" && !survey.names.csiDriver) throw noCsiDriverName(survey.names);
-  const found = await survey.backends.locate(legacy, volume.className, survey.task);
+  const backendType = view.requireBackendType(legacy.backend);
+  if (backendType.accessKind === "csi" && !view.names.csiDriver) throw noCsiDriverName(view.names);
+  const found = await view.backends.locate(legacy, volume.className, view.task);
   // A hand-written CSI PV has any name, and its handle alone says which disk it mounts.
   const isNamedFreely = legacy.origin === "ovirt-csi" && !volume.provisionedBy;
   if (!isNamedFreely && !isSameVolume(volume, legacy, found.volume)) {
@@ -72,12 +72,12 @@ export async function draftJournal(survey: Survey, volume: MovingVolume): Promis
       },
     );
   }
-  const replacement = buildReplacement(survey, volume, { ...found, driver });
+  const replacement = buildReplacement(view, volume, { ...found, backendType });
   // Nothing is under way yet, so a PV that goes missing now is not to be made again.
   return { volumeId: legacy.id, goal: "new", finished: true, old: volume.manifest, new: replacement };
 }
 
-function recordOf({ legacy, name, origin }: MovingVolume): LegacyRecord {
+function recordOf({ legacy, name, origin }: MigratingPV): LegacyRecord {
   if (legacy) return legacy;
   const fix =
     origin === "glusterfs"
@@ -86,7 +86,7 @@ function recordOf({ legacy, name, origin }: MovingVolume): LegacyRecord {
   throw new Failure("NotOwned", "the PV does not record its volume's id", { fix });
 }
 
-export async function claimText({ client }: Survey, { claim }: MovingVolume): Promise<string | undefined> {
+export async function claimText({ client }: ClusterView, { claim }: MigratingPV): Promise<string | undefined> {
   const raw = claim && (await client.get<V1PersistentVolumeClaim>(targetOf(CLAIMS, claim)));
   return raw && JSON.stringify({ ...raw, metadata: { ...raw.metadata, managedFields: undefined } }, undefined, 2);
 }

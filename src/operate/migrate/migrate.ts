@@ -3,11 +3,11 @@ import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { invalid } from "../../base/failure.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/objects.ts";
-import { SERVER_VERSION, VOLUMES } from "../../kube/resources.ts";
+import { SERVER_VERSION, PVS } from "../../kube/resources.ts";
 import { journalName, type Journal } from "../../records/journal.ts";
-import { readMovingVolume, type MovingVolume, type Side } from "../../records/migration.ts";
+import { readMigratingPV, type MigratingPV, type Side } from "../../records/migration.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
-import { asCallers, type Survey } from "../survey.ts";
+import { asCallers, type ClusterView } from "../cluster-view.ts";
 import { claimText, draftJournal, needOf, needsReplacing, type Need } from "./assess.ts";
 import { planClasses } from "./classes.ts";
 import { listJournals } from "./journals.ts";
@@ -29,18 +29,18 @@ const HEADINGS: Record<Need["code"] | "interrupted", string> = {
 interface Case {
   name: string;
   claim?: string;
-  volume?: MovingVolume;
+  volume?: MigratingPV;
   need?: Need;
   journal?: Journal;
 }
 
 /** `chosen` holds PV names and claim keys; none means all. */
-export async function planMigration(survey: Survey, chosen: readonly string[]): Promise<Entry[]> {
-  const cases = await findCases(survey, chosen);
-  const users = new Users(survey);
-  const entries = await forEachCase(survey, "Checking", cases, async (one) => {
+export async function planMigration(view: ClusterView, chosen: readonly string[]): Promise<Entry[]> {
+  const cases = await findCases(view, chosen);
+  const users = new Users(view);
+  const entries = await forEachCase(view, "Checking", cases, async (one) => {
     const code = one.need && !isInterrupted(one) ? one.need.code : "interrupted";
-    return entryFor(one, HEADINGS[code], code, await planOne(survey, users, one));
+    return entryFor(one, HEADINGS[code], code, await planOne(view, users, one));
   });
   const order = Object.values(HEADINGS);
   const used = new Set(
@@ -54,11 +54,11 @@ export async function planMigration(survey: Survey, chosen: readonly string[]): 
   };
   return [
     ...(entries.length > 0 ? entries.sort((a, b) => order.indexOf(a.group) - order.indexOf(b.group)) : [none]),
-    ...planClasses(survey, used, chosen.length === 0),
+    ...planClasses(view, used, chosen.length === 0),
   ];
 }
 
-async function planOne(survey: Survey, users: Users, one: Case): Promise<Verdict> {
+async function planOne(view: ClusterView, users: Users, one: Case): Promise<Verdict> {
   const { volume, need, name } = one;
   if (!volume || !need || isInterrupted(one)) {
     const stopped = `a ${one.journal?.goal === "old" ? "rollback" : "migration"} was begun and not finished`;
@@ -67,7 +67,7 @@ async function planOne(survey: Survey, users: Users, one: Case): Promise<Verdict
   if (!needsReplacing(need)) return (need.code === "other-deployment" ? note : ok)(need.why);
   const rehearse = async (): Promise<void> => {
     requireMovable(volume, false);
-    await draftJournal(survey, volume);
+    await draftJournal(view, volume);
     await users.requireNone(volume);
   };
   const obstacle = await outcomeOf(rehearse());
@@ -78,38 +78,38 @@ async function planOne(survey: Survey, users: Users, one: Case): Promise<Verdict
 
 /** Brings each chosen PV to one side. One that is refused does not stop the others. */
 export async function migrate(
-  survey: Survey,
+  view: ClusterView,
   chosen: readonly string[],
   goal: Side,
   timeoutMs: number,
 ): Promise<Entry[]> {
-  const cases = await findCases(survey, chosen);
+  const cases = await findCases(view, chosen);
   const [group, code] = goal === "new" ? ["Migration", "migrated"] : ["Rollback", "rolled-back"];
   const isDue = (one: Case): boolean =>
     isInterrupted(one) ||
     (goal === "old" ? one.need?.code === "migrated" : one.need !== undefined && needsReplacing(one.need));
   const wanted = chosen.length > 0 ? cases : cases.filter(isDue);
-  const entries = await forEachCase(survey, "Swapping", wanted, async (one) => {
+  const entries = await forEachCase(view, "Swapping", wanted, async (one) => {
     if (!isDue(one)) return entryFor(one, group, "unchanged", ok(`nothing to do: ${one.need?.why}`));
     const done = await outcomeOf(
-      journalFor(survey, one, goal).then((journal) => new Swap(survey, journal, goal).run(timeoutMs)),
+      journalFor(view, one, goal).then((journal) => new Swap(view, journal, goal).run(timeoutMs)),
     );
     if (isFailure(done)) return entryFor(one, group, "refused", failed(asCallers(done)));
-    const saved = `ConfigMap ${survey.namespace}/${journalName(survey.names, one.name)}`;
+    const saved = `ConfigMap ${view.namespace}/${journalName(view.names, one.name)}`;
     const what = goal === "new" ? `Stowage serves it; the old PV is saved in ${saved}` : "the old PV is back";
     return entryFor(one, group, code, ok(`${done.phase} with policy ${done.policy}: ${what}`));
   });
   return entries.length > 0 ? entries : [{ group, subject: "none", code: "none", ...ok("there is nothing to do") }];
 }
 
-async function journalFor(survey: Survey, { name, volume, journal }: Case, goal: Side): Promise<Journal> {
+async function journalFor(view: ClusterView, { name, volume, journal }: Case, goal: Side): Promise<Journal> {
   if (goal === "new" && volume?.side === "old" && !volume.deleting) {
-    const draft = await draftJournal(survey, volume);
-    return { ...draft, claim: await claimText(survey, volume), resourceVersion: journal?.resourceVersion };
+    const draft = await draftJournal(view, volume);
+    return { ...draft, claim: await claimText(view, volume), resourceVersion: journal?.resourceVersion };
   }
   if (journal) return journal;
   if (volume) requireMovable(volume, false);
-  const saved = `ConfigMap ${survey.namespace}/${journalName(survey.names, name)}`;
+  const saved = `ConfigMap ${view.namespace}/${journalName(view.names, name)}`;
   throw invalid(`the old PV was saved in ${saved}, which is gone`, "Restore that ConfigMap from a backup.");
 }
 
@@ -117,27 +117,27 @@ function isInterrupted({ journal, volume }: Case): boolean {
   return journal !== undefined && (!journal.finished || volume?.suspendedPolicy !== undefined);
 }
 
-async function findCases(survey: Survey, chosen: readonly string[]): Promise<Case[]> {
-  const { client, names } = survey;
-  survey.require(survey.volumes, survey.classes, survey.ledgers, survey.leases, survey.attachments, survey.nodes);
+async function findCases(view: ClusterView, chosen: readonly string[]): Promise<Case[]> {
+  const { client, names } = view;
+  view.require(view.pvs, view.classes, view.allowlists, view.leases, view.attachments, view.nodes);
   const version = await client.get<{ minor: string }>({ resource: SERVER_VERSION });
   // Hosted clusters say "27+".
   const minor = Number.parseInt(version?.minor ?? "");
-  const journals = await listJournals(survey);
+  const journals = await listJournals(view);
   const cases = new Map<string, Case>();
   for (const [name, journal] of journals) {
     const { namespace, name: claim } = journal.old.spec.claimRef ?? {};
     if (!journal.finished) cases.set(name, { name, journal, claim: claim && keyOf({ namespace, name: claim }) });
   }
-  await client.list<V1PersistentVolume>({ resource: VOLUMES }, {}, UNINTERRUPTED, (raw) => {
-    const volume = readMovingVolume(raw, names);
+  await client.list<V1PersistentVolume>({ resource: PVS }, {}, UNINTERRUPTED, (raw) => {
+    const volume = readMigratingPV(raw, names);
     const { name, origin, claim } = volume;
     if (!origin) return;
     cases.set(name, {
       name,
       volume,
       claim: claim && keyOf(claim),
-      need: needOf(survey, volume, minor),
+      need: needOf(view, volume, minor),
       journal: journals.get(name),
     });
   });
@@ -150,14 +150,14 @@ async function findCases(survey: Survey, chosen: readonly string[]): Promise<Cas
 }
 
 function forEachCase(
-  survey: Survey,
+  view: ClusterView,
   doing: string,
   cases: readonly Case[],
   work: (one: Case) => Promise<Entry>,
 ): Promise<Entry[]> {
   let started = 0;
   return mapLimited(cases, PARALLEL_VOLUMES, (one) => {
-    survey.caller.progress(`${doing} PV ${++started} of ${cases.length}: ${one.name}`);
+    view.caller.progress(`${doing} PV ${++started} of ${cases.length}: ${one.name}`);
     return work(one);
   });
 }

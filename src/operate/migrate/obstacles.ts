@@ -5,15 +5,15 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resources.ts";
-import { foreignFinalizers, type MovingVolume } from "../../records/migration.ts";
+import { foreignFinalizers, type MigratingPV } from "../../records/migration.ts";
 import { usesVolume } from "../../records/node.ts";
-import { claimsInUse } from "../../records/pod.ts";
-import { listAll, type Survey } from "../survey.ts";
+import { claimsInUse } from "../../records/claim.ts";
+import { listAll, type ClusterView } from "../cluster-view.ts";
 
 const refusal = (cause: string, fix: string): Failure => new Failure("InUse", cause, { fix });
 
 /** `resuming` says that the PV's deletion, if it has begun, is a migration's own. */
-export function requireMovable(volume: MovingVolume, resuming: boolean): void {
+export function requireMovable(volume: MigratingPV, resuming: boolean): void {
   const { name, deleting, phase, policy, details } = volume;
   if (deleting && !resuming) throw refusal("the PV is being deleted", "Let that finish.");
   if (policy !== "Retain" && ["Released", "Failed"].includes(phase)) {
@@ -30,16 +30,16 @@ export function requireMovable(volume: MovingVolume, resuming: boolean): void {
 
 /** Who uses volumes, as of the first question. */
 export class Users {
-  readonly #survey: Survey;
+  readonly #view: ClusterView;
   readonly #pods = new Map<string, Promise<{ name: string; claims: string[] }[]>>();
 
-  constructor(survey: Survey) {
-    this.#survey = survey;
+  constructor(view: ClusterView) {
+    this.#view = view;
   }
 
-  async requireNone({ name, claim, volumeId = "", manifest }: MovingVolume): Promise<void> {
+  async requireNone({ name, claim, volumeId = "", manifest }: MigratingPV): Promise<void> {
     // Rebinding would have the claim report the PV's size, which its file system does not have yet.
-    if (claim && this.#survey.claims.get(keyOf(claim))?.resizing?.type === "FileSystemResizePending") {
+    if (claim && this.#view.claims.get(keyOf(claim))?.resizing?.type === "FileSystemResizePending") {
       throw refusal(`claim ${keyOf(claim)} is waiting for its file system to grow`, "Let that finish.");
     }
     const pods = claim ? (await this.#podsIn(claim.namespace)).filter(({ claims }) => claims.includes(claim.name)) : [];
@@ -52,11 +52,11 @@ export class Users {
     // Kubelet lists a FlexVolume by its PV's name, and an iSCSI volume as portal:iqn:lun.
     const { iscsi } = manifest.spec;
     const endings = [`/${name}`, ...(iscsi ? [`:${iscsi.iqn}:${iscsi.lun}`] : [])];
-    const mounter = [...this.#survey.nodes.values()].find(
+    const mounter = [...this.#view.nodes.values()].find(
       (node) =>
         usesVolume(node, volumeId) || node.volumesInUse.some((one) => endings.some((ending) => one.endsWith(ending))),
     );
-    const node = this.#survey.attachmentsOfVolume(name)[0]?.nodeName ?? mounter?.name;
+    const node = this.#view.attachmentsOfPV(name)[0]?.nodeName ?? mounter?.name;
     if (node) {
       throw refusal(
         `the volume is still attached to node ${node}`,
@@ -67,7 +67,7 @@ export class Users {
 
   #podsIn(namespace: string): Promise<{ name: string; claims: string[] }[]> {
     const list = async (): Promise<{ name: string; claims: string[] }[]> =>
-      (await listAll<V1Pod>(this.#survey.client, { resource: PODS, namespace })).map((pod) => ({
+      (await listAll<V1Pod>(this.#view.client, { resource: PODS, namespace })).map((pod) => ({
         name: pod.metadata.name,
         claims: claimsInUse(pod),
       }));
@@ -77,7 +77,7 @@ export class Users {
   }
 }
 
-export async function requireUnusedNow(survey: Survey, volume: MovingVolume): Promise<void> {
-  await survey.attachments.load(UNINTERRUPTED);
-  await new Users(survey).requireNone(volume);
+export async function requireUnusedNow(view: ClusterView, volume: MigratingPV): Promise<void> {
+  await view.attachments.load(UNINTERRUPTED);
+  await new Users(view).requireNone(volume);
 }

@@ -5,20 +5,20 @@ import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { targetOf } from "../../kube/objects.ts";
-import { VOLUMES } from "../../kube/resources.ts";
+import { PVS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
 import type { Journal } from "../../records/journal.ts";
 import {
   broughtUpToDate,
   noteRebinding,
-  readMovingVolume,
+  readMigratingPV,
   restorePolicy,
   suspendPolicy,
   withPolicySuspended,
-  type MovingVolume,
+  type MigratingPV,
   type Side,
 } from "../../records/migration.ts";
-import type { Survey } from "../survey.ts";
+import type { ClusterView } from "../cluster-view.ts";
 import { saveJournal } from "./journals.ts";
 import { requireMovable, requireUnusedNow } from "./obstacles.ts";
 
@@ -26,25 +26,25 @@ const POLL_MS = 50;
 
 /** Each step follows from what the cluster shows, so a run that was cut off anywhere is finished by the next. */
 export class Swap {
-  readonly #survey: Survey;
+  readonly #view: ClusterView;
   readonly #name: string;
   readonly #goal: Side;
   #journal: Journal;
 
-  constructor(survey: Survey, journal: Journal, goal: Side) {
-    this.#survey = survey;
+  constructor(view: ClusterView, journal: Journal, goal: Side) {
+    this.#view = view;
     this.#name = journal.old.metadata.name;
     this.#goal = goal;
     this.#journal = journal;
   }
 
   /** Resolves with the PV as it is in the end. */
-  async run(timeoutMs: number): Promise<MovingVolume> {
+  async run(timeoutMs: number): Promise<MigratingPV> {
     await this.#begin();
     for (const giveUpAt = performance.now() + timeoutMs; performance.now() < giveUpAt;) {
       const volume = await this.#read();
       try {
-        if (!volume) await this.#survey.volumes.create(withPolicySuspended(this.#journal[this.#goal]), {});
+        if (!volume) await this.#view.pvs.create(withPolicySuspended(this.#journal[this.#goal]), {});
         else if (this.#mustGo(volume)) await this.#takeDown(volume);
         else if (await this.#settle(volume)) return volume;
       } catch (error) {
@@ -58,14 +58,14 @@ export class Swap {
     });
   }
 
-  #mustGo({ side, deleting }: MovingVolume): boolean {
+  #mustGo({ side, deleting }: MigratingPV): boolean {
     return side !== this.#goal || (deleting && !this.#journal.finished);
   }
 
-  async #read(): Promise<MovingVolume | undefined> {
-    const { client, names } = this.#survey;
-    const raw = await client.get<V1PersistentVolume>({ resource: VOLUMES, name: this.#name });
-    const volume = raw && readMovingVolume(raw, names);
+  async #read(): Promise<MigratingPV | undefined> {
+    const { client, names } = this.#view;
+    const raw = await client.get<V1PersistentVolume>({ resource: PVS, name: this.#name });
+    const volume = raw && readMigratingPV(raw, names);
     if (volume ? volume.volumeId === this.#journal.volumeId : !this.#journal.finished) return volume;
     throw new Failure("NotOwned", `PV ${this.#name} no longer stands for volume ${this.#journal.volumeId}`, {
       fix: "Someone has removed or replaced it. Look for the volume with stowage audit.",
@@ -78,50 +78,50 @@ export class Swap {
     let journal = this.#journal;
     if (volume && this.#mustGo(volume)) {
       requireMovable(volume, !journal.finished);
-      await requireUnusedNow(this.#survey, volume);
+      await requireUnusedNow(this.#view, volume);
       journal = { ...journal, old: broughtUpToDate(journal.old, volume), new: broughtUpToDate(journal.new, volume) };
-      await this.#survey.client.rehearseCreate({ resource: VOLUMES }, withPolicySuspended(journal[this.#goal]));
+      await this.#view.client.rehearseCreate({ resource: PVS }, withPolicySuspended(journal[this.#goal]));
     } else if (journal.goal === this.#goal) return;
-    this.#journal = await saveJournal(this.#survey, { ...journal, goal: this.#goal, finished: false });
+    this.#journal = await saveJournal(this.#view, { ...journal, goal: this.#goal, finished: false });
   }
 
-  async #takeDown(volume: MovingVolume): Promise<void> {
-    const { client, volumes } = this.#survey;
+  async #takeDown(volume: MigratingPV): Promise<void> {
+    const { client, pvs } = this.#view;
     const { uid, resourceVersion, policy, claim, finalizers } = volume;
     if (claim?.uid !== this.#journal[this.#goal].spec.claimRef?.uid) {
       throw new Failure("Conflict", `PV ${this.#name} has just passed to another claim`, { fix: "Run this again." });
     }
     requireMovable(volume, true);
-    if (policy !== "Retain") await volumes.edit(volume, suspendPolicy(policy), {});
-    else if (!volume.deleting) await client.delete(targetOf(VOLUMES, volume), { uid, resourceVersion });
+    if (policy !== "Retain") await pvs.edit(volume, suspendPolicy(policy), {});
+    else if (!volume.deleting) await client.delete(targetOf(PVS, volume), { uid, resourceVersion });
     else {
-      await requireUnusedNow(this.#survey, volume);
-      await volumes.edit(volume, { removeFinalizers: finalizers }, {});
+      await requireUnusedNow(this.#view, volume);
+      await pvs.edit(volume, { removeFinalizers: finalizers }, {});
     }
   }
 
   /** Resolves with whether there is nothing left to do. */
-  async #settle(volume: MovingVolume): Promise<boolean> {
+  async #settle(volume: MigratingPV): Promise<boolean> {
     const claim = await this.#claimOf(volume);
     if (!this.#journal.finished) {
       if (claim && !(await this.#isRebound(volume, claim))) return sleep(POLL_MS).then(() => false);
-      this.#journal = await saveJournal(this.#survey, { ...this.#journal, finished: true });
+      this.#journal = await saveJournal(this.#view, { ...this.#journal, finished: true });
     }
     if (!volume.suspendedPolicy) return true;
     // The claim was deleted meanwhile. Whether its data should go is then for a person to say.
     const isAbandoned = volume.claim?.uid !== undefined && !claim;
-    await this.#survey.volumes.edit(volume, restorePolicy(isAbandoned ? "Retain" : volume.suspendedPolicy), {});
+    await this.#view.pvs.edit(volume, restorePolicy(isAbandoned ? "Retain" : volume.suspendedPolicy), {});
     return false;
   }
 
-  async #claimOf({ claim: reference }: MovingVolume): Promise<Claim | undefined> {
-    const claim = reference?.uid ? await this.#survey.claims.fetch(reference, {}) : undefined;
+  async #claimOf({ claim: reference }: MigratingPV): Promise<Claim | undefined> {
+    const claim = reference?.uid ? await this.#view.claims.fetch(reference, {}) : undefined;
     return claim?.uid === reference?.uid && claim?.volumeName === this.#name && !claim.deleting ? claim : undefined;
   }
 
   /** The note also makes a late write of phase Lost, from the moment when there was no PV, fail. */
-  async #isRebound(volume: MovingVolume, claim: Claim): Promise<boolean> {
+  async #isRebound(volume: MigratingPV, claim: Claim): Promise<boolean> {
     if (volume.phase !== "Bound") return false;
-    return (await this.#survey.claims.edit(claim, noteRebinding(volume), {})).phase === "Bound";
+    return (await this.#view.claims.edit(claim, noteRebinding(volume), {})).phase === "Bound";
   }
 }

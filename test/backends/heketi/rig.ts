@@ -1,6 +1,6 @@
 import { onTestFinished } from "vitest";
-import { heketiDrivers } from "../../../src/backends/heketi/drivers.ts";
-import { readClassProfile } from "../../../src/backends/profile.ts";
+import { heketiTypes } from "../../../src/backends/heketi/types.ts";
+import { parseClass } from "../../../src/backends/class-config.ts";
 import { startHeketi } from "../../support/heketi/simulator.ts";
 import { newJob, newSpec } from "../calls.ts";
 
@@ -10,11 +10,11 @@ export const FILE = { backend: "heketi-file", restsecretname: undefined, secretN
 export async function setUp(options = {}, parameters = {}) {
   const heketi = await startHeketi(options);
   onTestFinished(heketi.stop);
-  const drivers = heketiDrivers({ observe() {} });
+  const backendTypes = heketiTypes({ observe() {} });
   const open = (credentials = { key: heketi.key }, more = {}) => {
     const typed = JSON.parse(JSON.stringify({ resturl: heketi.url, restsecretname: "heketi", ...parameters, ...more }));
-    const { driver, endpoint, settings } = readClassProfile(drivers, typed, "storage");
-    return Object.assign(driver.open(endpoint, credentials), { settings });
+    const { backendType, endpoint, settings } = parseClass(backendTypes, typed, "storage");
+    return Object.assign(backendType.open(endpoint, credentials), { settings });
   };
   const backend = open();
   const { settings } = backend;

@@ -1,16 +1,16 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { readConnection } from "../../../src/backends/ovirt/connection.ts";
-import { readClassProfile } from "../../../src/backends/profile.ts";
+import { parseClass } from "../../../src/backends/class-config.ts";
 import { selfSigned } from "../../support/certificates.ts";
 import { LOGIN_PATH } from "../../support/ovirt/simulator.ts";
 import { until } from "../../support/wait.ts";
 import { failureOf } from "../calls.ts";
-import { job, many, newDriver, setUp } from "./setup.ts";
+import { job, many, newType, setUp } from "./setup.ts";
 
 afterEach(() => vi.useRealTimers());
 
 describe("class parameters", () => {
-  const read = (parameters) => readClassProfile([newDriver()], parameters, "storage");
+  const read = (parameters) => parseClass([newType()], parameters, "storage");
 
   test("default to a thin ext4 disk and the usual Secret", () => {
     expect(read({ storageDomainName: "nfs" })).toMatchObject({

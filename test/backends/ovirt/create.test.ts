@@ -4,7 +4,7 @@ import { aliasOf, describe as descriptionOf, idOf, readMark } from "../../../src
 import { GIB } from "../../../src/base/quantity.ts";
 import { until } from "../../support/wait.ts";
 import { failureOf } from "../calls.ts";
-import { job, many, newDriver, setUp, specOf } from "./setup.ts";
+import { job, many, newType, setUp, specOf } from "./setup.ts";
 
 /** A disk as an earlier create left it. */
 function plantOurs(engine, { owner }, generation, { ageMinutes = 0, ...fields } = {}) {
@@ -198,7 +198,7 @@ describe("create", () => {
     const spec = specOf();
     const bothSent = until("both requests", () => engine.requests.filter(({ body }) => body?.alias).length === 2);
     engine.inject({ method: "POST", path: "/disks", count: 2, arriveAfter: bothSent });
-    const rival = newDriver().open({}, engine.credentials);
+    const rival = newType().open({}, engine.credentials);
     const [one, other] = await Promise.all([backend, rival].map((each) => each.create(spec, job())));
     expect(one).toEqual(other);
     expect(engine.volumes().map(({ corrupted }) => corrupted)).toEqual([undefined]);

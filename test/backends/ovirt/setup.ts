@@ -1,9 +1,9 @@
 import { onTestFinished } from "vitest";
-import { ovirtDrivers } from "../../../src/backends/ovirt/driver.ts";
+import { ovirtTypes } from "../../../src/backends/ovirt/type.ts";
 import { startEngine } from "../../support/ovirt/simulator.ts";
 import { newCall, newSpec } from "../calls.ts";
 
-export const newDriver = (observe = () => {}) => ovirtDrivers({ observe })[0];
+export const newType = (observe = () => {}) => ovirtTypes({ observe })[0];
 
 export const specOf = ({ domain = "nfs", isThin = true, ...rest } = {}) => newSpec({ domain, isThin }, rest);
 
@@ -13,8 +13,8 @@ export const job = (overrides) => newCall({ deadline: Date.now() + 120_000, read
 export async function setUp(options) {
   const engine = await startEngine(options);
   onTestFinished(() => engine.stop());
-  const driver = newDriver();
-  const open = (changes) => driver.open({}, { ...engine.credentials, ...changes });
+  const backendType = newType();
+  const open = (changes) => backendType.open({}, { ...engine.credentials, ...changes });
   const backend = open();
   return {
     engine,

@@ -1,0 +1,63 @@
+import { excerpt, nearest } from "../base/text.ts";
+import type { BackendType, ClassConfig } from "./backend.ts";
+import { badParameter, Parameters } from "./parameters.ts";
+
+export interface ParsedClass extends ClassConfig {
+  backendType: BackendType;
+}
+
+/** Picks the driver that a class's parameters ask for, and checks them. */
+export function parseClass(
+  backendTypes: readonly BackendType[],
+  typed: Readonly<Record<string, string>>,
+  storageNamespace: string,
+): ParsedClass {
+  const parameters = new Parameters(typed);
+  const backendType = selectType(backendTypes, parameters);
+  const unknown = strangers(backendType, parameters)[0];
+  if (unknown !== undefined) {
+    const [other] = backendTypes
+      .filter((candidate) => takes(candidate, unknown))
+      .sort((a, b) => strangers(a, parameters).length - strangers(b, parameters).length);
+    const rename = `The nearest valid parameter is ${nearest(unknown, ["backend", ...backendType.parameters])}.`;
+    throw badParameter(
+      `parameter "${excerpt(unknown, 80)}" is not known to the ${backendType.name} back end`,
+      other ? `If the class is meant for ${other.name}, add "backend: ${other.name}". ${rename}` : rename,
+    );
+  }
+  return { backendType, ...backendType.parseParameters(parameters, storageNamespace) };
+}
+
+function takes(backendType: BackendType, name: string): boolean {
+  return backendType.parameters.some((known) => known.toLowerCase() === name.toLowerCase());
+}
+
+/** The parameters that a driver does not take. */
+function strangers(backendType: BackendType, parameters: Parameters): string[] {
+  return parameters.names.filter((name) => name.toLowerCase() !== "backend" && !takes(backendType, name));
+}
+
+function selectType(backendTypes: readonly BackendType[], parameters: Parameters): BackendType {
+  const names = backendTypes.map((backendType) => backendType.name);
+  const chosen = parameters.choice("backend", names);
+  const backendType = backendTypes.find(({ name, impliedBy }) =>
+    chosen ? name === chosen : parameters.text(impliedBy),
+  );
+  if (backendType) return backendType;
+  // When the parameters fit one driver only, it can say what is missing or wrong.
+  const [fitting, rival] = backendTypes.filter((one) => strangers(one, parameters).length === 0);
+  if (fitting && !rival && parameters.names.length > 0) return fitting;
+
+  const selectors = backendTypes.flatMap(({ impliedBy }) => impliedBy);
+  const typo = parameters.names.find(
+    (name) => name.toLowerCase() !== "backend" && !backendTypes.some((one) => takes(one, name)),
+  );
+  const known = ["backend", ...backendTypes.flatMap((one) => one.parameters)];
+  const hint = typo
+    ? `Parameter "${excerpt(typo, 80)}" is not known; the nearest valid one is ${nearest(typo, known)}. `
+    : "";
+  throw badParameter(
+    "the parameters select no back end",
+    `${hint}Set one of ${selectors.join(", ")}, or set backend to ${names.join(" or ")}.`,
+  );
+}

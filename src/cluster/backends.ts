@@ -1,0 +1,69 @@
+import type { Backend, Call, Volume } from "../backends/backend.ts";
+import { asFailure, Failure } from "../base/failure.ts";
+import { keyOf } from "../kube/objects.ts";
+import type { Task } from "../kube/work-queue.ts";
+import type { LegacyRecord } from "../records/legacy.ts";
+import type { Cluster } from "./cluster.ts";
+import type { CredentialStore } from "./credentials.ts";
+import { TOPICS } from "./topics.ts";
+import { candidateBackends, allowlistName, trustedEntry, type BackendRef } from "./endpoints.ts";
+
+export type Dependent = Pick<Task, "dependsOn" | "interrupt">;
+
+/** Opens back ends, through the ledger and with a Secret of the right type. There is no other way to one. */
+export class Backends {
+  readonly #cluster: Cluster;
+  readonly #credentials: CredentialStore;
+
+  constructor(cluster: Cluster, credentials: CredentialStore) {
+    this.#cluster = cluster;
+    this.#credentials = credentials;
+  }
+
+  async open(backendRef: BackendRef, task: Dependent): Promise<Backend> {
+    task.dependsOn(TOPICS.endpoint(backendRef.endpoint));
+    const backendType = this.#cluster.requireBackendType(backendRef.backend);
+    const { url, user, secret } = trustedEntry(this.#cluster, backendRef.endpoint);
+    if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
+    return backendType.open(
+      { url, user, secret },
+      secret ? await this.#credentials.read(secret, backendType.secretKeys, task.interrupt) : {},
+    );
+  }
+
+  /** Looks for the volume of a PV that records no endpoint of ours. */
+  async locate(
+    legacy: LegacyRecord,
+    className: string | undefined,
+    task: Dependent,
+  ): Promise<BackendRef & { volume: Volume }> {
+    task.dependsOn(TOPICS.allowlist);
+    const backendRefs = candidateBackends(this.#cluster, legacy, className);
+    if (backendRefs.length === 0) {
+      throw new Failure("NotOwned", `no StorageClass of ours has named the back end of volume ${legacy.id}`, {
+        fix: `Create a StorageClass for ${this.#cluster.names.provisioner} with the address and Secret of that back end. Stowage records it in ${allowlistName(this.#cluster)}.`,
+      });
+    }
+    let trouble: Failure | undefined;
+    for (const backendRef of backendRefs) {
+      try {
+        const call: Call = { signal: task.interrupt };
+        const volume = await (await this.open(backendRef, task)).inspect(legacy.id, call);
+        if (volume) return { ...backendRef, volume };
+      } catch (error) {
+        task.interrupt.throwIfAborted();
+        trouble ??= asFailure(error);
+      }
+    }
+    throw (
+      trouble ??
+      new Failure(
+        "NotFound",
+        `volume ${legacy.id} is not at the back end, and this PV does not record where it was made`,
+        {
+          fix: "Check that the StorageClass names the back end that made it. If the volume is gone, delete the PV by hand.",
+        },
+      )
+    );
+  }
+}

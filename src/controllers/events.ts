@@ -1,0 +1,90 @@
+import { asFailure, Failure } from "../base/failure.ts";
+import type { Logger } from "../base/log.ts";
+import { hasStatus } from "../kube/errors.ts";
+import type { EventRecorder, Notice, Subject } from "../kube/events.ts";
+import { keyOf } from "../kube/objects.ts";
+import type { Resource } from "../kube/resources.ts";
+import type { Metrics } from "./metrics.ts";
+/** Every event reason, and its type. Programs match on these, so none is ever renamed. */
+export const REASONS = {
+  Provisioning: "Normal",
+  ProvisioningSucceeded: "Normal",
+  ProvisioningFailed: "Warning",
+  ProvisionerNameMismatch: "Warning",
+  HoldingOff: "Warning",
+  MissingPermission: "Warning",
+  VolumeDeleting: "Normal",
+  VolumeFailedDelete: "Warning",
+  VolumeAdopted: "Normal",
+  VolumeNeedsAttention: "Warning",
+  ChapSecretRebuilt: "Normal",
+  Attaching: "Normal",
+  AttachFailed: "Warning",
+  Detaching: "Normal",
+  DetachFailed: "Warning",
+  VolumeLost: "Warning",
+  Resizing: "Normal",
+  VolumeResizeFailed: "Warning",
+  FileSystemResizeRequired: "Normal",
+  VolumeResizeSuccessful: "Normal",
+} as const;
+
+export type Reason = keyof typeof REASONS;
+
+export function about(resource: Resource, { namespace, name, uid }: Omit<Subject, "resource">): Subject {
+  return { resource, namespace, name, uid };
+}
+
+/** The object changed under a conditional write, or the wait was called off. Either way it is no failure. */
+export function isStale(error: unknown): boolean {
+  return hasStatus(error, 404, 409) || (error instanceof Error && error.name === "AbortError");
+}
+
+/** Ends a run whose object has changed, as a failed conditional write would. */
+export function staleRun(): Error {
+  return new DOMException("the object has changed", "AbortError");
+}
+
+/** A failure that already says which step it struck. */
+class StepFailure extends Failure {}
+
+/** Renders what happens as events, log lines and metrics. */
+export class Reporter {
+  readonly #events: EventRecorder;
+  readonly #metrics: Metrics;
+  readonly #log: Logger;
+
+  constructor(events: EventRecorder, metrics: Metrics, log: Logger) {
+    this.#events = events;
+    this.#metrics = metrics;
+    this.#log = log;
+  }
+
+  tell(subject: Subject, reason: Reason, message: string, manner?: Pick<Notice, "routine" | "once">): void {
+    const type = REASONS[reason];
+    this.#log[type === "Warning" ? "warn" : "info"](
+      { kind: subject.resource.kind, object: keyOf(subject), reason },
+      message,
+    );
+    this.#events.record(subject, { type, reason, message, ...manner });
+  }
+
+  fail(subjects: readonly Subject[], reason: Reason, failure: Failure): void {
+    this.#metrics.countFailure(reason, failure.code);
+    for (const subject of subjects) this.tell(subject, reason, failure.explanation);
+  }
+
+  /** Times one step, and has its failure say which step it was. `doing` completes "Failed to …". */
+  async step<T>(name: string, doing: string, work: () => Promise<T>): Promise<T> {
+    const started = performance.now();
+    try {
+      const result = await work();
+      this.#metrics.observeStep(name, (performance.now() - started) / 1000);
+      return result;
+    } catch (error) {
+      if (isStale(error) || error instanceof StepFailure) throw error;
+      const failure = asFailure(error);
+      throw new StepFailure(failure.code, `Failed to ${doing}: ${failure.message}`, failure);
+    }
+  }
+}

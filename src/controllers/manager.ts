@@ -1,0 +1,179 @@
+import { setMaxListeners } from "node:events";
+import { abortable, sleep } from "../base/async.ts";
+import type { Failure } from "../base/failure.ts";
+import type { Logger } from "../base/log.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { Election } from "../kube/election.ts";
+import { EventRecorder, type Subject } from "../kube/events.ts";
+import { CLAIMS, LEASES } from "../kube/resources.ts";
+import type { Leadership } from "../kube/leadership.ts";
+import type { WorkQueue } from "../kube/work-queue.ts";
+import { KEYS } from "../records/keys.ts";
+import { Backends } from "../cluster/backends.ts";
+import { backlogOf, waitingClaims } from "./metrics.ts";
+import { Cluster, type Deployment } from "../cluster/cluster.ts";
+import { CredentialStore } from "../cluster/credentials.ts";
+import { AllowlistWriter } from "../cluster/allowlist-writer.ts";
+import type { Metrics, Readings } from "./metrics.ts";
+import { Peers } from "../cluster/peers.ts";
+import { Preflight } from "./preflight.ts";
+import { about, Reporter } from "./events.ts";
+import { startWorkers } from "./watches.ts";
+
+const SUPERVISION_PERIOD_MS = 200;
+const HOLD_OFF_REMINDER_MS = 30_000;
+/** How long work in flight may run on after SIGTERM. What is cut off is on record, and the next leader settles it. */
+const DRAIN_MS = 400;
+const EVENT_FLUSH_MS = 2_000;
+
+export interface ManagerOptions extends Deployment {
+  identity: string;
+  leaseSeconds: number;
+}
+
+/** One running copy of the controller: warm caches always, and workers while it leads. */
+export class Manager {
+  readonly #client: KubeClient;
+  readonly #cluster: Cluster;
+  readonly #log: Logger;
+  readonly #lifetime = new AbortController();
+  readonly #election: Election;
+  readonly #events: EventRecorder;
+  readonly #report: Reporter;
+  readonly #peers: Peers;
+  readonly #credentials: CredentialStore;
+  readonly #preflight: Preflight;
+  #leadership?: Leadership;
+  #queues?: Record<string, WorkQueue>;
+
+  constructor(client: KubeClient, options: ManagerOptions, metrics: Metrics, log: Logger) {
+    const { names, namespace, identity, leaseSeconds } = options;
+    setMaxListeners(0, this.#lifetime.signal);
+    this.#client = client;
+    this.#log = log;
+    this.#cluster = new Cluster(client, options);
+    this.#preflight = new Preflight(client, options, this.#lifetime.signal);
+    this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
+    this.#credentials = new CredentialStore(client, this.#cluster, this.#lifetime.signal, log);
+    this.#events = new EventRecorder(client, { component: names.provisioner, host: identity }, () => this.#lease, log);
+    this.#report = new Reporter(this.#events, metrics, log);
+    const candidacy = {
+      namespace,
+      name: names.lease,
+      identity,
+      durationSeconds: leaseSeconds,
+      labels: { [KEYS.nameHash]: names.hash, [KEYS.csiDriver]: names.csiDriver ?? "" },
+      annotations: () => ({ [KEYS.provisioner]: names.provisioner, [KEYS.since]: new Date().toISOString() }),
+    };
+    this.#election = new Election(client, this.#cluster.leases, candidacy, log);
+  }
+
+  /** Why this replica is not ready. A standby is ready, and so is a leader that holds off for a rival. */
+  get problems(): string[] {
+    const { missingPermissions } = this.#preflight;
+    const failures = [...(missingPermissions ?? []), this.#startupFailure(), this.#election.failure];
+    const explained = new Set(failures.flatMap((failure) => failure?.explanation ?? []));
+    const warm = missingPermissions && this.#isWarm() && this.#election.lease;
+    return explained.size > 0 || warm ? [...explained] : ["starting"];
+  }
+
+  get readings(): Readings {
+    const leading = this.#leadership?.held ?? false;
+    const entries = Object.entries(this.#queues ?? {});
+    return {
+      leading,
+      ready: this.problems.length === 0,
+      holdingOff: leading && !this.#queues,
+      queueDepths: Object.fromEntries(entries.map(([name, queue]) => [name, queue.depth])),
+      watchSilences: Object.fromEntries(
+        this.#cluster.caches.map((cache) => [cache.source.resource.plural, cache.silentSeconds]),
+      ),
+      ...backlogOf(this.#cluster),
+    };
+  }
+
+  async run(shutdown: AbortSignal): Promise<void> {
+    const { signal } = this.#lifetime;
+    for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
+    void this.#preflight.checkPermissions((failure) => this.#report.fail([this.#lease], "MissingPermission", failure));
+    const identified = this.#preflight.identifyCluster();
+    // A replica that is still loading its caches would hold the Lease idle while a warm standby waits.
+    const answers = Promise.all(this.#cluster.caches.map((cache) => cache.firstAnswer));
+    await abortable(Promise.all([answers, Promise.race([identified, sleep(1_000)])]), shutdown).catch(() => undefined);
+    await this.#election.run(shutdown, (leadership) => this.#lead(leadership, shutdown));
+    await Promise.race([this.#events.flush(), sleep(EVENT_FLUSH_MS)]);
+    this.#lifetime.abort();
+  }
+
+  get #lease(): Subject {
+    const { namespace, names } = this.#cluster;
+    return about(LEASES, { namespace, name: names.lease, uid: this.#election.lease?.uid });
+  }
+
+  #isWarm(): boolean {
+    return this.#preflight.ownerTag !== undefined && this.#cluster.caches.every((cache) => cache.synced);
+  }
+
+  /** A cache that we may not watch would go stale for good, so it counts even after a first listing. */
+  #startupFailure(): Failure | undefined {
+    const broken = this.#cluster.caches.find(
+      ({ synced, failure }) => failure && (!synced || failure.code === "Permission"),
+    );
+    return broken?.failure ?? this.#preflight.identityFailure;
+  }
+
+  async #lead(leadership: Leadership, shutdown: AbortSignal): Promise<void> {
+    this.#leadership = leadership;
+    const ended = AbortSignal.any([leadership.signal, shutdown]);
+    const pause = (): Promise<void> => sleep(SUPERVISION_PERIOD_MS, ended).catch(() => undefined);
+    const obstacle = (): Failure | undefined => this.#startupFailure() ?? this.#peers.rival();
+    const told = new Map<string, number>();
+    while (!ended.aborted) {
+      const failure = obstacle();
+      const { ownerTag } = this.#preflight;
+      if (failure || !ownerTag || !this.#isWarm()) {
+        if (failure) this.#explainHoldOff(failure, told);
+        await pause();
+        continue;
+      }
+      told.clear();
+      const stop = this.#startWork(leadership, ownerTag);
+      while (!ended.aborted && !obstacle()) await pause();
+      await stop();
+    }
+  }
+
+  /** Returns the function that stops the work again. */
+  #startWork(leadership: Leadership, ownerTag: string): () => Promise<void> {
+    const [client, cluster] = [this.#client, this.#cluster];
+    const leader = leadership.newContext();
+    const leaderGuard = { signal: leader.signal, guard: leader.assertHeld };
+    const context = {
+      client,
+      cluster,
+      leaderGuard,
+      leader,
+      report: this.#report,
+      ownerTag,
+      backends: new Backends(cluster, this.#credentials),
+      allowlist: new AllowlistWriter(client, cluster, leaderGuard),
+    };
+    const queues = (this.#queues = startWorkers(context, this.#peers, this.#credentials));
+    this.#log.info("provisioning");
+    return async () => {
+      await Promise.race([Promise.all(Object.values(queues).map((queue) => queue.stop())), sleep(DRAIN_MS)]);
+      leader.end();
+      this.#queues = undefined;
+    };
+  }
+
+  #explainHoldOff(failure: Failure, told: Map<string, number>): void {
+    const message = `Stowage in namespace ${this.#cluster.namespace} is holding off: ${failure.explanation}`;
+    for (const subject of [this.#lease, ...waitingClaims(this.#cluster).map((claim) => about(CLAIMS, claim))]) {
+      const key = `${subject.uid} ${message}`;
+      if (performance.now() < (told.get(key) ?? 0)) continue;
+      told.set(key, performance.now() + HOLD_OFF_REMINDER_MS);
+      this.#report.tell(subject, "HoldingOff", message);
+    }
+  }
+}

@@ -1,0 +1,81 @@
+import { Failure } from "../../base/failure.ts";
+import { keyOf } from "../../kube/objects.ts";
+import { CLAIMS } from "../../kube/resources.ts";
+import type { Result } from "../../kube/work-queue.ts";
+import type { Claim } from "../../records/claim.ts";
+import type { StorageClass } from "../../records/storage-class.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import type { Context, Controller } from "../controller.ts";
+import type { Peers } from "../../cluster/peers.ts";
+import { about } from "../events.ts";
+
+/** 15 s, and the second that a creation time drops. */
+const PATIENCE_MS = 16_000;
+const RECHECK_MS = 5_000;
+
+/** Whether a class names another provisioner although its credentials are in our namespace. */
+export function looksMeantForUs(cluster: Cluster, { provisioner, config, parameters }: StorageClass): boolean {
+  if (provisioner === cluster.names.provisioner || provisioner.startsWith("kubernetes.io/")) return false;
+  const statesOurNamespace = Object.entries(parameters).some(
+    ([name, value]) => /^(rest)?secretnamespace$/i.test(name) && value.trim().toLowerCase() === cluster.namespace,
+  );
+  if (config instanceof Failure) return statesOurNamespace;
+  // A class that states no namespace means that of whoever serves it, so only the Secret's presence points at us.
+  const { secret } = config.endpoint;
+  return (
+    statesOurNamespace || (secret?.namespace === cluster.namespace && cluster.secrets.get(keyOf(secret)) !== undefined)
+  );
+}
+
+export function nameMismatch({ names, namespace }: Cluster, { name, provisioner }: StorageClass): Failure {
+  return new Failure(
+    "InvalidInput",
+    `StorageClass ${name} names provisioner "${provisioner}", which no running Stowage serves. Its credentials are in namespace ${namespace}, where Stowage runs as "${names.provisioner}"`,
+    {
+      fix: `Recreate the class with provisioner ${names.provisioner}, or run Stowage with PROVISIONER_NAME=${provisioner}`,
+    },
+  );
+}
+
+/** Warns once on a claim that waits for a provisioner name that nobody serves. It changes nothing else. */
+export class NameMismatchController implements Controller<Claim> {
+  readonly cache: Cluster["claims"];
+  readonly #context: Context;
+  readonly #peers: Peers;
+
+  constructor(context: Context, peers: Peers) {
+    this.#context = context;
+    this.#peers = peers;
+    this.cache = context.cluster.claims;
+  }
+
+  needsWork(claim: Claim): boolean {
+    return this.#suspectClass(claim) !== undefined;
+  }
+
+  wakes(): boolean {
+    return false;
+  }
+
+  async reconcile(claim: Claim): Promise<Result | void> {
+    const { cluster, report } = this.#context;
+    const storageClass = this.#suspectClass(claim);
+    if (!storageClass) return;
+    const earlyMs = (claim.request?.createdAt ?? 0) + PATIENCE_MS - Date.now();
+    if (earlyMs > 0) return { next: "recheck", afterMs: Math.min(earlyMs, PATIENCE_MS) };
+    if (this.#peers.serving(storageClass.provisioner).length > 0) return { next: "recheck", afterMs: RECHECK_MS };
+    report.tell(about(CLAIMS, claim), "ProvisionerNameMismatch", nameMismatch(cluster, storageClass).explanation, {
+      once: true,
+    });
+  }
+
+  async recordFailure(claim: Claim, failure: Failure): Promise<void> {
+    this.#context.report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
+  }
+
+  #suspectClass({ volumeName, deleting, className }: Claim): StorageClass | undefined {
+    const { cluster } = this.#context;
+    const storageClass = volumeName || deleting ? undefined : cluster.classes.get(className ?? "");
+    return storageClass && looksMeantForUs(cluster, storageClass) ? storageClass : undefined;
+  }
+}

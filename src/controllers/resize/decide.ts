@@ -1,0 +1,54 @@
+import { invalid, type Failure } from "../../base/failure.ts";
+import { formatQuantity, parseQuantity } from "../../base/quantity.ts";
+import type { Claim } from "../../records/claim.ts";
+import { KEYS } from "../../records/keys.ts";
+import { isManaged, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+
+export type ExpansionStep =
+  | { do: "nothing" }
+  | { do: "refuse"; failure: Failure }
+  | { do: "grow"; volume: ManagedPV; record: VolumeRecord; bytes: number }
+  /** The back end has grown the volume, and the node's side is left to kubelet or to the operator. */
+  | { do: "hand-over"; message: string; bytes: number }
+  | { do: "wait"; why: string }
+  | { do: "report"; bytes: number };
+
+export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
+  const volume = claim.phase === "Bound" ? cluster.pvs.get(claim.volumeName ?? "") : undefined;
+  if (!isManaged(volume) || volume.details.claim?.uid !== claim.uid) return { do: "nothing" };
+  const { ours, record, bytes, expansion } = volume.details;
+  if (!ours && claim.bytes > bytes) {
+    const fix = `Grow the volume in the back end, and then raise the capacity of PV ${volume.name}.`;
+    return { do: "refuse", failure: invalid(`PV ${volume.name} was not provisioned under our name`, fix) };
+  }
+  if (!ours || !record) return { do: "nothing" };
+
+  if (claim.bytes > bytes || expansion) {
+    // A tenant may lower a request that failed. Growing to the size it has already just settles the attempt.
+    return { do: "grow", volume, record, bytes: Math.max(claim.bytes, bytes) };
+  }
+  if (claim.capacity >= bytes) {
+    return claim.resizing?.type === "Resizing" ? { do: "report", bytes: claim.capacity } : { do: "nothing" };
+  }
+  // Kubelet reports the size that was allocated, which the back end may have rounded up.
+  if (!claim.resizing && claim.capacity >= Math.max(claim.bytes, claim.allocated ?? Infinity)) return { do: "nothing" };
+  const backendType = cluster.backendTypeNamed(record.backend);
+  const markedDone = (parseQuantity(claim.grownTo ?? "") ?? 0) === bytes;
+  if (!backendType?.isBlockDevice || (backendType.accessKind === "iscsi" && markedDone)) return { do: "report", bytes };
+
+  const size = formatQuantity(bytes);
+  const message =
+    backendType.accessKind === "csi"
+      ? `The disk has grown to ${size}. Kubelet finishes the job while a pod uses the volume.`
+      : manualStep(claim, size);
+  return claim.resizing?.message === message ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
+}
+
+function manualStep({ namespace, name }: Claim, size: string): string {
+  return (
+    `The LUN has grown to ${size}, but kubelet cannot grow an iSCSI volume. On the node that uses it, run ` +
+    "iscsiadm -m session --rescan, multipathd resize map DEVICE, and xfs_growfs or resize2fs (not for a raw block volume). " +
+    `Then mark it done, with exactly this size: kubectl -n ${namespace} annotate --overwrite pvc ${name} ${KEYS.grownTo}=${size}`
+  );
+}

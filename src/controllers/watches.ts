@@ -1,0 +1,91 @@
+import { isDeepStrictEqual } from "node:util";
+import type { WorkQueue } from "../kube/work-queue.ts";
+import { pvNameFor } from "../records/claim.ts";
+import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
+import { claimKeyOf } from "../records/pv.ts";
+import { AttachController } from "./attach/controller.ts";
+import { trackBinderBacklog } from "./binder-backlog.ts";
+import { ProvisionController } from "./provision/controller.ts";
+import type { Context } from "./controller.ts";
+import type { CredentialStore } from "../cluster/credentials.ts";
+import { ResizeController } from "./resize/controller.ts";
+import { NameMismatchController } from "./provision/name-mismatch.ts";
+import type { Peers } from "../cluster/peers.ts";
+import { StraySecretController } from "./volume/chap-secrets.ts";
+import { TOPICS } from "../cluster/topics.ts";
+import { VolumeController } from "./volume/controller.ts";
+import { startWorker } from "./controller.ts";
+
+/** Starts every controller, and tells each of the changes to other objects that concern it. */
+export function startWorkers(context: Context, peers: Peers, credentials: CredentialStore): Record<string, WorkQueue> {
+  const { cluster, allowlist, leader } = context;
+  // A failure here is reported on the first claim that needs the entry.
+  const syncAllowlist = (): void => void allowlist.sync().catch(() => undefined);
+  syncAllowlist();
+  trackBinderBacklog(context);
+
+  const straySecrets = new StraySecretController(context);
+  const workers = {
+    claims: startWorker(context, new ProvisionController(context)),
+    volumes: startWorker(context, new VolumeController(context, (id) => straySecrets.noteDestroyed(id))),
+    secrets: startWorker(context, straySecrets),
+    attachments: startWorker(context, new AttachController(context)),
+    expansions: startWorker(context, new ResizeController(context)),
+    mismatches: startWorker(context, new NameMismatchController(context, peers)),
+  };
+  const announce = (topic: string): void => Object.values(workers).forEach(({ queue }) => queue.wakeDependents(topic));
+  const announceReferences = (...names: (string | undefined)[]): void => {
+    for (const name of names.filter(Boolean)) {
+      workers.volumes.queue.wakeDependents(TOPICS.references(name));
+      workers.attachments.queue.wakeDependents(TOPICS.references(name));
+    }
+  };
+
+  credentials.onForeignChange = (key) => announce(TOPICS.secret(key));
+  cluster.secrets.subscribe(leader.signal, (key, after, before) => {
+    if ((after ?? before)?.type !== CHAP_SECRET_TYPE) {
+      announce(TOPICS.secret(key));
+      if (!before) workers.mismatches.reviewAll();
+    } else if (before && !after) {
+      for (const volume of cluster.volumesWithId(volumeIdOfChapSecret(before.name) ?? ""))
+        workers.volumes.review(volume.key);
+    }
+  });
+  cluster.classes.subscribe(leader.signal, (name) => {
+    syncAllowlist();
+    announce(TOPICS.storageClass(name));
+    workers.claims.reviewAll();
+    workers.mismatches.reviewAll();
+  });
+  cluster.allowlists.subscribe(leader.signal, (_, after, before) => {
+    syncAllowlist();
+    announce(TOPICS.allowlist);
+    for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {
+      if (!isDeepStrictEqual(after?.entries.get(key), before?.entries.get(key))) announce(TOPICS.endpoint(key));
+    }
+  });
+  cluster.nodes.subscribe(leader.signal, (name, after, before) => {
+    const changed = !isDeepStrictEqual({ ...after, resourceVersion: "" }, { ...before, resourceVersion: "" });
+    if (changed) workers.attachments.queue.wakeDependents(TOPICS.node(name));
+  });
+  cluster.claims.subscribe(leader.signal, (_, after, before) => {
+    if (!before || (before.uid === after?.uid && before.volumeName === after.volumeName)) return;
+    // A PV can show as Released before this cache shows that its claim has gone or has bound elsewhere.
+    for (const name of [before.volumeName, pvNameFor(before)]) workers.volumes.review(name);
+  });
+  cluster.pvs.subscribe(leader.signal, (name, after, before) => {
+    const details = (after ?? before)?.details;
+    const claimKey = details && claimKeyOf(details);
+    workers.claims.review(claimKey);
+    workers.expansions.review(claimKey);
+    if (before && before.deleting !== after?.deleting) announceReferences(before.volumeId, before.target);
+    if (!before) workers.attachments.queue.wakeDependents(TOPICS.references(name));
+  });
+  cluster.attachments.subscribe(leader.signal, (_, after, before) => {
+    if (after || !before) return;
+    announceReferences(before.volumeName, before.record?.volumeId);
+    workers.volumes.review(before.volumeName);
+  });
+
+  return Object.fromEntries(Object.entries(workers).map(([name, { queue }]) => [name, queue]));
+}

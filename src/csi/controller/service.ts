@@ -1,0 +1,120 @@
+import * as z from "zod/mini";
+import type { Call, Volume } from "../../backends/backend.ts";
+import { Failure, invalid } from "../../base/failure.ts";
+import { formatQuantity } from "../../base/quantity.ts";
+import { excerpt } from "../../base/text.ts";
+import type { KeyedMutex } from "../../base/keyed-mutex.ts";
+import { attach, detach, attributesOf } from "./attachments.ts";
+import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
+import { Provisioner } from "./provisioner.ts";
+import { Capability, objectionTo, Range, requireSupported, Text, TextMap } from "../requests.ts";
+import { Refusal } from "../transport/status.ts";
+import { existingVolume, isWellFormed, notFound, type Storage } from "./storage.ts";
+import { formatVolumeId, parseVolumeId } from "../volume-id.ts";
+import { ownerOf, parseVolumeParameters, sizeWithin } from "./volume-request.ts";
+
+const Capabilities = z.array(Capability).check(z.minLength(1, "is missing"));
+const Create = z.object({
+  name: Text,
+  volumeCapabilities: Capabilities,
+  capacityRange: z._default(Range, { requiredBytes: 0, limitBytes: 0 }),
+  parameters: TextMap,
+  volumeContentSource: z.optional(z.object({})),
+});
+const Delete = z.object({ volumeId: Text });
+const Publish = z.object({ volumeId: Text, nodeId: Text, volumeCapability: Capability });
+const Unpublish = z.object({ volumeId: Text, nodeId: z.optional(z.string()) });
+const Validate = z.object({ volumeId: Text, volumeCapabilities: Capabilities });
+const Expand = z.object({ volumeId: Text, capacityRange: Range });
+const List = z.object({
+  maxEntries: z.optional(z.number().check(z.minimum(0, "is negative"))),
+  startingToken: z.optional(z.string()),
+});
+
+const CALLS = ["CREATE_DELETE_VOLUME", "PUBLISH_UNPUBLISH_VOLUME", "LIST_VOLUMES", "EXPAND_VOLUME"];
+/** A page starts after an id, not at an index, so that deletions between pages skip nothing. */
+const PAGE_AFTER = "after:";
+
+export function controllerService(storage: Storage, mutex: KeyedMutex): Service<"csi.v1.Controller"> {
+  const { backendType, backend, tag } = storage;
+  const { attacher } = backend;
+  const provisioner = new Provisioner(backend, tag);
+  return {
+    ControllerGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
+    CreateVolume: handler(Create, (request, call) => create(storage, provisioner, mutex, request, call)),
+    DeleteVolume: volumeHandler(mutex, Delete, async ({ volumeId }, call) => {
+      const parsed = parseVolumeId(volumeId);
+      if (isWellFormed(storage, parsed.id)) await provisioner.remove(parsed, call);
+    }),
+    ControllerExpandVolume: volumeHandler(mutex, Expand, async ({ volumeId, capacityRange }, call) => {
+      const volume = await existingVolume(storage, parseVolumeId(volumeId).id, call);
+      const isLargeEnough = volume.bytes >= capacityRange.requiredBytes;
+      const grown = isLargeEnough
+        ? volume
+        : await provisioner.grow(volume, sizeWithin(capacityRange, backendType), call);
+      return { capacityBytes: grown.bytes, nodeExpansionRequired: backendType.isBlockDevice };
+    }),
+    ControllerPublishVolume: volumeHandler(mutex, Publish, async ({ volumeId, nodeId, volumeCapability }, call) => {
+      requireSupported([volumeCapability], backendType.isBlockDevice);
+      const { id } = parseVolumeId(volumeId);
+      if (!isWellFormed(storage, id)) throw notFound(id);
+      return attacher ? attach(attacher, id, nodeId, call) : { publishContext: await attributesOf(backend, id, call) };
+    }),
+    ControllerUnpublishVolume: volumeHandler(mutex, Unpublish, async ({ volumeId, nodeId }, call) => {
+      const { id } = parseVolumeId(volumeId);
+      if (attacher && isWellFormed(storage, id)) await detach(attacher, id, nodeId, call);
+    }),
+    ValidateVolumeCapabilities: handler(Validate, async ({ volumeId, volumeCapabilities }, call) => {
+      await existingVolume(storage, parseVolumeId(volumeId).id, call);
+      const objection = volumeCapabilities.map((one) => objectionTo(one, backendType.isBlockDevice)).find(Boolean);
+      return objection ? { message: `${objection.cause}. ${objection.fix}` } : { confirmed: { volumeCapabilities } };
+    }),
+    ListVolumes: handler(List, (request, call) => list(storage, request, call)),
+  };
+}
+
+function describe(volume: Volume, tag: string, context: Record<string, string> = {}): object {
+  const attributes = volume.access.kind === "csi" ? volume.access.attributes : {};
+  const volumeContext = { ...attributes, ...context, ...(volume.gid ? { gid: String(volume.gid) } : {}) };
+  return { volumeId: formatVolumeId(volume, tag), capacityBytes: volume.bytes, volumeContext };
+}
+
+async function create(
+  { backendType, connection, tag }: Storage,
+  provisioner: Provisioner,
+  mutex: KeyedMutex,
+  request: z.infer<typeof Create>,
+  call: Call,
+): Promise<object> {
+  const { name, capacityRange: range } = request;
+  if (request.volumeContentSource) throw invalid("volumes cannot be cloned or restored", "Create an empty one.");
+  requireSupported(request.volumeCapabilities, backendType.isBlockDevice);
+  const { scope, settings, gidRange, context } = parseVolumeParameters(backendType, connection, request.parameters);
+  const owner = ownerOf(tag, scope, name);
+  const spec = { owner, namespace: scope, claim: name, bytes: sizeWithin(range, backendType), settings };
+
+  const volume = await mutex.run(`owner ${owner.uid}`, call.signal, () => provisioner.ensure(spec, gidRange, call));
+  if (volume.bytes < range.requiredBytes || volume.bytes > (range.limitBytes || Infinity)) {
+    throw new Refusal(
+      "ALREADY_EXISTS",
+      `volume ${excerpt(name, 128)} already exists in its scope, with ${formatQuantity(volume.bytes)}`,
+      "Ask for that size, expand it, or choose another name.",
+    );
+  }
+  return { volume: describe(volume, tag, context) };
+}
+
+async function list({ backend, tag }: Storage, request: z.infer<typeof List>, call: Call): Promise<object> {
+  const token = request.startingToken || PAGE_AFTER;
+  if (!token.startsWith(PAGE_AFTER)) {
+    throw new Failure("Conflict", "starting_token is not one that this plugin gave", { fix: "Start without one." });
+  }
+  const rest = (await backend.list(call))
+    .filter(({ id, owner }) => owner?.tag === tag && id > token.slice(PAGE_AFTER.length))
+    .toSorted((one, other) => (one.id < other.id ? -1 : 1));
+  const page = rest.slice(0, request.maxEntries || undefined);
+  return {
+    entries: page.map((volume) => ({ volume: describe(volume, tag) })),
+    nextToken: page.length < rest.length ? `${PAGE_AFTER}${page.at(-1)?.id}` : "",
+  };
+}

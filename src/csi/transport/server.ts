@@ -1,0 +1,78 @@
+import { once } from "node:events";
+import { lstat, mkdir, unlink } from "node:fs/promises";
+import { createServer } from "node:net";
+import { dirname } from "node:path";
+import { Duplex, pipeline } from "node:stream";
+import { promisify } from "node:util";
+import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
+import { withoutRepeats } from "../../backends/progress.ts";
+import { asFailure, Failure, invalid, messageOf } from "../../base/failure.ts";
+import type { Logger } from "../../base/log.ts";
+import { excerpt } from "../../base/text.ts";
+import { withLegalAuthority } from "./authority.ts";
+import type { Handler, Service } from "./handlers.ts";
+import { serviceDefinition, type ServiceName } from "./protocol.ts";
+import { statusOf } from "./status.ts";
+
+type Services = { [Name in ServiceName]?: Service<Name> };
+
+/** Calls that orchestrators make on a timer. */
+const ROUTINE = /Get|Probe|List|Validate/;
+
+/** Every call passes through here. Of a request, only the volume's id or name is ever logged. */
+function wrap(method: string, handle: Handler, parent: Logger): handleUnaryCall<Record<string, unknown>, object> {
+  return (call, reply) => {
+    const volume = call.request.volumeId ?? call.request.name;
+    const log = parent.child({ method, volume: typeof volume === "string" ? excerpt(volume, 128) : undefined });
+    const started = performance.now();
+    const elapsed = (): number => Math.round(performance.now() - started);
+    const cancelled = new AbortController();
+    call.once("cancelled", () =>
+      cancelled.abort(new Failure("Timeout", "the caller gave up", { fix: "Repeat the call.", outcome: "unknown" })),
+    );
+    const progress = (message: string): void => log.info(message);
+    handle(call.request, withoutRepeats({ signal: cancelled.signal, progress })).then(
+      (response) => {
+        log[ROUTINE.test(method) ? "debug" : "info"]({ ms: elapsed() }, "done");
+        reply(null, response);
+      },
+      (error: unknown) => {
+        const failure = asFailure(
+          cancelled.signal.aborted && !(error instanceof Failure) ? cancelled.signal.reason : error,
+        );
+        const code = statusOf(failure);
+        log.warn({ ms: elapsed(), status: status[code] }, failure.explanation);
+        reply({ code, details: failure.explanation });
+      },
+    );
+  };
+}
+
+/** Resolves, once it listens, with a function that lets the calls in flight finish and then stops. */
+export async function serve(socket: string, services: Services, log: Logger): Promise<() => Promise<void>> {
+  const server = new Server();
+  for (const [name, handlers] of Object.entries(services)) {
+    const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, handle, log)]);
+    server.addService(serviceDefinition(name as ServiceName), Object.fromEntries(wrapped));
+  }
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const listener = createServer((connection) => {
+    const readable = pipeline(connection, withLegalAuthority(), () => {});
+    injector.injectConnection(Duplex.from({ readable, writable: connection }));
+  });
+  try {
+    await mkdir(dirname(socket), { recursive: true, mode: 0o750 });
+    // A process that was killed leaves its socket behind.
+    if ((await lstat(socket).catch(() => undefined))?.isSocket()) await unlink(socket);
+    await once(listener.listen(socket), "listening");
+  } catch (error) {
+    throw invalid(
+      `cannot listen on ${socket}: ${messageOf(error)}`,
+      "Point CSI_ENDPOINT at a socket in a folder that this user can write to.",
+    );
+  }
+  return () => {
+    listener.close();
+    return promisify(server.tryShutdown.bind(server))();
+  };
+}

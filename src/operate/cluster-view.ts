@@ -1,0 +1,127 @@
+import type { Backend, Call, Credentials, SecretName } from "../backends/backend.ts";
+import { UNINTERRUPTED } from "../base/async.ts";
+import type { Failure } from "../base/failure.ts";
+import { createLogger } from "../base/log.ts";
+import { Backends, type Dependent } from "../cluster/backends.ts";
+import { Cluster, type Deployment } from "../cluster/cluster.ts";
+import { CredentialStore } from "../cluster/credentials.ts";
+import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
+import type { BackendRef } from "../cluster/endpoints.ts";
+import type { KubeClient, Query } from "../kube/client.ts";
+import { hasStatus } from "../kube/errors.ts";
+import type { Wire } from "../kube/objects.ts";
+import type { Target } from "../kube/resources.ts";
+import { usesOf, type Allowlist } from "../records/allowlist.ts";
+import { isFailure, outcomeOf } from "./report.ts";
+
+type Cache = Cluster["caches"][number];
+
+export interface Caller {
+  /** The service account whose token the tool runs with, as `namespace:name`. */
+  serviceAccount?: string;
+  inPod: boolean;
+  /** Addresses that stand in for those of classes, as a port-forward's does. */
+  urlOverrides: ReadonlyMap<string, string>;
+  progress(message: string): void;
+}
+
+/** The cluster as a tool sees it: listed rather than watched, and with nothing written to make it usable. */
+export class ClusterView extends Cluster {
+  readonly client: KubeClient;
+  readonly caller: Caller;
+  readonly backends: Backends;
+  readonly task: Dependent = { dependsOn: () => undefined, interrupt: UNINTERRUPTED };
+  readonly call: Call;
+  /** Why a collection could not be listed. */
+  readonly unread = new Map<Cache, Failure>();
+  #trusted?: Allowlist;
+
+  constructor(client: KubeClient, deployment: Deployment, caller: Caller) {
+    super(client, deployment);
+    this.client = client;
+    this.caller = caller;
+    this.call = { signal: UNINTERRUPTED, progress: caller.progress };
+    this.backends = new Backends(this, new ListedCredentials(this));
+  }
+
+  /** With the pairs that a controller would add the moment it ran. */
+  override get allowlist(): Allowlist | undefined {
+    return this.#trusted ?? super.allowlist;
+  }
+
+  /** Every back end that credentials may go to. */
+  get backendRefs(): BackendRef[] {
+    return [...(this.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
+      const backends = entry && !entry.revoked ? usesOf(entry).map(({ backend }) => backend) : [];
+      return Array.from(new Set(backends), (backend) => ({ backend, endpoint }));
+    });
+  }
+
+  /** Lists all that the caller may. Anything but a missing permission ends the command. */
+  async load(): Promise<void> {
+    this.caller.progress("Reading the cluster");
+    const load = async (cache: Cache): Promise<void> => {
+      const failure = await outcomeOf(cache.load(UNINTERRUPTED));
+      if (!failure) return;
+      if (failure.code !== "Permission") throw failure;
+      this.unread.set(cache, asCallers(failure));
+    };
+    await Promise.all(this.caches.map(load));
+    // Without the ledger there is no telling what an administrator has revoked.
+    if (!this.unread.has(this.allowlists)) this.#trusted = this.#withClasses();
+  }
+
+  /** Throws unless these were listed: an empty cache would pass for an empty collection. */
+  require(...caches: Cache[]): void {
+    const failure = caches.map((cache) => this.unread.get(cache)).find(isFailure);
+    if (failure) throw failure;
+  }
+
+  async open(backendRef: BackendRef): Promise<Backend> {
+    this.require(this.allowlists);
+    return this.backends.open(backendRef, this.task);
+  }
+
+  describe({ backend, endpoint }: BackendRef): string {
+    const { url, secret } = this.allowlist?.entries.get(endpoint) ?? {};
+    if (url) return `${backend} at ${url}`;
+    return secret ? `${backend} with Secret ${secret.namespace}/${secret.name}` : `${backend} endpoint ${endpoint}`;
+  }
+
+  #withClasses(): Allowlist {
+    const { namespace, names } = this;
+    const entries = new Map([...(this.allowlist?.entries ?? []), ...allowlistAdditions(this)]);
+    for (const [key, entry] of entries) {
+      const url = this.caller.urlOverrides.get(entry?.url ?? "");
+      if (entry && url) entries.set(key, { ...entry, url });
+    }
+    const unwritten = { key: `${namespace}/${names.allowlist}`, name: names.allowlist, uid: "", resourceVersion: "" };
+    return { ...(this.allowlist ?? unwritten), entries };
+  }
+}
+
+class ListedCredentials extends CredentialStore {
+  readonly #view: ClusterView;
+
+  constructor(view: ClusterView) {
+    super(view.client, view, UNINTERRUPTED, createLogger("silent"));
+    this.#view = view;
+  }
+
+  override async read(name: SecretName, keys: readonly string[], signal: AbortSignal): Promise<Credentials> {
+    if (name.namespace === this.#view.namespace) this.#view.require(this.#view.secrets);
+    return super.read(name, keys, signal);
+  }
+}
+
+export async function listAll<T>(client: KubeClient, target: Target, query: Query = {}): Promise<Wire<T>[]> {
+  const items: Wire<T>[] = [];
+  await client.list<T>(target, query, UNINTERRUPTED, (item) => items.push(item));
+  return items;
+}
+
+/** A permission that a tool lacks is its caller's, and need not be given to the controller. */
+export function asCallers(failure: Failure): Failure {
+  if (!hasStatus(failure, 403) || failure.code !== "Permission") return failure;
+  return failure.with({ fix: "Run this command as a user who may, such as the cluster's administrator." });
+}
