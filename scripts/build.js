@@ -4,29 +4,19 @@ import { build } from "esbuild";
 
 const outdir = process.argv[2] ?? "dist";
 
-// Parts of dependencies that Stowage never calls, by the package that imports them. Together they would cost 80 MiB
-// and most of a second to load.
+// Stowage uses the Kubernetes client for kubeconfigs and credentials only. Its generated API classes would cost 80 MiB
+// and most of a second to load. package.json pins its minor version, since this leans on how it is laid out.
 const UNUSED = {
-  "client-node": {
-    "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
-    "node-fetch": "export const Headers = undefined;",
-  },
-  "prom-client": { "./lib/defaultMetrics": "export {};" },
-  axios: {
-    "./fetch.js": "export const getFetch = () => false;",
-    "form-data": "export default class {}",
-  },
+  "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
+  "node-fetch": "export const Headers = undefined;",
 };
 const dropUnused = {
   name: "drop-unused",
   setup(bundle) {
-    bundle.onResolve({ filter: /gen\/index|fetch|form-data|defaultMetrics/ }, ({ path, importer }) => {
-      const [, stubs] =
-        Object.entries(UNUSED).find(([name]) => importer.includes(`/${name}/`) && importer.includes("node_modules")) ??
-        [];
-      return stubs?.[path] && { path, namespace: "unused", pluginData: stubs[path] };
-    });
-    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ pluginData }) => ({ contents: pluginData }));
+    bundle.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
+      importer.includes("/@kubernetes/client-node/") ? { path, namespace: "unused" } : undefined,
+    );
+    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ path }) => ({ contents: UNUSED[path] }));
   },
 };
 

@@ -1,36 +1,7 @@
-// The port that every back end implements. Everything here throws `Failure`, or the signal's reason once it fires.
-import type { Parameters } from "./parameters.ts";
+// The port: what an opened back end does. Everything here throws `Failure`, or the signal's reason once it fires.
+// backend-type.ts has what is known of a back end without opening it.
+import type { Failure } from "../base/failure.ts";
 import type { Limiter } from "./limiter.ts";
-
-/** How far ahead, on the back end's clock, the deadline of a create or an expansion is set. */
-export const DEADLINE_WINDOW_MS = 10_000;
-
-export interface SecretName {
-  namespace: string;
-  name: string;
-}
-
-/** Where a back end is, and which Secret opens it. It holds nothing secret. */
-export interface Endpoint {
-  /** Absent when the Secret holds the address. */
-  url?: string;
-  user?: string;
-  /** Absent when the back end takes no login. */
-  secret?: SecretName;
-}
-
-/** A Secret's keys and their decoded values, exactly as stored. */
-export type Credentials = Readonly<Record<string, string>>;
-
-/** A StorageClass's parameters, checked. Only the driver that made `settings` looks inside them. */
-export interface ClassConfig<Settings = unknown> {
-  endpoint: Endpoint;
-  /** The file system for a block device; absent for a shared file volume. */
-  fsType?: string;
-  /** Present when each volume gets a group id of its own. */
-  gidRange?: { min: number; max: number };
-  settings: Settings;
-}
 
 /** The mark that a volume carries in the back end, by which it is found again. */
 export interface Owner {
@@ -47,9 +18,11 @@ export interface VolumeSpec<Settings = unknown> {
   claim: string;
   /** The least size. The back end rounds up. */
   bytes: number;
+  /** Several nodes are to use it at once. */
+  isShared?: boolean;
+  /** The nodes that may come to use it. Absent under Nomad. */
+  nodes?(): readonly NodeIdentity[];
   gid?: number;
-  /** An earlier create for this owner may have failed. */
-  isRetry?: boolean;
   settings: Settings;
 }
 
@@ -57,7 +30,7 @@ export interface VolumeSpec<Settings = unknown> {
 export interface VolumeRef {
   id: string;
   name: string;
-  /** The Heketi cluster or oVirt storage domain. A back end that lacks it cannot vouch that the volume is gone. */
+  /** The cluster, storage domain, project or vCenter. A back end that lacks it cannot prove that the volume is gone. */
   location: string;
 }
 
@@ -69,12 +42,8 @@ export interface IscsiAccess {
   chap?: { username: string; password: string };
 }
 
-/** Mounted by `stowage node`; the handle is the volume's id. */
-export interface CsiAccess {
-  kind: "csi";
-  /** Empty for a disk. For a Gluster volume: `backend`, `volume`, and comma-separated `servers`. */
-  attributes: Readonly<Record<string, string>>;
-}
+/** How a node reaches a volume. Kubelet itself logs in to an iSCSI target; `stowage node` mounts the others. */
+export type Access = IscsiAccess | { kind: "disk" } | { kind: "gluster"; volume: string; servers: readonly string[] };
 
 export interface Volume extends VolumeRef {
   /** The size that a user can rely on. */
@@ -82,34 +51,85 @@ export interface Volume extends VolumeRef {
   /** Absent when Stowage did not make the volume. */
   owner?: Owner;
   gid?: number;
-  access: IscsiAccess | CsiAccess;
+  access: Access;
+  /** What a PV may call it in place of its id, such as the path of its file. */
+  aliases?: readonly string[];
 }
 
 export interface Call {
   signal: AbortSignal;
   /** Tells the user what a long call is waiting for. The same wait must give the same words. */
   progress?(message: string): void;
+  /** Tells the user of a fault that the call is waiting out. */
+  warn?(failure: Failure): void;
 }
 
-/** A call that holds one of the endpoint's `slots`. */
+/** A call that holds one of the `limiter`'s permits. */
 export interface Job extends Call {
-  /** Frees the slot as soon as the back end's job has ended, ahead of any reads that follow. */
+  /** Gives the permit back early, as when the back end's work has ended and only reads follow. */
   ended(): void;
 }
 
-export interface DeadlineJob extends Job {
-  /** Epoch milliseconds on the back end's clock. The change is not sent, nor accepted, after it. */
+/** What is put on record before a change that is unsafe to repeat, so that a successor can find out how it ended. */
+export interface Attempt {
+  /** Epoch milliseconds, on `Backend.serverTime` if there is one. The change is never sent after it. */
   deadline: number;
+  /** Whatever the back end has passed to `Change.record`. */
+  token?: string;
 }
 
-export interface RemoveJob extends Job {
-  /** Awaited after all checks, straight before each destructive request. It waits for the slot, and throws to veto. */
-  confirm(): Promise<void>;
+/** A create or an expansion. */
+export interface Change extends Job {
+  deadline: number;
+  /** An earlier attempt may have failed. */
+  isRetry: boolean;
+  /** Adds to the attempt's record, such as the id of a task. A tenant can edit it, so it is only ever a hint. */
+  record(token: string): Promise<void>;
 }
 
-export interface SettleCall extends Call {
-  /** The deadline of the change in doubt; 0 when that request can no longer arrive. */
-  deadline: number;
+export interface FindCall extends Call {
+  /** The create in doubt. Its deadline is 0 if its request is known to have arrived. */
+  earlier?: Attempt;
+  /** Whether some PV stands for that id. Such a volume is not the one sought, and need not be fetched. */
+  isRecorded(id: string): boolean;
+}
+
+export interface RemoveJob<T = Volume> extends Job {
+  /**
+   * Awaited straight before each request that destroys, on each retry too, and throws to veto it. It takes the item
+   * as it was just read, or `undefined` if the back end does not show it.
+   */
+  confirm(found: T | undefined): Promise<void>;
+}
+
+export interface Listing<T> {
+  items: T[];
+  /** One item that cannot be read never hides the others. */
+  unreadable: { id: string; failure: Failure }[];
+}
+
+/** The things of one kind that a back end makes for an owner. */
+export interface Store<Spec, T> {
+  /** Resolves when the item can be used. A failure's `outcome` says whether one may exist nonetheless. */
+  create(spec: Spec, change: Change): Promise<T>;
+
+  /**
+   * The usable items that carry this mark, freshly read. A match may be returned at once. With `earlier`, an empty
+   * list is proof that no create which had arrived by its deadline has made one or ever will. Without, it is one look.
+   */
+  find(owner: Owner, call: FindCall): Promise<T[]>;
+
+  /** `undefined` means not visible now, which is no proof that the item is gone. */
+  get(id: string, call: Call): Promise<T | undefined>;
+
+  /** Every item, whoever made it. */
+  list(call: Call): Promise<Listing<T>>;
+
+  /**
+   * Resolves only on proof that the item is gone. Refuses one that no longer has the recorded name (`NotOwned`), one
+   * that is attached or that others depend on (`InUse`), and a missing one whose location is missing too (`NotFound`).
+   */
+  remove(ref: VolumeRef, job: RemoveJob<T>): Promise<void>;
 }
 
 /** One line of `stowage doctor`. */
@@ -121,97 +141,84 @@ export interface Check {
 }
 
 export interface Backend<Settings = unknown> {
-  /** Shared by every class, and every driver, that uses this address. */
+  /** Limits creates, expansions and deletes. Every class and login at this address shares it. */
   readonly limiter: Limiter;
 
   /**
-   * Resolves with the back end's clock (epoch milliseconds) once it is known to answer and to accept the login.
-   * It makes no request while recent calls show that; otherwise all callers share one probe.
+   * Resolves once the back end is known to answer and to accept the login. It makes no request while recent calls
+   * show that; otherwise all callers share one probe.
    */
-  ready(call: Call): Promise<number>;
+  ready(call: Call): Promise<void>;
 
-  /** Resolves when the volume can be used. A failure's `outcome` says whether one may exist nonetheless. */
-  create(spec: VolumeSpec<Settings>, job: DeadlineJob): Promise<Volume>;
+  /** The server's clock, as of `ready`, if the server itself can hold a request to a deadline. */
+  serverTime?(): number;
 
-  /**
-   * Finds the usable volumes that carry this mark, freshly read. A match may be returned at once; an empty list
-   * is proof that no create up to the deadline has made one or ever will. Volumes that are `accountedFor` belong
-   * to someone else and need not be fetched.
-   */
-  settle(owner: Owner, call: SettleCall & { accountedFor(id: string): boolean }): Promise<Volume[]>;
-
-  /** `undefined` means not visible now, which is no proof that the volume is gone. */
-  inspect(id: string, call: Call): Promise<Volume | undefined>;
-
-  /**
-   * Resolves only on proof that the volume is gone. Refuses (`NotOwned`) a volume that no longer has the recorded
-   * name, (`InUse`) one that is attached, and (`NotFound`) to vouch for one whose location this back end lacks.
-   */
-  remove(volume: VolumeRef, job: RemoveJob): Promise<void>;
-
-  /** Every volume of this driver's kind, whoever made it. */
-  list(call: Call): Promise<Volume[]>;
-
-  /** Read-only checks of address, certificate, login, clock and room for a class. A failed check is a result. */
-  check(settings: Settings, call: Call): Promise<Check[]>;
-
+  readonly volumes: Store<VolumeSpec<Settings>, Volume>;
   readonly expander?: Expander;
   readonly attacher?: Attacher;
+
+  /** Read-only checks of address, certificate, login, clock and room for a class. A failed check is a result. */
+  check(settings: Settings, call: Call & Pick<VolumeSpec, "nodes">): Promise<Check[]>;
+
+  /** Ends the login. */
+  close?(): Promise<void>;
 }
 
 export interface Expander {
-  /** Waits until no expansion up to the deadline is running or can still start. */
-  settle(volume: VolumeRef, call: SettleCall): Promise<void>;
-  /** Grows the volume to at least `bytes`, unless it is there already. Settle any earlier attempt first. */
-  expand(volume: VolumeRef, bytes: number, job: DeadlineJob): Promise<Volume>;
+  /** Waits until that expansion is not running and can no longer start. */
+  awaitEarlier(volume: VolumeRef, earlier: Attempt, call: Call): Promise<void>;
+  /** Grows the volume to at least `bytes`, unless it is there already. */
+  expand(volume: VolumeRef, bytes: number, change: Change): Promise<Volume>;
 }
 
+/** A VM. */
 export interface Machine {
-  /** The lower-case system UUID. */
   id: string;
   name: string;
-  /** `busy` is any state in which disks can be neither plugged nor unplugged. */
+  /** `down` is proof that it writes nothing. `busy` is any state in which disks can be neither plugged nor unplugged. */
   power: "up" | "down" | "busy";
   /** The back end's own word for the state. */
   status: string;
+  /** Why it could not use a volume, whatever its state. */
+  misconfiguration?: Failure;
 }
 
+/** What a Node says of the machine that it runs on. */
+export interface NodeIdentity {
+  /** In lower case. */
+  systemUuid?: string;
+  providerId?: string;
+}
+
+/** An attach or a detach. No other change to the volume runs meanwhile. */
+export interface AttachmentCall extends Call {
+  /**
+   * Runs one change to the machine, from its request to its end, while no other runs there. A back end that joins
+   * waiting changes into one request keeps a queue of its own instead.
+   */
+  exclusively<T>(change: () => Promise<T>): Promise<T>;
+  /** Awaited straight before each request that plugs or unplugs, on each retry too, and throws to veto it. */
+  confirm(): Promise<void>;
+}
+
+export interface AttachOptions {
+  readOnly: boolean;
+  /** Other machines may keep it, if the volume itself allows that. */
+  isShared: boolean;
+}
+
+/** What the node needs to find the device, if the volume's id is not enough. */
+export type PublishContext = Readonly<Record<string, string>>;
+
 export interface Attacher {
+  /** The ids that a node's machine may have. It makes no request. */
+  machineIdsOf(node: NodeIdentity): string[];
   /** `undefined` is proof that there is no such machine. */
   machine(machineId: string, call: Call): Promise<Machine | undefined>;
   /** The machines that hold the volume, plugged in or not; `undefined` when the volume is gone. */
   holders(volumeId: string, call: Call): Promise<Machine[] | undefined>;
-  /** Idempotent; resolves once the volume is active there. Sends no attach (`InUse`) while another machine holds it. */
-  attach(volumeId: string, machineId: string, call: Call & { readOnly: boolean }): Promise<void>;
+  /** Idempotent; resolves once the volume is active there. Sends no attach (`InUse`) that a holder would make fail. */
+  attach(volumeId: string, machineId: string, call: AttachmentCall & AttachOptions): Promise<PublishContext>;
   /** Idempotent; a machine or volume that is proven gone is a success. Never destroys data. */
-  detach(volumeId: string, machineId: string, call: Call): Promise<void>;
-}
-
-export type AccessMode = "ReadWriteOnce" | "ReadWriteOncePod" | "ReadOnlyMany" | "ReadWriteMany";
-
-export interface BackendType<Settings = unknown> {
-  /** The value of the `backend` parameter. */
-  readonly name: string;
-  /** Every class parameter that it takes, aliases included, as the manual spells them. */
-  readonly parameters: readonly string[];
-  /** Parameters that select this driver when a class has no `backend`. */
-  readonly impliedBy: readonly string[];
-  /** The keys that its credentials Secret needs. */
-  readonly secretKeys: readonly string[];
-  readonly accessKind: Volume["access"]["kind"];
-  readonly accessModes: readonly AccessMode[];
-  /** Whether a volume is a block device, which can also be used raw. */
-  readonly isBlockDevice: boolean;
-  readonly defaultFsType?: string;
-
-  /** Checks the values. Unknown names have been refused already. Secrets default to `storageNamespace`. */
-  parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings>;
-
-  /** Cheap, and makes no request: connections, logins and slots are pooled behind it. Throws on unusable keys. */
-  open(endpoint: Endpoint, credentials: Credentials): Backend<Settings>;
-}
-
-export interface BackendContext {
-  /** Counts one request. `operation` has few values, such as `GET /blockvolumes/:id`; `result` is a status or code. */
-  observe(backend: string, operation: string, result: string, seconds: number): void;
+  detach(volumeId: string, machineId: string, call: AttachmentCall): Promise<void>;
 }

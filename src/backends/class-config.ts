@@ -1,19 +1,20 @@
 import { excerpt, nearest } from "../base/text.ts";
-import type { BackendType, ClassConfig } from "./backend.ts";
+import type { BackendType, ClassConfig } from "./backend-type.ts";
 import { badParameter, Parameters } from "./parameters.ts";
 
 export interface ParsedClass extends ClassConfig {
   backendType: BackendType;
 }
 
-/** Picks the driver that a class's parameters ask for, and checks them. */
+/** Picks the back end that a class's parameters or its provisioner's name ask for, and checks the parameters. */
 export function parseClass(
   backendTypes: readonly BackendType[],
   typed: Readonly<Record<string, string>>,
   storageNamespace: string,
+  provisioner = "",
 ): ParsedClass {
   const parameters = new Parameters(typed);
-  const backendType = selectType(backendTypes, parameters);
+  const backendType = selectType(backendTypes, parameters, provisioner);
   const unknown = strangers(backendType, parameters)[0];
   if (unknown !== undefined) {
     const [other] = backendTypes
@@ -32,19 +33,21 @@ function takes(backendType: BackendType, name: string): boolean {
   return backendType.parameters.some((known) => known.toLowerCase() === name.toLowerCase());
 }
 
-/** The parameters that a driver does not take. */
+/** The parameters that a back end does not take. */
 function strangers(backendType: BackendType, parameters: Parameters): string[] {
   return parameters.names.filter((name) => name.toLowerCase() !== "backend" && !takes(backendType, name));
 }
 
-function selectType(backendTypes: readonly BackendType[], parameters: Parameters): BackendType {
+function selectType(backendTypes: readonly BackendType[], parameters: Parameters, provisioner: string): BackendType {
   const names = backendTypes.map((backendType) => backendType.name);
   const chosen = parameters.choice("backend", names);
   const backendType = backendTypes.find(({ name, impliedBy }) =>
     chosen ? name === chosen : parameters.text(impliedBy),
   );
   if (backendType) return backendType;
-  // When the parameters fit one driver only, it can say what is missing or wrong.
+  const replacing = backendTypes.find(({ replaces }) => replaces.csiDriver === provisioner);
+  if (replacing) return replacing;
+  // When the parameters fit one back end only, it can say what is missing or wrong.
   const [fitting, rival] = backendTypes.filter((one) => strangers(one, parameters).length === 0);
   if (fitting && !rival && parameters.names.length > 0) return fitting;
 

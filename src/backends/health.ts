@@ -1,14 +1,41 @@
 import { abortable } from "../base/async.ts";
 
-/** One try for all who ask at the same time. A failure also answers those who ask within `failedForMs` of it. */
-export function sharedProbe<T>(failedForMs: number, probe: () => Promise<T>): (signal: AbortSignal) => Promise<T> {
-  let current: Promise<T> | undefined;
-  const forget = (): void => (current = undefined);
-  return (signal) => {
-    if (!current) {
-      current = probe();
-      current.then(forget, () => setTimeout(forget, failedForMs).unref());
+/** How long a good reply shows that the address and the login work. */
+const HEALTHY_FOR_MS = 10_000;
+/** How long a failed probe answers for the next. */
+const FAILED_FOR_MS = 250;
+
+/** Whether a back end answers and accepts the login, going by its recent replies. */
+export class Health<T> {
+  readonly #probe: () => Promise<T>;
+  #current?: Promise<T>;
+  #healthyUntil = 0;
+
+  constructor(probe: () => Promise<T>) {
+    this.#probe = probe;
+  }
+
+  /** Makes no request while recent ones have worked. */
+  async require(signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    if (performance.now() >= this.#healthyUntil) await this.probe(signal);
+  }
+
+  /** One try for all who ask at the same time. */
+  probe(signal: AbortSignal): Promise<T> {
+    if (!this.#current) {
+      const forget = (): void => (this.#current = undefined);
+      this.#current = this.#probe();
+      this.#current.then(forget, () => setTimeout(forget, FAILED_FOR_MS).unref());
     }
-    return abortable(current, signal);
-  };
+    return abortable(this.#current, signal);
+  }
+
+  succeeded(): void {
+    this.#healthyUntil = performance.now() + HEALTHY_FOR_MS;
+  }
+
+  failed(): void {
+    this.#healthyUntil = 0;
+  }
 }

@@ -1,21 +1,19 @@
 import http from "node:http";
 import https from "node:https";
-import type { AxiosRequestConfig } from "axios";
+import type { AxiosInstance, CreateAxiosDefaults } from "axios";
 import pLimit from "p-limit";
 import { inTurn } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
+import type { TlsSettings } from "./tls.ts";
 
 const CONNECT_TIMEOUT_MS = 5_000;
 const DEFAULT_TIMEOUT_MS = 30_000;
 /** Under the idle limit of common proxies, so that a change is rarely sent on a socket that is being closed. */
 const IDLE_SOCKET_MS = 4_000;
-/** A new leader may have hundreds of claims to settle, and each read at once would open a connection of its own. */
+/** A new leader may have hundreds of intents to resolve, and each read at once would open a connection of its own. */
 const PARALLEL_READS = 32;
 
-export interface HttpTarget extends Server {
-  /** PEM certificates to trust in place of the system's. */
-  ca?: string;
-  insecure?: boolean;
+export interface HttpTarget extends Server, TlsSettings {
   observe(operation: string, result: string, seconds: number): void;
 }
 
@@ -42,32 +40,35 @@ export interface HttpReply {
 export class HttpClient {
   readonly #target: HttpTarget;
   /** Loaded with the first client, so that a replica is ready without it. */
-  readonly #axios = import("axios");
-  readonly #settings: AxiosRequestConfig;
+  readonly #axios: Promise<AxiosInstance>;
   readonly #reads = pLimit(PARALLEL_READS);
 
   constructor(target: HttpTarget) {
     this.#target = target;
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
-    this.#settings = {
+    const settings: CreateAxiosDefaults = {
       httpAgent: new http.Agent(pooling),
       httpsAgent: new https.Agent({ ...pooling, ca: target.ca, rejectUnauthorized: !target.insecure }),
       proxy: false,
       maxRedirects: 0,
       maxContentLength: MAX_REPLY_BYTES,
       responseType: "text",
+      validateStatus: null,
+      // Bodies are text already, and must leave as they are.
+      transformRequest: [],
     };
+    this.#axios = import("axios").then(({ default: axios }) => axios.create(settings));
   }
 
   /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
   send(request: HttpRequest): Promise<HttpReply> {
-    // A change has its slot already, and must leave straight after its guard.
+    // A change has its permit already, and must leave straight after its guard.
     if (request.method !== "GET") return this.#exchange(request);
     return inTurn(this.#reads, request.signal, () => this.#exchange(request));
   }
 
   async #exchange(request: HttpRequest): Promise<HttpReply> {
-    const { getAdapter, AxiosHeaders } = await this.#axios;
+    const axios = await this.#axios;
     request.signal?.throwIfAborted();
     const started = performance.now();
     const timeoutMs = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
@@ -78,12 +79,10 @@ export class HttpClient {
     let result = "Aborted";
     request.signal?.addEventListener("abort", stop);
     try {
-      // The defaults, interceptors and transforms of `axios.request` would cost as much as the request itself.
-      const reply = await getAdapter("http")({
-        ...this.#settings,
+      const reply = await axios.request<string>({
         method: request.method,
         url: this.#target.origin + request.path,
-        headers: new AxiosHeaders(request.headers),
+        headers: request.headers,
         data: request.body,
         signal: cancel.signal,
         transport: watchConnection({

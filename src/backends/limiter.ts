@@ -3,15 +3,15 @@ import { abortable, deferred, type Deferred } from "../base/async.ts";
 /** Lanes take turns. `retry` is for deletes that have failed before, and is kept narrow. */
 export type Lane = "create" | "delete" | "retry";
 
-/** One job's place in the queue. */
+/** One job's place in the queue, and then its leave to run. */
 export interface Permit {
-  /** How many jobs were waiting or running when it joined; 0 when a slot was free. */
+  /** How many jobs were waiting or running when it joined; 0 when it need not wait. */
   readonly ahead: number;
-  /** Resolves shortly before a slot comes free, so that the job's bookkeeping overlaps the job before it. */
+  /** Resolves shortly before its turn, so that the job's bookkeeping overlaps the job before it. */
   near(signal: AbortSignal): Promise<void>;
-  /** Resolves holding the slot. Call `near` first. */
+  /** Resolves when the job may run. Call `near` first. */
   take(signal: AbortSignal): Promise<void>;
-  /** Gives up the slot or the place. It may be called more than once. */
+  /** Gives up the permit or the place. It may be called more than once. */
   release(): void;
 }
 

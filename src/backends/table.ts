@@ -1,10 +1,16 @@
-import type { BackendType, BackendContext } from "./backend.ts";
+import { sleep } from "../base/async.ts";
+import type { BackendContext, BackendType } from "./backend-type.ts";
 import { heketiTypes } from "./heketi/types.ts";
 import { ovirtTypes } from "./ovirt/type.ts";
 
-const FAMILIES: readonly ((context: BackendContext) => BackendType[])[] = [heketiTypes, ovirtTypes];
+const LOG_OUT_PATIENCE_MS = 2_000;
 
-/** Every back end. Call it once per process: the drivers hold the pooled connections, logins and slots. */
+/** Every back end. Call it once per process: the types hold the pooled connections, logins and limits. */
 export function createBackendTypes(context: BackendContext): BackendType[] {
-  return FAMILIES.flatMap((family) => family(context));
+  return [...heketiTypes(context), ...ovirtTypes(context)];
+}
+
+/** A login that cannot be ended soon is left to expire. */
+export async function closeBackendTypes(types: readonly BackendType[]): Promise<void> {
+  await Promise.race([Promise.allSettled(types.map(async (type) => type.close?.())), sleep(LOG_OUT_PATIENCE_MS)]);
 }

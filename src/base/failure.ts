@@ -62,6 +62,11 @@ export class Failure extends Error {
   }
 }
 
+/** Whether the server as a whole is out of reach, rather than one request refused. */
+export function isOutage({ code }: Failure): boolean {
+  return code === "Unreachable" || code === "Timeout" || code === "Certificate";
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

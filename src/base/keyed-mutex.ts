@@ -4,7 +4,7 @@ import { abortable } from "./async.ts";
 export class KeyedMutex {
   readonly #last = new Map<string, Promise<unknown>>();
 
-  /** Work whose caller gives up before its turn is dropped. Work that has begun keeps the turn until it ends. */
+  /** Work whose caller gives up before its turn is dropped. Work that has begun keeps the lock until it ends. */
   run<T>(key: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     const ahead = this.#last.get(key) ?? Promise.resolve();
     const result = abortable(ahead, signal).then(work);

@@ -20,6 +20,11 @@ export function isUuid(text: string): boolean {
   return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text);
 }
 
+/** A UUID in lower case; `undefined` for any other text. */
+export function parseUuid(text: string): string | undefined {
+  return isUuid(text) ? text.toLowerCase() : undefined;
+}
+
 /** Whether Kubernetes takes this as the name of a Secret, a claim or a Node: a lower-case DNS subdomain. */
 export function isObjectName(text: string): boolean {
   return text.length <= 253 && text.split(".").every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label));

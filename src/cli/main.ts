@@ -53,9 +53,6 @@ function print(text: string): number {
   return 0;
 }
 
-// axios looks at this global as it loads, which makes Node load its whole fetch implementation for nothing.
-Reflect.deleteProperty(globalThis, "FormData");
-
 const exitCode = await dispatch(process.argv.slice(2));
 // Pooled sockets would keep the process alive, but a pipe must be drained before it exits.
 process.stdout.write("", () => process.exit(exitCode));

@@ -1,5 +1,6 @@
 import type * as k8s from "@kubernetes/client-node";
-import type { BackendType, Volume } from "../backends/backend.ts";
+import type { BackendType } from "../backends/backend-type.ts";
+import type { Volume } from "../backends/backend.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
 import { Failure } from "../base/failure.ts";
 import type { Names } from "../config/names.ts";
@@ -15,19 +16,19 @@ import {
   LEASES,
   named,
   NODES,
-  SECRETS,
   PVS,
+  SECRETS,
 } from "../kube/resources.ts";
 import { WatchCache } from "../kube/watch-cache.ts";
+import { readAllowlist, type Allowlist } from "../records/allowlist.ts";
 import { readAttachment, type Attachment } from "../records/attachment.ts";
 import { readClaim, type Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
-import { readAllowlist, type Allowlist } from "../records/allowlist.ts";
 import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
 import { readNode, type Node } from "../records/node.ts";
+import { iscsiTarget, readPV, type PV } from "../records/pv.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
 import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
-import { iscsiTarget, readPV, type PV } from "../records/pv.ts";
 
 /** One deployment of Stowage. */
 export interface Deployment {

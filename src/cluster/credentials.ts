@@ -1,5 +1,5 @@
 import type { V1Secret } from "@kubernetes/client-node";
-import type { Credentials, SecretName } from "../backends/backend.ts";
+import type { Credentials, SecretName } from "../backends/backend-type.ts";
 import { abortable } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";

@@ -1,7 +1,7 @@
 // Which endpoint a claim or a PV may be taken to. Credentials go only to pairs in the ledger.
-import type { BackendType } from "../backends/backend.ts";
-import { Parameters } from "../backends/parameters.ts";
+import type { BackendType } from "../backends/backend-type.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
+import { Parameters } from "../backends/parameters.ts";
 import { Failure } from "../base/failure.ts";
 import { classUse, endpointKey, usesOf, type AllowlistEntry } from "../records/allowlist.ts";
 import type { LegacyRecord } from "../records/legacy.ts";

@@ -1,8 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { BackendContext } from "../backends/backend.ts";
+import type { BackendContext } from "../backends/backend-type.ts";
+import type { Cluster } from "../cluster/cluster.ts";
 import type { Claim } from "../records/claim.ts";
 import { isManaged } from "../records/pv.ts";
-import type { Cluster } from "../cluster/cluster.ts";
 import { shouldDelete } from "./volume/decide.ts";
 
 const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];

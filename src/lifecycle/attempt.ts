@@ -1,59 +1,122 @@
-import { DEADLINE_WINDOW_MS, type Backend, type Call, type DeadlineJob } from "../backends/backend.ts";
-import { explained } from "../backends/progress.ts";
+// A change that is unsafe to repeat, a create or an expansion, is put on record before it is sent. Whoever comes next
+// then knows that it may have happened, and how long to wait before looking.
+import type { Attempt, Backend, Change } from "../backends/backend.ts";
+import { DeadlineMissed } from "../backends/deadline.ts";
+import { asFailure, type Outcome } from "../base/failure.ts";
+import type { LifecycleCall } from "./locks.ts";
+import { awaitReady, awaitTurn } from "./queue.ts";
 
+/** How far ahead the deadline of a change is set. */
+export const DEADLINE_WINDOW_MS = 10_000;
 /** How far ahead a true deadline can seem to lie, since clocks read from a Date header can trail by a second. */
 export const FURTHEST_DEADLINE_MS = DEADLINE_WINDOW_MS + 1_000;
-const UNANSWERED = "Waiting for the back end to answer. If this lasts, check its address and its health.";
 
-export interface Attempt extends Call {
-  /** Ends the waits that come before anything is recorded. Defaults to `signal`. */
-  interrupt?: AbortSignal;
-  /** The back end is up, and the attempt has joined its queue behind this many jobs. */
-  queued?(ahead: number): void;
-  /** Stores the deadline where a successor will find it. It is called again if the deadline runs short unused. */
-  record(deadline: number): Promise<void>;
-  /** Called straight before the change is sent; it throws to veto. Until then, nothing can have happened. */
-  sending?(): void;
+/** The attempts for one owner or one volume. They are kept on a claim, on a PV, or only in memory. */
+export interface AttemptStore {
+  /** The latest on record, and how it ended. With none on record, the outcome is `known`. */
+  latest(): { attempt?: Attempt; outcome: Outcome };
+  save(attempt: Attempt): Promise<void>;
+  learn(outcome: Outcome): void;
 }
 
-/** The back end's clock, with a word to the user if it is slow to answer. */
-export function backendTime(backend: Backend, call: Call): Promise<number> {
-  return explained(call, UNANSWERED, backend.ready(call));
-}
+/** What this process knows of the attempts on record. Losing that costs only time. */
+export class Outcomes {
+  readonly #known = new Map<string, { deadline: number; outcome: Outcome }>();
 
-/**
- * Sends one change that is unsafe to repeat: a create or an expansion. Its deadline is on record before it is sent,
- * so whoever comes next knows how long to wait before looking.
- */
-export async function attemptChange<T>(
-  backend: Backend,
-  attempt: Attempt,
-  send: (job: DeadlineJob) => Promise<T>,
-): Promise<T> {
-  const { signal, progress, interrupt = signal } = attempt;
-  const recordDeadline = async (): Promise<{ deadline: number; recordedAt: number }> => {
-    const deadline = (await backend.ready({ signal })) + DEADLINE_WINDOW_MS;
-    const recordedAt = performance.now();
-    await attempt.record(deadline);
-    return { deadline, recordedAt };
-  };
+  of(key: string, recorded: Attempt | undefined): Outcome {
+    if (!recorded) return "known";
+    const known = this.#known.get(key);
+    return known?.deadline === recorded.deadline ? known.outcome : "unknown";
+  }
 
-  await backendTime(backend, { signal: interrupt, progress });
-  const permit = backend.limiter.join("create");
-  try {
-    attempt.queued?.(permit.ahead);
-    await permit.near(interrupt);
-    let record = await recordDeadline();
-    await permit.take(interrupt);
-    if (performance.now() - record.recordedAt > DEADLINE_WINDOW_MS / 2) record = await recordDeadline();
-    attempt.sending?.();
-    return await send({ signal, progress, deadline: record.deadline, ended: permit.release });
-  } finally {
-    permit.release();
+  forget(key: string): void {
+    this.#known.delete(key);
+  }
+
+  /** `write` puts an attempt where a successor will find it. */
+  store(key: string, recorded: Attempt | undefined, write: (attempt: Attempt) => Promise<void>): AttemptStore {
+    let attempt = recorded;
+    const learn = (outcome: Outcome): void => void (attempt && this.#known.set(key, { ...attempt, outcome }));
+    return {
+      latest: () => ({ attempt, outcome: this.of(key, attempt) }),
+      learn,
+      save(next): Promise<void> {
+        const isNew = next.deadline !== attempt?.deadline;
+        attempt = next;
+        // Until its change is sent it is known to have done nothing, even if the reply to this write is lost.
+        if (isNew) learn("known");
+        return write(next);
+      },
+    };
   }
 }
 
-/** The deadline to settle against. A forged or missing one (pass `Infinity`) costs one window at most. */
-export async function settlingDeadline(backend: Backend, recorded: number, call: Call): Promise<number> {
-  return Math.min(recorded, (await backendTime(backend, call)) + FURTHEST_DEADLINE_MS);
+export interface ChangeCall extends LifecycleCall {
+  isRetry: boolean;
+  /** The back end is up, and the change has joined its queue behind this many jobs. */
+  queued?(ahead: number): void;
+}
+
+/** The clock that deadlines are on. */
+export async function timeAt(backend: Backend, call: LifecycleCall): Promise<number> {
+  await awaitReady(backend, call);
+  return backend.serverTime?.() ?? Date.now();
+}
+
+/** The attempt to wait out, if any. A forged or missing deadline (`Infinity`) costs one window at most. */
+export async function attemptInDoubt(
+  backend: Backend,
+  attempts: AttemptStore,
+  call: LifecycleCall,
+): Promise<Attempt | undefined> {
+  const { attempt, outcome } = attempts.latest();
+  if (!attempt || outcome === "known") return undefined;
+  const furthest = (await timeAt(backend, call)) + FURTHEST_DEADLINE_MS;
+  return { token: attempt.token, deadline: outcome === "unknown" ? Math.min(attempt.deadline, furthest) : 0 };
+}
+
+/** Records one change and sends it. No earlier attempt may be in doubt. */
+export async function attemptChange<T>(
+  backend: Backend,
+  attempts: AttemptStore,
+  call: ChangeCall,
+  send: (change: Change) => Promise<T>,
+): Promise<T> {
+  const { signal, progress, warn, isRetry, interrupt = signal } = call;
+  const recordAttempt = async (): Promise<{ deadline: number; recordedAt: number }> => {
+    const deadline = (await timeAt(backend, call)) + DEADLINE_WINDOW_MS;
+    const recordedAt = performance.now();
+    await attempts.save({ deadline });
+    return { deadline, recordedAt };
+  };
+  const sendBy = async ({ deadline }: Attempt, ended: () => void): Promise<T> => {
+    const record = (token: string): Promise<void> => attempts.save({ deadline, token });
+    call.guard?.();
+    attempts.learn("unknown");
+    try {
+      const result = await send({ signal, progress, warn, deadline, isRetry, ended, record });
+      attempts.learn("unknown-delivered");
+      return result;
+    } catch (error) {
+      attempts.learn(asFailure(error).outcome);
+      throw error;
+    }
+  };
+
+  await awaitReady(backend, call);
+  const permit = backend.limiter.join("create");
+  try {
+    call.queued?.(permit.ahead);
+    await awaitTurn(backend, call, permit.near(interrupt));
+    let attempt = await recordAttempt();
+    await awaitTurn(backend, call, permit.take(interrupt));
+    if (performance.now() - attempt.recordedAt > DEADLINE_WINDOW_MS / 2) attempt = await recordAttempt();
+    return await sendBy(attempt, permit.release).catch(async (error: unknown) => {
+      // One missed deadline, as when the server's clock has been set, is not worth a warning.
+      if (!(error instanceof DeadlineMissed)) throw error;
+      return sendBy(await recordAttempt(), permit.release);
+    });
+  } finally {
+    permit.release();
+  }
 }

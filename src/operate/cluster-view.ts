@@ -1,11 +1,12 @@
-import type { Backend, Call, Credentials, SecretName } from "../backends/backend.ts";
+import type { Credentials, SecretName } from "../backends/backend-type.ts";
+import type { Backend, Call } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import type { Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
+import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
 import { Backends, type Dependent } from "../cluster/backends.ts";
 import { Cluster, type Deployment } from "../cluster/cluster.ts";
 import { CredentialStore } from "../cluster/credentials.ts";
-import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
 import type { BackendRef } from "../cluster/endpoints.ts";
 import type { KubeClient, Query } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";

@@ -1,7 +1,7 @@
 // The ledger is a ConfigMap of every (address, Secret) pair that a class of ours has named.
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { Endpoint } from "../backends/backend.ts";
+import type { Endpoint } from "../backends/backend-type.ts";
 import { parseJson } from "../base/json.ts";
 import { clean, digest } from "../base/text.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";

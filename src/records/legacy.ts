@@ -1,7 +1,7 @@
 // What the provisioners that Stowage replaces wrote on their objects.
 import type { V1Endpoints, V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { SecretName } from "../backends/backend.ts";
+import type { SecretName } from "../backends/backend-type.ts";
 import { parseJson } from "../base/json.ts";
 import { isUuid } from "../base/text.ts";
 import type { Lock } from "../kube/liveness.ts";

@@ -1,6 +1,7 @@
 // PVs of the retired provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
-import type { BackendType, Volume } from "../backends/backend.ts";
+import type { BackendType } from "../backends/backend-type.ts";
+import type { Volume } from "../backends/backend.ts";
 import { splitList } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import type { Edit, Wire } from "../kube/objects.ts";
@@ -12,8 +13,8 @@ import {
   type LegacyRecord,
 } from "./legacy.ts";
 import { buildPV } from "./new-pv.ts";
-import { classNameOf } from "./storage-class.ts";
 import { readPV, type PV } from "./pv.ts";
+import { classNameOf } from "./storage-class.ts";
 
 export type Origin = LegacyRecord["origin"];
 export type Side = "old" | "new";

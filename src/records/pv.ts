@@ -1,6 +1,7 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { SecretName, Volume, VolumeRef } from "../backends/backend.ts";
+import type { SecretName } from "../backends/backend-type.ts";
+import type { Volume, VolumeRef } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import type { Names } from "../config/names.ts";

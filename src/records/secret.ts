@@ -1,5 +1,5 @@
 import type { V1Secret } from "@kubernetes/client-node";
-import type { Credentials } from "../backends/backend.ts";
+import type { Credentials } from "../backends/backend-type.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 import { KEYS } from "./keys.ts";

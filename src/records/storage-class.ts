@@ -1,5 +1,5 @@
 import type { V1StorageClass, V1TopologySelectorTerm } from "@kubernetes/client-node";
-import type { BackendType } from "../backends/backend.ts";
+import type { BackendType } from "../backends/backend-type.ts";
 import { parseClass, type ParsedClass } from "../backends/class-config.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";

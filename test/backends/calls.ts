@@ -1,8 +1,8 @@
 // The arguments of the back-end port, as a controller would pass them.
 import { randomUUID } from "node:crypto";
-import { DEADLINE_WINDOW_MS } from "../../src/backends/backend.ts";
 import { Failure } from "../../src/base/failure.ts";
 import { GIB } from "../../src/base/quantity.ts";
+import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 
 export const newOwner = () => ({ tag: "0a1b2c3d", uid: randomUUID() });
 
@@ -11,20 +11,34 @@ export function newCall(overrides = {}) {
   const call = {
     signal: new AbortController().signal,
     deadline: 0,
+    get earlier() {
+      return { deadline: call.deadline, token: call.token };
+    },
+    isRetry: false,
+    readOnly: false,
+    isShared: false,
     said: [],
     endings: 0,
     confirmations: 0,
     progress: (message) => void call.said.push(message),
+    warn: (failure) => void call.said.push(failure.explanation),
+    record: async (token) => void (call.token = token),
+    exclusively: (change) => change(),
     ended: () => void call.endings++,
     confirm: async () => void call.confirmations++,
-    accountedFor: () => false,
+    isRecorded: () => false,
     ...overrides,
   };
   return call;
 }
 
+export async function timeAt(backend) {
+  await backend.ready(newCall());
+  return backend.serverTime?.() ?? Date.now();
+}
+
 export async function newJob(backend, windowMs = DEADLINE_WINDOW_MS) {
-  return newCall({ deadline: (await backend.ready(newCall())) + windowMs });
+  return newCall({ deadline: (await timeAt(backend)) + windowMs });
 }
 
 export function newSpec(settings, overrides = {}) {

@@ -1,6 +1,6 @@
 // Crashes whose outcome hangs on the order of what follows, with that order forced. Each safeguard has one here.
 import { describe, inject } from "vitest";
-import { DEADLINE_WINDOW_MS } from "../../src/backends/backend.ts";
+import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 import { deferred } from "../../src/base/async.ts";
 import { BACK_ENDS } from "../support/back-ends.ts";
 import { forever } from "../support/proxy.ts";

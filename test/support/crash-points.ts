@@ -3,7 +3,7 @@
 // A claim that has reached its point is cut off: until the SIGKILL, no further call about it gets past the proxies.
 // The cluster and the back end are therefore just as they would be had the process died at that very call.
 import { mapLimited } from "../../src/base/async.ts";
-import { DEADLINE_WINDOW_MS } from "../../src/backends/backend.ts";
+import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 import { ownerTag } from "../../src/config/names.ts";
 import { CLUSTER_ANCHOR } from "../../src/cluster/permissions.ts";
 import { isWrite, succeeded, Trace } from "./crash-trace.ts";

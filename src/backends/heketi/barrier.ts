@@ -1,4 +1,4 @@
-import type { SettleCall } from "../backend.ts";
+import type { Attempt } from "../backend.ts";
 import { refusedFrom } from "./clock.ts";
 import { OPERATION_LIST } from "./diagnosis.ts";
 import type { Operation, Operations } from "./operations.ts";
@@ -12,21 +12,21 @@ const LONGEST_UNLISTED_MS = 30_000;
 /** Passes once a deadline is over and the operations that were running then, and that matter, have ended. */
 export class Barrier {
   readonly #operations: Operations;
-  readonly #call: SettleCall;
+  readonly #deadline: number;
   readonly #matters: (operation: Operation) => Promise<boolean>;
   /** Fixed once, so that operations that start later cannot starve the caller. */
   #awaited: Set<string> | undefined;
   #incompleteSince: number | undefined;
 
-  constructor(operations: Operations, call: SettleCall, matters: (operation: Operation) => Promise<boolean>) {
+  constructor(operations: Operations, { deadline }: Attempt, matters: (operation: Operation) => Promise<boolean>) {
     this.#operations = operations;
-    this.#call = call;
+    this.#deadline = deadline;
     this.#matters = matters;
   }
 
   /** What there is still to wait for, in words for the user; `undefined` once the barrier has passed. */
-  async obstacle(): Promise<string | undefined> {
-    const { deadline, signal } = this.#call;
+  async obstacle(signal: AbortSignal): Promise<string | undefined> {
+    const deadline = this.#deadline;
     const inTransit = "An earlier request may still reach Heketi. Waiting a few seconds, until it has expired.";
     const atWork = `Heketi may still be working on an earlier request. Waiting for its running operations; if this lasts, see ${OPERATION_LIST}.`;
     if (this.#operations.msUntilPast(deadline) > 0) return inTransit;
@@ -44,7 +44,7 @@ export class Barrier {
 
   /** The wait before looking again. */
   gapMs(round: number): number {
-    const untilPast = this.#operations.msUntilPast(this.#call.deadline);
+    const untilPast = this.#operations.msUntilPast(this.#deadline);
     const gapMs = Math.min(250, 20 * round);
     return untilPast > 0 ? Math.min(gapMs, untilPast) : gapMs;
   }

@@ -1,12 +1,14 @@
 import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
-import type { BackendType } from "../backend.ts";
+import { SINGLE_NODE_MODES, type AccessMode, type BackendType } from "../backend-type.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
+import { readGlusterblockPV } from "./legacy-pvs.ts";
 import { ownerOf } from "./names.ts";
-import { Hosts, Id } from "./replies.ts";
+import { Hosts, Id, parseId } from "./replies.ts";
 
 const DEFAULT_FS_TYPE = "xfs";
+const ACCESS_MODES: readonly AccessMode[] = [...SINGLE_NODE_MODES, "ReadOnlyMany"];
 
 interface BlockSettings extends CommonSettings {
   hacount: number;
@@ -77,11 +79,15 @@ export const blockClass: Omit<BackendType<BlockSettings>, "open"> = {
     "fstype",
   ],
   impliedBy: ["resturl"],
+  connectionParameters: ["resturl", "restuser", "restsecretname", "restsecretnamespace", "restauthenabled"],
   secretKeys: ["key"],
-  accessKind: "iscsi",
-  accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany"],
-  isBlockDevice: true,
+  replaces: { others: /^gluster\.org\/glusterblock/ },
+  access: "iscsi",
+  accessModes: { Filesystem: ACCESS_MODES, Block: ACCESS_MODES },
+  sizeUnit: GIB,
   defaultFsType: DEFAULT_FS_TYPE,
+  parseId,
+  readLegacyPV: readGlusterblockPV,
 
   parseParameters(parameters, storageNamespace) {
     parameters.parsed("opmode", "heketi, with a resturl: Stowage does not run gluster-block itself", (mode) =>

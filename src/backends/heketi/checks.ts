@@ -16,7 +16,7 @@ export async function checkHeketi(
 ): Promise<Check[]> {
   const { kind, session, topology } = connection;
   const passed = passedStages(connection);
-  const answer = await session.probe(signal).catch(onlyFailure);
+  const answer = await session.health.probe(signal).catch(onlyFailure);
   if (answer instanceof Failure) return stagesUntil(answer, passed);
   const clusters = await topology.clusters(signal).catch(onlyFailure);
   return [

@@ -1,6 +1,6 @@
 // The parameters that block and file classes have in common.
 import { splitList } from "../../base/text.ts";
-import type { Endpoint } from "../backend.ts";
+import type { Endpoint } from "../backend-type.ts";
 import { badParameter, type Parameters } from "../parameters.ts";
 import { ID_PATTERN } from "./replies.ts";
 

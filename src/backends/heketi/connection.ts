@@ -1,4 +1,3 @@
-import type { Limiter } from "../limiter.ts";
 import type { Catalog } from "./catalog.ts";
 import type { JobRunner } from "./jobs.ts";
 import type { CommonSettings, Kind } from "./kind.ts";
@@ -9,7 +8,6 @@ import type { Topology } from "./topology.ts";
 /** Everything needed to work on one kind of volume at one Heketi. */
 export interface Connection<Settings extends CommonSettings = CommonSettings> {
   kind: Kind<Settings>;
-  limiter: Limiter;
   jobs: JobRunner;
   session: Session;
   insecure: boolean;

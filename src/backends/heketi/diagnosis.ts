@@ -2,7 +2,7 @@
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Login } from "./login.ts";
-import { isPlainText, isRefusal, type Reply } from "./replies.ts";
+import { isDamagedRecord, isPlainText, isRefusal, type Reply } from "./replies.ts";
 
 export const OPERATION_LIST = '"heketi-cli server operations list"';
 const CLEAN_UP = '"heketi-cli server operations cleanup"';
@@ -83,6 +83,12 @@ function describeStranger({ status, text }: Reply): string {
 }
 
 function diagnoseWords(reply: Reply): [FailureCode, string] {
+  if (isDamagedRecord(reply)) {
+    return [
+      "Refused",
+      'Heketi\'s database is inconsistent. Find the broken entry with "heketi-cli db check", and repair it.',
+    ];
+  }
   const match = BY_WORDS.find(([words]) => words.test(reply.text));
   if (match) return [match[1], match[2]];
   if (reply.status !== 500 && !isRefusal(reply)) return ["Unreachable", CHECK_ADDRESS];

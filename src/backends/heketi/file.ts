@@ -1,14 +1,15 @@
 import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
 import { splitList } from "../../base/text.ts";
-import type { BackendType, ClassConfig } from "../backend.ts";
-import { badParameter, type Parameters } from "../parameters.ts";
+import { SINGLE_NODE_MODES, type BackendType, type ClassConfig, type Variables } from "../backend-type.ts";
+import { badParameter, Parameters } from "../parameters.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
+import { readGlusterfsPV } from "./legacy-pvs.ts";
+import { CA_KEY } from "./login.ts";
 import { ownerOf } from "./names.ts";
-import { Hosts, Id } from "./replies.ts";
+import { Hosts, Id, parseId } from "./replies.ts";
 
-const BACKEND = "heketi-file";
 const DEFAULT_GID_MIN = 2_000;
 /** Classes may name this one, the removed plugin's default, though Heketi takes only those below it. */
 const GID_CEILING = 2 ** 31 - 1;
@@ -38,7 +39,6 @@ const FileVolume = z.object({
 });
 
 function describe({ id, name, size, cluster, gid, block, durability, mount }: z.infer<typeof FileVolume>): Described {
-  const attributes = { backend: BACKEND, volume: name, servers: mount.glusterfs.hosts.join(",") };
   return {
     volume: {
       id,
@@ -47,7 +47,7 @@ function describe({ id, name, size, cluster, gid, block, durability, mount }: z.
       bytes: size * GIB,
       owner: ownerOf(name),
       gid: gid || undefined,
-      access: { kind: "csi", attributes },
+      access: { kind: "gluster", volume: name, servers: mount.glusterfs.hosts },
     },
     isHosting: block ?? false,
     expansionTo: (gib) => ({ expand_size: Math.max(gib - size, durability?.disperse?.data ?? 1) }),
@@ -80,8 +80,23 @@ export const fileKind: Kind<FileSettings> = {
   },
 };
 
+const VARIABLES: Variables = {
+  help: {
+    HEKETI_URL: "Heketi's address",
+    HEKETI_USER: "Default: admin",
+    HEKETI_KEY: "Leave it out for a Heketi that takes no login",
+    HEKETI_CA_BUNDLE: "Heketi's CA, as PEM text",
+  },
+  read({ HEKETI_URL: resturl = "", HEKETI_USER: restuser = "admin", HEKETI_KEY: key, HEKETI_CA_BUNDLE: ca }, secret) {
+    const login = { restuser, secretName: secret.name, secretNamespace: secret.namespace };
+    const parameters = { resturl, ...(key ? login : { restauthenabled: "false" }) };
+    const { endpoint } = fileClass.parseParameters(new Parameters(parameters), secret.namespace);
+    return { endpoint, parameters, credentials: { ...(key && { key }), ...(ca && { [CA_KEY]: ca }) } };
+  },
+};
+
 export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
-  name: BACKEND,
+  name: "heketi-file",
   parameters: [
     "resturl",
     "restuser",
@@ -99,10 +114,15 @@ export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
     "restuserkey",
   ],
   impliedBy: [],
+  connectionParameters: ["resturl", "restuser", "restuserkey", "restauthenabled", "secretName", "secretNamespace"],
   secretKeys: ["key"],
-  accessKind: "csi",
-  accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
-  isBlockDevice: false,
+  replaces: { inTreePlugin: "kubernetes.io/glusterfs" },
+  variables: VARIABLES,
+  access: "gluster",
+  accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"], Block: [] },
+  sizeUnit: GIB,
+  parseId,
+  readLegacyPV: readGlusterfsPV,
 
   parseParameters(parameters, storageNamespace) {
     if (parameters.text("restuserkey")) {

@@ -58,7 +58,7 @@ async function poll({ session, id, step, job }: Following): Promise<Reply> {
     // Only a new Secret cures these, and it comes with a new session.
     const lasting = ["Credentials", "Permission", "Certificate"].includes(failure.code);
     if (lasting || performance.now() > giveUpAt) throw failure.with({ outcome: "unknown-delivered" });
-    job.progress?.(`Still following Heketi's job to ${step}, but ${failure.explanation}`);
+    job.warn?.(failure.with({ message: `lost sight of Heketi's job, which may still be running: ${failure.message}` }));
     await pause(backOffMs(failures, 25, 1_000), job.signal);
   }
 }

@@ -16,68 +16,70 @@ const BUSY_PATIENCE_MS = 10_000;
 const LAST_CALL_MS = 500;
 /** A failed job can leave space allocated. */
 const FAILED_JOB_RETRY_MS = 10_000;
-const LONGEST_LULL_MS = 200;
+const LONGEST_PAUSE_MS = 200;
 
-export interface Change extends Request {
+export interface JobRequest extends Request {
   method: "POST" | "DELETE";
   /** Completes "could not …". */
   step: string;
-  /** Awaited before each time that the request is sent. */
-  confirm?(): Promise<void>;
 }
 
 /** Starts Heketi's jobs and follows them to their end. One serves every login at an address. */
 export class JobRunner {
   readonly #limiter: Limiter;
   readonly #pacing = new Map<string, Pacing>();
-  #lull: Promise<unknown> | undefined;
+  #pause: Promise<unknown> | undefined;
 
   constructor(limiter: Limiter) {
     this.#limiter = limiter;
   }
 
   /** Starts no job for a moment, while `read` looks at Heketi. */
-  duringLull<T>(read: () => Promise<T>): Promise<T> {
+  whilePaused<T>(read: () => Promise<T>): Promise<T> {
     const result = read();
-    this.#lull ??= Promise.race([Promise.allSettled([result]), sleep(LONGEST_LULL_MS)]).then(() => {
-      this.#lull = undefined;
+    this.#pause ??= Promise.race([Promise.allSettled([result]), sleep(LONGEST_PAUSE_MS)]).then(() => {
+      this.#pause = undefined;
     });
     return result;
   }
 
   /** Resolves with the reply that ends the job (303 or 204), or with the change's own "Id not found". */
-  async run(session: Session, change: Change, job: Job): Promise<Reply> {
-    const reply = await this.#offer(session, change, job);
+  async run(session: Session, request: JobRequest, job: Job): Promise<Reply> {
+    const reply = await this.#offer(session, request, job);
     if (isIdNotFound(reply)) {
       job.ended();
       return reply;
     }
-    if (reply.status !== 202) throw session.diagnose(reply, change.step);
+    if (reply.status !== 202) throw session.diagnose(reply, request.step);
     const id = session.idIn(reply, "/queue");
     if (!id) {
-      throw new Failure("BadReply", `could not ${change.step}: ${reply.operation} answered 202 with no job to follow`, {
-        fix: CHECK_ADDRESS,
-        outcome: "unknown",
-      });
+      throw new Failure(
+        "BadReply",
+        `could not ${request.step}: ${reply.operation} answered 202 with no job to follow`,
+        {
+          fix: CHECK_ADDRESS,
+          outcome: "unknown",
+        },
+      );
     }
     const pacing = this.#pacing.get(reply.operation) ?? new Pacing();
     this.#pacing.set(reply.operation, pacing);
-    const waiting = `Waiting for Heketi's job to ${change.step}. If this lasts, see ${OPERATION_LIST}.`;
-    const end = await explained(job, waiting, follow({ session, id, step: change.step, pacing, job }));
+    const waiting = `Waiting for Heketi's job to ${request.step}. If this lasts, see ${OPERATION_LIST}.`;
+    const end = await explained(job, waiting, follow({ session, id, step: request.step, pacing, job }));
     job.ended();
-    // The job that takes over the slot sends its request first.
+    // The job that takes over the permit sends its request first.
     await setImmediate();
     if (end.status < 400) return end;
-    throw endedBadly(session, end, change);
+    throw endedBadly(session, end, request);
   }
 
-  async #offer(session: Session, change: Change, job: Job): Promise<Reply> {
-    let lastCall = change.deadline && change.deadline - LAST_CALL_MS;
+  async #offer(session: Session, request: JobRequest, job: Job): Promise<Reply> {
+    let lastCall = request.deadline && request.deadline - LAST_CALL_MS;
     for (let refusals = 1; ; refusals++) {
-      await this.#lull;
-      await change.confirm?.();
-      const waiting = `Waiting for Heketi to accept the request to ${change.step}. If this lasts, check its health.`;
-      const reply = await explained(job, waiting, session.send({ ...change, signal: job.signal }));
+      await this.#pause;
+      await request.confirm?.();
+      const waiting = `Waiting for Heketi to accept the request to ${request.step}. If this lasts, check its health.`;
+      const reply = await explained(job, waiting, session.send({ ...request, signal: job.signal }));
       if (reply.status !== 429 || !isRefusal(reply)) return reply;
       if (refusals === 1) this.#limiter.shrink();
       job.progress?.(
@@ -91,7 +93,7 @@ export class JobRunner {
   }
 }
 
-function endedBadly(session: Session, end: Reply, { step, method }: Change): Failure {
+function endedBadly(session: Session, end: Reply, { step, method }: JobRequest): Failure {
   const outcome = "unknown-delivered";
   if (end.status === 404) {
     return new Failure("NotFound", `Heketi no longer knows its job to ${step}, as happens when it restarts`, {

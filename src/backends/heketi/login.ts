@@ -1,7 +1,7 @@
-import { X509Certificate } from "node:crypto";
 import { Failure } from "../../base/failure.ts";
-import { excerpt, parseBoolean } from "../../base/text.ts";
-import type { Credentials, Endpoint } from "../backend.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Credentials, Endpoint } from "../backend-type.ts";
+import { readCa, readInsecure } from "../tls.ts";
 
 const KEY = "key";
 export const CA_KEY = "ca.crt";
@@ -25,27 +25,10 @@ export function readLogin({ user = "admin", secret }: Endpoint, credentials: Cre
   const key = (others[KEY] ?? (names.length === 1 ? Object.values(others)[0] : undefined))?.trim();
   if (!key) {
     const found = excerpt(Object.keys(credentials).join(", "), 200) || "none";
-    throw unusable(`${source} has no value for "${KEY}" (its keys: ${found})`, `Put Heketi's admin key in "${KEY}".`);
+    throw new Failure("Credentials", `${source} has no value for "${KEY}" (its keys: ${found})`, {
+      fix: `Put Heketi's admin key in "${KEY}".`,
+    });
   }
-  const insecure = skip?.trim() ? parseBoolean(skip) : false;
-  if (insecure === undefined) {
-    throw unusable(`"${INSECURE_KEY}" in ${source} is neither true nor false`, 'Set it to "true", or remove it.');
-  }
-  return { user, key, ca: ca?.trim() || undefined, insecure, source };
-}
-
-/** TLS would silently trust nothing when given text that is no certificate. */
-export function checkCa({ ca, source }: Login): void {
-  try {
-    if (ca) void new X509Certificate(ca);
-  } catch {
-    throw unusable(
-      `"${CA_KEY}" in ${source} is not a PEM certificate`,
-      "Store the text that starts with -----BEGIN CERTIFICATE-----, and take care not to encode it twice.",
-    );
-  }
-}
-
-function unusable(message: string, fix: string): Failure {
-  return new Failure("Credentials", message, { fix });
+  const insecure = readInsecure(skip, `"${INSECURE_KEY}" in ${source}`);
+  return { user, key, ca: readCa(ca, `"${CA_KEY}" in ${source}`), insecure, source };
 }

@@ -67,7 +67,7 @@ export class Operations {
     let snapshot = await this.#takeSnapshot();
     const isSharp = (): boolean => snapshot.complete || !snapshot.blurred;
     if (isSharp()) return snapshot;
-    return this.#jobs.duringLull(async () => {
+    return this.#jobs.whilePaused(async () => {
       for (let retakes = 0; retakes < RETAKES && !isSharp(); retakes++) snapshot = await this.#takeSnapshot();
       return snapshot;
     });

@@ -4,7 +4,7 @@ const SPARSE_GAP_MS = 50;
 const LONGEST_GAP_MS = 1_000;
 
 /**
- * When to poll one type of job. A slot stands idle from a job's end until the poll that sees it, so polls are dense
+ * When to poll one type of job. A permit goes unused from a job's end until the poll that sees it, so polls are dense
  * where recent jobs ended and thin out on either side.
  */
 export class Pacing {

@@ -1,11 +1,11 @@
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
-import type { DeadlineJob, Job, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
+import type { Change, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
 import { explained } from "../progress.ts";
 import { checkNodes } from "./checks.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
-import type { Change } from "./jobs.ts";
+import type { JobRequest } from "./jobs.ts";
 import type { CommonSettings } from "./kind.ts";
 import { volumeName } from "./names.ts";
 import { READING_OPERATIONS } from "./operations.ts";
@@ -19,16 +19,17 @@ const READING = "Waiting for Heketi to describe the volume. If this lasts, check
 export async function createVolume(
   connection: Connection,
   spec: VolumeSpec<CommonSettings>,
-  job: DeadlineJob,
+  job: Change,
 ): Promise<Volume> {
-  const { kind } = connection;
+  const { kind, catalog } = connection;
   const { prefix, clusters } = spec.settings;
   const gib = wholeGib(spec.bytes);
-  const name = volumeName(prefix, spec, kind.nameLimit, await nameVariant(connection, spec, job));
+  const name = volumeName(prefix, spec, kind.nameLimit, await nameVariant(connection, job));
   const body = { ...kind.creation(spec, gib), name, clusters: clusters.length > 0 ? clusters : undefined };
   const step = `create a ${gib} GiB ${kind.name} volume`;
+  await catalog.noteExisting(spec.owner);
   try {
-    return await change(connection, { route: `/${kind.collection}`, body, step }, { name, gib }, job);
+    return await runJob(connection, { route: `/${kind.collection}`, body, step }, { name, gib }, job);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (/already in use/.test(error.message)) throw error.with({ outcome: "unknown-delivered" });
@@ -42,8 +43,8 @@ export async function createVolume(
  * A block create that failed or went stale keeps its name in its hosting volume until Heketi cleans it up, and Heketi
  * would make a whole new hosting volume for each retry under that name.
  */
-async function nameVariant({ kind, operations }: Connection, { isRetry }: VolumeSpec, job: Job): Promise<number> {
-  if (kind.name !== "block" || !isRetry) return 0;
+async function nameVariant({ kind, operations }: Connection, job: Change): Promise<number> {
+  if (kind.name !== "block" || !job.isRetry) return 0;
   return explained(job, READING_OPERATIONS, operations.countAbandoned(`create-${kind.operationSuffix}`, job));
 }
 
@@ -51,7 +52,7 @@ export async function expandVolume(
   connection: Connection,
   volume: VolumeRef,
   bytes: number,
-  job: DeadlineJob,
+  job: Change,
 ): Promise<Volume> {
   const { kind, catalog } = connection;
   const { id, name } = volume;
@@ -66,22 +67,22 @@ export async function expandVolume(
   checkSameName(volume, current.volume.name);
   if (current.volume.bytes >= bytes) return current.volume;
   const request = { route: `/${kind.collection}/:id/expand`, id, body: current.expansionTo(gib), step };
-  return change(connection, request, { name, gib }, job);
+  return runJob(connection, request, { name, gib }, job);
 }
 
 /** Runs a job that ends by pointing at a volume, and checks that the volume is the one wanted. */
-async function change(
+async function runJob(
   { kind, jobs, session, catalog }: Connection,
-  request: Omit<Change, "method">,
+  request: Omit<JobRequest, "method">,
   wanted: { name: string; gib: number },
-  job: DeadlineJob,
+  job: Change,
 ): Promise<Volume> {
   const { step } = request;
   const end = await jobs.run(session, { ...request, method: "POST", deadline: job.deadline }, job);
   if (end.status === 404) throw session.diagnose(end, step);
   try {
     const id = session.idIn(end, `/${kind.collection}`);
-    const volume = id ? await explained(job, READING, catalog.inspect(id, job.signal)) : undefined;
+    const volume = id ? await explained(job, READING, catalog.get(id, job.signal)) : undefined;
     if (volume?.name !== wanted.name) {
       throw new Failure("BadReply", `Heketi's job to ${step} ended without leading to that volume`, {
         fix: CHECK_ADDRESS,

@@ -1,7 +1,7 @@
 import { pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import type { RemoveJob, VolumeRef } from "../backend.ts";
+import type { Call, RemoveJob, Volume, VolumeRef } from "../backend.ts";
 import { explained } from "../progress.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
@@ -24,16 +24,18 @@ export async function removeVolume(connection: Connection, volume: VolumeRef, jo
 async function checkAndDelete(connection: Connection, volume: VolumeRef, job: RemoveJob): Promise<void> {
   const { kind, jobs, session } = connection;
   const checking = "Waiting for Heketi to describe the volume before it is deleted. If this lasts, check its health.";
-  const isVisible = (): Promise<boolean> => explained(job, checking, checkName(connection, volume, job));
-  if (!(await isVisible())) {
+  const look = (): Promise<Volume | undefined> => explained(job, checking, findSame(connection, volume, job));
+  let found = await look();
+  if (!found) {
     await checkCluster(connection, volume, job);
     await waitWhileHeld(connection, volume, job);
     // A delete that failed meanwhile has made the volume, and its name, visible again.
-    await isVisible();
+    found = await look();
   }
+  const confirm = (): Promise<void> => job.confirm(found);
   const step = `delete ${kind.name} volume ${volume.id}`;
   const route = `/${kind.collection}/:id`;
-  const end = await jobs.run(session, { method: "DELETE", route, id: volume.id, step, confirm: job.confirm }, job);
+  const end = await jobs.run(session, { method: "DELETE", route, id: volume.id, step, confirm }, job);
   if (end.status === 204) return;
   if (end.status !== 404) throw session.diagnose(end, step).with({ outcome: "unknown-delivered" });
   if ((await checkCluster(connection, volume, job)).includes(volume.id)) {
@@ -43,11 +45,10 @@ async function checkAndDelete(connection: Connection, volume: VolumeRef, job: Re
   }
 }
 
-/** Resolves with whether the volume is visible. */
-async function checkName({ catalog }: Connection, volume: VolumeRef, { signal }: RemoveJob): Promise<boolean> {
-  const name = await catalog.nameOf(volume.id, signal);
-  if (name !== undefined) checkSameName(volume, name);
-  return name !== undefined;
+async function findSame({ catalog }: Connection, volume: VolumeRef, { signal }: Call): Promise<Volume | undefined> {
+  const found = (await catalog.describe(volume.id, signal))?.volume;
+  if (found) checkSameName(volume, found.name);
+  return found;
 }
 
 export function checkSameName(volume: VolumeRef, name: string): void {
@@ -66,7 +67,7 @@ async function checkCluster(connection: Connection, volume: VolumeRef, { signal 
   if (cluster) return cluster[kind.collection] ?? [];
   throw new Failure(
     "NotFound",
-    `Heketi at ${session.url} has neither volume ${volume.id} nor its cluster "${excerpt(volume.location, 64)}", so it cannot vouch that the volume is gone`,
+    `Heketi at ${session.url} has neither volume ${volume.id} nor its cluster "${excerpt(volume.location, 64)}", so it cannot prove that the volume is gone`,
     { fix: "Make this address lead to the Heketi that held the volume, or restore that Heketi's database." },
   );
 }

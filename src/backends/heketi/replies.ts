@@ -6,6 +6,10 @@ import type { HttpReply } from "../http.ts";
 export const ID_PATTERN = /^[\w-]{1,64}$/;
 export const Id = z.string().check(z.regex(ID_PATTERN));
 
+export function parseId(text: string): string | undefined {
+  return /^[\da-f]{32}$/i.test(text) ? text.toLowerCase() : undefined;
+}
+
 /** Go writes an empty list as `null` at times. */
 export function listOf<T>(item: z.ZodMiniType<T>): z.ZodMiniType<T[]> {
   return z.pipe(
@@ -34,6 +38,11 @@ export function isPlainText({ headers, text }: HttpReply): boolean {
 /** Heketi's own word that it has no such volume, job or cluster. */
 export function isIdNotFound(reply: HttpReply): boolean {
   return reply.status === 404 && isPlainText(reply) && reply.text.startsWith("Id not found");
+}
+
+/** What Heketi answers for a volume whose record points at a brick, node or cluster that its database has lost. */
+export function isDamagedRecord(reply: HttpReply): boolean {
+  return reply.status === 500 && isPlainText(reply) && reply.text.startsWith("Id not found");
 }
 
 /** Whether Heketi itself turned the request down before it changed anything. */

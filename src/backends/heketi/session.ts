@@ -2,20 +2,17 @@ import { createHash, createSecretKey, type KeyObject } from "node:crypto";
 import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
+import { DeadlineMissed } from "../deadline.ts";
+import { Health } from "../health.ts";
 import { HttpClient, type HttpTarget } from "../http.ts";
-import { sharedProbe } from "../health.ts";
 import { expiryOf, type ServerClock } from "./clock.ts";
 import { CHECK_ADDRESS, diagnose, UNTIMELY_TOKEN } from "./diagnosis.ts";
-import { CA_KEY, checkCa, type Login } from "./login.ts";
+import { CA_KEY, type Login } from "./login.ts";
 import { ClusterList, describeMisfit, ID_PATTERN, isIdNotFound, mayBeHeketis, type Reply } from "./replies.ts";
 
 const TOKEN_LIFE_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 15_000;
 const PROBE_TIMEOUT_MS = 5_000;
-/** How long a good reply vouches for the address, the login and the clock. */
-const HEALTHY_FOR_MS = 10_000;
-/** How long a failed probe answers for the next. */
-const FAILED_FOR_MS = 250;
 
 export interface Request {
   method?: "GET" | "POST" | "DELETE";
@@ -27,6 +24,8 @@ export interface Request {
   deadline?: number;
   timeoutMs?: number;
   signal?: AbortSignal;
+  /** Awaited before the request is sent again. */
+  confirm?(): Promise<void>;
 }
 
 export interface Read<T> extends Request {
@@ -45,10 +44,12 @@ export class Session {
   readonly #http: HttpClient;
   /** Loaded with the first session, so that a replica is ready without it. */
   readonly #jwt = import("jsonwebtoken");
-  #healthyUntil = 0;
+  readonly health = new Health(() => {
+    const step = `log in to Heketi at ${this.url}`;
+    return this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
+  });
 
   constructor(url: string, login: Login, clock: ServerClock, observe: HttpTarget["observe"]) {
-    checkCa(login);
     const { origin } = new URL(url);
     this.url = url;
     this.clock = clock;
@@ -66,23 +67,13 @@ export class Session {
     });
   }
 
-  async ready(signal: AbortSignal): Promise<number> {
-    signal.throwIfAborted();
-    if (performance.now() >= this.#healthyUntil) await this.probe(signal);
-    return this.clock.now();
-  }
-
-  /** Tries the address and the login. */
-  readonly probe = sharedProbe(FAILED_FOR_MS, () => {
-    const step = `log in to Heketi at ${this.url}`;
-    return this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
-  });
-
   /** Resolves with any HTTP reply. */
   async send(request: Request): Promise<Reply> {
     const reply = await this.#exchange(request);
+    if (reply.status !== 401 || !UNTIMELY_TOKEN.test(reply.text)) return reply;
     // The refusal has corrected the clock, and nothing was done, so a second token is safe and should pass.
-    return reply.status === 401 && UNTIMELY_TOKEN.test(reply.text) ? this.#exchange(request) : reply;
+    await request.confirm?.();
+    return this.#exchange(request);
   }
 
   async read<T>(read: Read<T>): Promise<T> {
@@ -108,7 +99,7 @@ export class Session {
     if (reply.status !== 200) throw this.diagnose(reply, step).with({ outcome: "known" });
     const value = parseJson(schema, reply.text);
     if (value !== undefined) return value;
-    this.#healthyUntil = 0;
+    this.health.failed();
     const problem = describeMisfit(reply.text, schema);
     throw new Failure("BadReply", `could not ${step}: ${reply.operation} answered with ${problem}`, {
       fix: CHECK_ADDRESS,
@@ -130,11 +121,7 @@ export class Session {
   async #exchange({ method = "GET", route, id, body, deadline, timeoutMs, signal }: Request): Promise<Reply> {
     const operation = `${method} ${route}`;
     const path = id === undefined ? route : route.replace(":id", checkedId(id));
-    if (deadline !== undefined && this.clock.now() > deadline) {
-      throw new Failure("Timeout", `the deadline of ${operation} passed before Heketi took it`, {
-        fix: "Stowage retries by itself. If this lasts, check the load on Stowage and on the API server.",
-      });
-    }
+    if (deadline !== undefined && this.clock.now() > deadline) throw new DeadlineMissed("Heketi");
     const headers = {
       ...(await this.#authorization(method, path, deadline)),
       ...(body && { "content-type": "application/json" }),
@@ -153,11 +140,11 @@ export class Session {
       const date = Date.parse(reply.headers.date ?? "");
       const fromHeketi = mayBeHeketis(reply);
       if (fromHeketi && date) this.clock.observe(date, sentAt);
-      if (!fromHeketi || reply.status === 401) this.#healthyUntil = 0;
-      else if (reply.status < 300) this.#healthyUntil = performance.now() + HEALTHY_FOR_MS;
+      if (!fromHeketi || reply.status === 401) this.health.failed();
+      else if (reply.status < 300) this.health.succeeded();
       return { ...reply, operation, date: date || this.clock.now() };
     } catch (error) {
-      if (error instanceof Failure) this.#healthyUntil = 0;
+      if (error instanceof Failure) this.health.failed();
       throw error;
     }
   }

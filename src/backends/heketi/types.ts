@@ -1,8 +1,9 @@
-import { LRUCache } from "lru-cache";
 import { invalid } from "../../base/failure.ts";
-import type { Backend, Credentials, BackendType, BackendContext, Endpoint } from "../backend.ts";
-import { withoutRepeats } from "../progress.ts";
+import type { BackendContext, BackendType, Credentials, Endpoint } from "../backend-type.ts";
+import type { Backend } from "../backend.ts";
 import { Limiter } from "../limiter.ts";
+import { Pool } from "../pool.ts";
+import { withoutRepeats } from "../progress.ts";
 import { blockClass, blockKind } from "./block.ts";
 import { Catalog } from "./catalog.ts";
 import { checkHeketi } from "./checks.ts";
@@ -10,6 +11,7 @@ import { normalizeUrl } from "./class-parameters.ts";
 import { ServerClock } from "./clock.ts";
 import type { Connection } from "./connection.ts";
 import { fileClass, fileKind } from "./file.ts";
+import { awaitExpansion, findVolumes } from "./find.ts";
 import { JobRunner } from "./jobs.ts";
 import type { CommonSettings, Kind } from "./kind.ts";
 import { readLogin, type Login } from "./login.ts";
@@ -17,37 +19,27 @@ import { Operations } from "./operations.ts";
 import { createVolume, expandVolume } from "./provision.ts";
 import { removeVolume } from "./remove.ts";
 import { Session } from "./session.ts";
-import { settleCreate, settleExpansion } from "./find.ts";
 import { Topology } from "./topology.ts";
 
 /** Heketi's default limit on operations in flight. */
-const SLOTS = 8;
-/** Each change to a Secret leaves a login behind. */
-const MOST_LOGINS = 32;
+const JOBS_PER_SERVER = 8;
 
-type Backends = Record<Kind["name"], Backend<CommonSettings>>;
+type Backends = Record<Kind["name"], Backend<CommonSettings>> & Pick<Backend, "close">;
 
 /** What every class and login at one address shares. */
 interface Server {
   limiter: Limiter;
   jobs: JobRunner;
   clock: ServerClock;
-  logins: LRUCache<string, Backends>;
 }
 
 export function heketiTypes(context: BackendContext): BackendType[] {
-  const servers = new Map<string, Server>();
+  const pool = new Pool<Server, Backends>(newServer);
 
   function open(endpoint: Endpoint, credentials: Credentials): Backends {
     if (!endpoint.url) throw invalid("no Heketi address is recorded", "Set resturl.");
-    const url = normalizeUrl(endpoint.url);
-    const server = servers.get(url) ?? newServer();
-    servers.set(url, server);
-    const login = readLogin(endpoint, credentials);
-    const key = JSON.stringify(login);
-    const backends = server.logins.get(key) ?? connect(url, server, login, context);
-    server.logins.set(key, backends);
-    return backends;
+    const [url, login] = [normalizeUrl(endpoint.url), readLogin(endpoint, credentials)];
+    return pool.open(url, login, (server) => connect(url, server, login, context));
   }
 
   const block: BackendType<CommonSettings> = { ...blockClass, open: (...login) => open(...login).block };
@@ -56,38 +48,36 @@ export function heketiTypes(context: BackendContext): BackendType[] {
 }
 
 function newServer(): Server {
-  const limiter = new Limiter(SLOTS);
-  return {
-    limiter,
-    jobs: new JobRunner(limiter),
-    clock: new ServerClock(),
-    logins: new LRUCache({ max: MOST_LOGINS }),
-  };
+  const limiter = new Limiter(JOBS_PER_SERVER);
+  return { limiter, jobs: new JobRunner(limiter), clock: new ServerClock() };
 }
 
 function connect(url: string, { limiter, jobs, clock }: Server, login: Login, context: BackendContext): Backends {
   const session = new Session(url, login, clock, (...request) => context.observe("heketi", ...request));
   const [operations, topology] = [new Operations(session, jobs), new Topology(session)];
-  const shared = { limiter, jobs, session, operations, topology, insecure: login.insecure };
+  const shared = { jobs, session, operations, topology, insecure: login.insecure };
   const serve = (kind: Kind): Backend<CommonSettings> =>
-    backendOver({ ...shared, kind, catalog: new Catalog(session, kind) });
+    backendOver({ ...shared, kind, catalog: new Catalog(session, kind) }, limiter);
   return { block: serve(blockKind), file: serve(fileKind) };
 }
 
-function backendOver(connection: Connection): Backend<CommonSettings> {
-  const { limiter, session, catalog } = connection;
+function backendOver(connection: Connection, limiter: Limiter): Backend<CommonSettings> {
+  const { session, catalog } = connection;
   return {
     limiter,
-    ready: ({ signal }) => session.ready(signal),
-    create: (spec, job) => createVolume(connection, spec, withoutRepeats(job)),
-    settle: (owner, call) => settleCreate(connection, owner, withoutRepeats(call)),
-    inspect: (id, { signal }) => catalog.inspect(id, signal),
-    remove: (volume, job) => removeVolume(connection, volume, withoutRepeats(job)),
-    list: ({ signal }) => catalog.list(signal),
-    check: (settings, call) => checkHeketi(connection, settings, call),
-    expander: {
-      settle: (volume, call) => settleExpansion(connection, volume, withoutRepeats(call)),
-      expand: (volume, bytes, job) => expandVolume(connection, volume, bytes, withoutRepeats(job)),
+    ready: ({ signal }) => session.health.require(signal),
+    serverTime: () => session.clock.now(),
+    volumes: {
+      create: (spec, change) => createVolume(connection, spec, withoutRepeats(change)),
+      find: (owner, call) => findVolumes(connection, owner, withoutRepeats(call)),
+      get: (id, { signal }) => catalog.get(id, signal),
+      list: ({ signal }) => catalog.list(signal),
+      remove: (volume, job) => removeVolume(connection, volume, withoutRepeats(job)),
     },
+    expander: {
+      awaitEarlier: (volume, earlier, call) => awaitExpansion(connection, volume, earlier, withoutRepeats(call)),
+      expand: (volume, bytes, change) => expandVolume(connection, volume, bytes, withoutRepeats(change)),
+    },
+    check: (settings, call) => checkHeketi(connection, settings, call),
   };
 }

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import type { Attacher, Call, Machine } from "../backend.ts";
+import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
+import { AGAIN } from "../polling.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
 import { Locked, SEE_ENGINE_LOG } from "./replies.ts";
 import {
@@ -13,7 +14,7 @@ import {
   requireDisk,
   requireLegal,
 } from "./resources.ts";
-import { AGAIN, waitFor } from "./waiting.ts";
+import { waitFor } from "./waiting.ts";
 
 /** The engine waits 180 s for the host. */
 const PLUG_TIMEOUT_MS = 200_000;
@@ -24,26 +25,36 @@ type Plan = (hasSent: boolean) => Promise<ApiRequest | undefined | typeof AGAIN>
 
 export function createAttacher(engine: Engine): Attacher {
   return {
+    machineIdsOf({ systemUuid, providerId = "" }): string[] {
+      const id = systemUuid ?? /^ovirt:\/+(.+)$/i.exec(providerId)?.[1]?.toLowerCase();
+      return id ? [id] : [];
+    },
     machine: (machineId, call) => findMachine(engine, machineId.toLowerCase(), call),
     async holders(volumeId, call): Promise<Machine[] | undefined> {
       const disk = await findDisk(engine, volumeId, call);
       return disk && findHolders(engine, disk.holders, call);
     },
-    attach: (volumeId, machineId, call) =>
-      reach(engine, volumeId, call, (hasSent) => planAttach(engine, volumeId, machineId.toLowerCase(), hasSent, call)),
+    async attach(volumeId, machineId, call): Promise<PublishContext> {
+      await reach(engine, volumeId, call, (hasSent) =>
+        planAttach(engine, volumeId, machineId.toLowerCase(), hasSent, call),
+      );
+      return {};
+    },
     detach: (volumeId, machineId, call) =>
       reach(engine, volumeId, call, () => planDetach(engine, volumeId, machineId.toLowerCase(), call)),
   };
 }
 
 /** Sends each request once, locks and lost replies aside, and judges by what the engine then shows. */
-async function reach(engine: Engine, diskId: string, call: Call, plan: Plan): Promise<void> {
+async function reach(engine: Engine, diskId: string, call: AttachmentCall, plan: Plan): Promise<void> {
   await waitFor(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
     const request = await plan(false);
     if (request === undefined || request === AGAIN) return request;
     let refusal: Failure | undefined;
     try {
-      await engine.change({ ...request, timeoutMs: PLUG_TIMEOUT_MS }, call);
+      await call.exclusively(() =>
+        engine.change({ ...request, timeoutMs: PLUG_TIMEOUT_MS, guard: call.confirm }, call),
+      );
     } catch (error) {
       if (error instanceof Locked || !(error instanceof Failure)) throw error;
       refusal = error;

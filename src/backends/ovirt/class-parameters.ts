@@ -1,4 +1,4 @@
-import type { ClassConfig } from "../backend.ts";
+import type { ClassConfig } from "../backend-type.ts";
 import type { Parameters } from "../parameters.ts";
 
 export const DEFAULT_FS_TYPE = "ext4";
@@ -8,7 +8,8 @@ const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];
 /** Early classes of the retired provisioner chose a format. It stands for thin or thick here. */
 const FORMAT = "ovirtDiskFormat";
 
-export const PARAMETERS = [...DOMAIN, ...THIN, ...FS_TYPE, FORMAT, "secretName", "secretNamespace"];
+export const SECRET_PARAMETERS = ["secretName", "secretNamespace"];
+export const PARAMETERS = [...DOMAIN, ...THIN, ...FS_TYPE, FORMAT, ...SECRET_PARAMETERS];
 
 export interface Settings {
   /** A storage domain's name or id. */

@@ -1,6 +1,7 @@
-import { Failure } from "../../base/failure.ts";
-import { clean, parseBoolean } from "../../base/text.ts";
-import type { Credentials } from "../backend.ts";
+import { Failure, invalid } from "../../base/failure.ts";
+import { clean } from "../../base/text.ts";
+import type { Credentials, Variables } from "../backend-type.ts";
+import { readCa, readInsecure } from "../tls.ts";
 
 const MEANING_OF_KEYS = "The Secret needs the keys ovirt_url, ovirt_username and ovirt_password.";
 
@@ -15,6 +16,22 @@ export interface Connection {
   insecure: boolean;
 }
 
+export const VARIABLES: Variables = {
+  help: {
+    OVIRT_URL: "The engine's address",
+    OVIRT_USERNAME: "An administrator, with the profile, as in admin@internal",
+    OVIRT_PASSWORD: "That user's password",
+    OVIRT_CA_BUNDLE: "The engine's CA, as PEM text",
+    OVIRT_INSECURE: "true skips the certificate check",
+  },
+  read(values, secret) {
+    const missing = ["OVIRT_USERNAME", "OVIRT_PASSWORD"].find((variable) => !values[variable]);
+    if (missing) throw invalid(`${missing} is not set`, "Set it to that of an engine administrator.");
+    const keys = Object.entries(values).map(([variable, value]) => [variable.toLowerCase(), value]);
+    return { endpoint: { secret }, credentials: Object.fromEntries(keys), parameters: {} };
+  },
+};
+
 export function readConnection(credentials: Credentials): Connection {
   const optional = (key: string): string | undefined => clean(credentials[key] ?? "") || undefined;
   const required = (key: string): string => optional(key) ?? refuse(key, "is missing or empty", MEANING_OF_KEYS);
@@ -23,13 +40,8 @@ export function readConnection(credentials: Credentials): Connection {
   const username = required("ovirt_username");
   // Quotes and spaces can be part of a password, and trying it both ways would count towards the lockout.
   const password = credentials.ovirt_password?.replace(/[\r\n]+$/, "") || required("ovirt_password");
-  const ca = optional("ovirt_ca_bundle");
-  if (ca && !ca.includes("-----BEGIN CERTIFICATE-----")) {
-    refuse("ovirt_ca_bundle", "holds no PEM certificate", "Store the CA's text, not a file name or a second base64.");
-  }
-  const insecure =
-    parseBoolean(optional("ovirt_insecure") ?? "false") ??
-    refuse("ovirt_insecure", "is not a boolean", 'Set it to "true" or "false".');
+  const ca = readCa(credentials.ovirt_ca_bundle, "the Secret's key ovirt_ca_bundle");
+  const insecure = readInsecure(credentials.ovirt_insecure, "the Secret's key ovirt_insecure");
   return { ...address, username, password, ca, insecure };
 }
 

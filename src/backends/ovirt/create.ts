@@ -1,19 +1,19 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, MIB } from "../../base/quantity.ts";
-import type { DeadlineJob, Volume, VolumeSpec } from "../backend.ts";
+import type { Change, Volume, VolumeSpec } from "../backend.ts";
+import { requireInTime } from "../deadline.ts";
+import type { Settings } from "./class-parameters.ts";
 import type { Domain, Domains } from "./domains.ts";
 import { versionFailure, type Engine } from "./engine.ts";
-import { disksIn, readGenerations, awaitGenerations, sweep, type Generation } from "./generations.ts";
+import { awaitGenerations, disksIn, readGenerations, sweep, type Generation } from "./generations.ts";
 import { aliasOf, describe, idOf } from "./identity.ts";
-import type { Settings } from "./class-parameters.ts";
-import { SEE_ENGINE_LOG } from "./replies.ts";
+import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireLegal, volumeOf, type Disk } from "./resources.ts";
-import { requireInTime } from "./waiting.ts";
 
 const MAX_BYTES = 2 ** 50;
 const CREATE_TIMEOUT_MS = 60_000;
-/** A create that takes longer than this gives up its slot, so that stuck disks hold up no other claim. */
-const SLOT_LIMIT_MS = 30_000;
+/** A create that takes longer than this gives up its permit, so that stuck disks hold up no other claim. */
+const PERMIT_LIMIT_MS = 30_000;
 
 type Spec = VolumeSpec<Settings>;
 
@@ -24,7 +24,7 @@ export function wireSize(bytes: number): string {
 }
 
 /** Makes the owner's disk, or adopts the one that an earlier attempt made. */
-export async function createDisk(engine: Engine, domains: Domains, spec: Spec, job: DeadlineJob): Promise<Volume> {
+export async function createDisk(engine: Engine, domains: Domains, spec: Spec, job: Change): Promise<Volume> {
   const size = wireSize(spec.bytes);
   const tooOld = versionFailure(await engine.ready(job));
   if (tooOld) throw tooOld;
@@ -45,7 +45,7 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
   }
 
   const body = bodyOf(spec, generation, size, await domains.named(spec.settings.domain, job));
-  const guard = (): void => requireInTime(job);
+  const guard = (): void => requireInTime(job, ENGINE);
   try {
     await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
   } catch (error) {
@@ -88,10 +88,10 @@ async function finish(
   engine: Engine,
   domains: Domains,
   spec: Spec,
-  job: DeadlineJob,
+  job: Change,
   sent?: { generation: number; before: readonly Generation[]; refusal?: Failure },
 ): Promise<Volume> {
-  const overdue = setTimeout(job.ended, SLOT_LIMIT_MS);
+  const overdue = setTimeout(job.ended, PERMIT_LIMIT_MS);
   try {
     const found = await awaitGenerations(engine, spec.owner, job, sent && [sent.generation]);
     job.ended();

@@ -1,18 +1,17 @@
 import * as z from "zod/mini";
 import { UNINTERRUPTED } from "../../base/async.ts";
-import { asFailure, Failure } from "../../base/failure.ts";
+import { asFailure, Failure, isOutage } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
-import type { Call, BackendContext } from "../backend.ts";
+import type { BackendContext } from "../backend-type.ts";
+import type { Call } from "../backend.ts";
+import { Health } from "../health.ts";
 import { HttpClient, type HttpReply, type HttpRequest } from "../http.ts";
-import { sharedProbe } from "../health.ts";
+import { SharedLogin } from "../login.ts";
 import type { Connection } from "./connection.ts";
-import { failureOf, isExpiry } from "./replies.ts";
+import { ENGINE, failureOf, isExpiry } from "./replies.ts";
 import { SignOn } from "./sign-on.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;
-/** How long an answer shows that the engine is up, and a failed probe that it is not. */
-const HEALTHY_FOR_MS = 10_000;
-const UNHEALTHY_FOR_MS = 500;
 const NO_DISK = "00000000-0000-4000-8000-000000000000";
 
 const HEADERS = {
@@ -53,15 +52,14 @@ export class Engine {
   readonly connection: Connection;
   readonly #http: HttpClient;
   readonly #signOn: SignOn;
-  readonly #probe = sharedProbe(UNHEALTHY_FOR_MS, () => this.info({ signal: UNINTERRUPTED }));
-  #acceptedToken?: string;
-  #answeredAt = -Infinity;
+  readonly #login: SharedLogin<string>;
+  readonly #health = new Health(() => this.info({ signal: UNINTERRUPTED }));
   #known?: EngineInfo;
 
   constructor(connection: Connection, context: BackendContext) {
     this.connection = connection;
     this.#http = new HttpClient({
-      product: "the oVirt engine",
+      product: ENGINE,
       origin: connection.origin,
       ca: connection.ca,
       insecure: connection.insecure,
@@ -70,13 +68,13 @@ export class Engine {
       observe: (operation, result, seconds) => context.observe("ovirt", operation, result, seconds),
     });
     this.#signOn = new SignOn(connection, this.#http);
+    this.#login = new SharedLogin(this.#signOn);
   }
 
   /** Makes no request while recent ones show that the engine answers; otherwise all callers share one. */
   async ready({ signal }: Call): Promise<EngineInfo> {
-    signal.throwIfAborted();
-    if (this.#known && performance.now() - this.#answeredAt < HEALTHY_FOR_MS) return this.#known;
-    return this.#probe(signal);
+    await this.#health.require(signal);
+    return this.#known ?? this.#health.probe(signal);
   }
 
   async info(call: Call): Promise<EngineInfo> {
@@ -111,23 +109,17 @@ export class Engine {
     throw this.#noted(request, failureOf(operationOf(request), reply, this.#signOn.quote));
   }
 
-  /** Replays with a new token, so that callers never see one expire; twice if the new one has worked for others. */
-  async #send(request: ApiRequest, { signal }: Call): Promise<HttpReply> {
-    for (let replays = 0; ; replays++) {
-      const token = await this.#signOn.token(signal);
+  #send(request: ApiRequest, { signal }: Call): Promise<HttpReply> {
+    const send = async (token: string): Promise<HttpReply> => {
       await request.guard?.();
       const reply = await this.#exchange(request, token, signal);
       // A redirect leads to a sign-on page more often than not, so the next call starts with a new login.
-      if (reply.headers.location && reply.status >= 300) this.#signOn.discard(token);
-      if (!isExpiry(reply)) {
-        this.#acceptedToken = token;
-        if (reply.status < 300) this.#answeredAt = performance.now();
-        return reply;
-      }
-      this.#answeredAt = -Infinity;
-      if (replays >= (token === this.#acceptedToken ? 2 : 1)) throw this.#signOn.giveUp(token);
-      this.#signOn.discard(token);
-    }
+      if (reply.headers.location && reply.status >= 300) this.#login.discard(token);
+      if (reply.status < 300) this.#health.succeeded();
+      else if (isExpiry(reply)) this.#health.failed();
+      return reply;
+    };
+    return this.#login.use(signal, send, isExpiry);
   }
 
   async #exchange(request: ApiRequest, token: string, signal: AbortSignal): Promise<HttpReply> {
@@ -151,7 +143,7 @@ export class Engine {
   }
 
   #noted(request: ApiRequest, failure: Failure): Failure {
-    if (["Unreachable", "Timeout", "Certificate", "BadReply"].includes(failure.code)) this.#answeredAt = -Infinity;
+    if (isOutage(failure) || failure.code === "BadReply") this.#health.failed();
     return request.method ? failure : failure.with({ outcome: "known" });
   }
 }

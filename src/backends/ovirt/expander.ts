@@ -1,11 +1,13 @@
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import type { Call, DeadlineJob, Expander, Volume, VolumeRef } from "../backend.ts";
+import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
+import { awaitDeadline, requireInTime } from "../deadline.ts";
+import { AGAIN } from "../polling.ts";
 import { wireSize } from "./create.ts";
 import type { Engine } from "./engine.ts";
-import { SEE_ENGINE_LOG } from "./replies.ts";
+import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireDisk, requireLegal, requireName, volumeOf, type Disk } from "./resources.ts";
-import { AGAIN, outlast, requireInTime, waitFor } from "./waiting.ts";
+import { waitFor } from "./waiting.ts";
 
 const GROW_TIMEOUT_MS = 200_000;
 
@@ -17,18 +19,14 @@ export function createExpander(engine: Engine): Expander {
     });
 
   /** Resolves with the disk if it is large enough already. */
-  async function sendGrow(
-    volume: VolumeRef,
-    bytes: number,
-    job: DeadlineJob,
-  ): Promise<Disk | undefined | typeof AGAIN> {
+  async function sendGrow(volume: VolumeRef, bytes: number, job: Change): Promise<Disk | undefined | typeof AGAIN> {
     const body = { provisioned_size: wireSize(bytes) };
     const disk = await requireDisk(engine, volume.id, job);
     requireName(disk, volume);
     requireLegal(disk);
     if (disk.status === "locked") return AGAIN;
     if (disk.bytes >= bytes) return disk;
-    const guard = (): void => requireInTime(job);
+    const guard = (): void => requireInTime(job, ENGINE);
     await engine.change(
       { method: "PUT", route: "/disks/:id", ids: [disk.id], body, timeoutMs: GROW_TIMEOUT_MS, guard },
       job,
@@ -37,8 +35,8 @@ export function createExpander(engine: Engine): Expander {
   }
 
   return {
-    async settle(volume, call): Promise<void> {
-      await outlast(call.deadline, call);
+    async awaitEarlier(volume, earlier, call): Promise<void> {
+      await awaitDeadline(earlier, ENGINE, call);
       await unlocked(volume, "unlock", call);
     },
 

@@ -1,13 +1,16 @@
 // What an owner has in the engine. It is read afresh by id, so it needs no record and no search.
-import { Failure } from "../../base/failure.ts";
+import { Failure, isOutage } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
-import type { Call, Owner, SettleCall, Volume } from "../backend.ts";
+import type { Call, FindCall, Owner, Volume } from "../backend.ts";
+import { searchPastDeadline } from "../deadline.ts";
+import { AGAIN } from "../polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { aliasOf, GENERATIONS, idOf } from "./identity.ts";
 import { removeDisk } from "./remove.ts";
+import { ENGINE } from "./replies.ts";
 import { findDisk, volumeOf, type Disk } from "./resources.ts";
-import { AGAIN, hasOutlasted, outlast, waitFor } from "./waiting.ts";
+import { waitFor } from "./waiting.ts";
 
 const CREATE_LIMIT_MS = 15 * 60_000;
 /** Preallocation may write the whole disk. */
@@ -42,11 +45,16 @@ function stateOf(disk: Disk | undefined, owner: Owner): State {
   // A disk that a VM holds was finished once and may hold data, so it is never replaced.
   if (disk.status === "ok" || disk.holders.length > 0) return "ready";
   if (disk.status === "illegal") return "illegal";
-  const limitMs = CREATE_LIMIT_MS + (disk.isSparse ? 0 : (disk.bytes / GIB) * PREALLOCATION_MS_PER_GIB);
-  return Math.abs(Date.now() - disk.mark.createdAt) < limitMs ? "pending" : "stuck";
+  return isNew(disk) ? "pending" : "stuck";
 }
 
-/** Surveys until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
+/** Whether its create could still be running, going by its age. */
+function isNew({ isSparse, bytes, mark }: Disk): boolean {
+  const limitMs = CREATE_LIMIT_MS + (isSparse ? 0 : (bytes / GIB) * PREALLOCATION_MS_PER_GIB);
+  return Math.abs(Date.now() - (mark?.createdAt ?? 0)) < limitMs;
+}
+
+/** Reads until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
 export function awaitGenerations(
   engine: Engine,
   owner: Owner,
@@ -67,31 +75,24 @@ export function disksIn(found: readonly Generation[], state: State): Disk[] {
     .sort((one, other) => (other.mark?.createdAt ?? 0) - (one.mark?.createdAt ?? 0));
 }
 
-/** Deletes failed creates. One that the engine will not delete is left for `audit`, so that it blocks no claim. */
+/**
+ * Deletes failed creates. An older illegal disk may have been finished and used before it broke, so it is left for
+ * `audit`, as is one that the engine will not delete.
+ */
 export async function sweep(engine: Engine, domains: Domains, found: readonly Generation[], call: Call): Promise<void> {
   const job = { signal: call.signal, progress: call.progress, confirm: async () => {}, ended: () => {} };
-  for (const disk of disksIn(found, "illegal")) {
+  for (const disk of disksIn(found, "illegal").filter(isNew)) {
     await removeDisk(engine, domains, disk, job).catch((error: unknown) => {
-      if (!(error instanceof Failure) || ["Unreachable", "Timeout"].includes(error.code)) throw error;
+      if (!(error instanceof Failure) || isOutage(error)) throw error;
     });
   }
 }
 
-export async function settleCreate(
-  engine: Engine,
-  domains: Domains,
-  owner: Owner,
-  call: SettleCall & { accountedFor(id: string): boolean },
-): Promise<Volume[]> {
-  const numbers = GENERATIONS.filter((number) => !call.accountedFor(idOf("disk", owner, number)));
-  for (;;) {
-    const isFinal = hasOutlasted(call.deadline);
+export function findDisks(engine: Engine, domains: Domains, owner: Owner, call: FindCall): Promise<Volume[]> {
+  const numbers = GENERATIONS.filter((number) => !call.isRecorded(idOf("disk", owner, number)));
+  return searchPastDeadline(call, ENGINE, async () => {
     const found = await awaitGenerations(engine, owner, call, numbers);
-    const ready = disksIn(found, "ready");
-    if (isFinal || ready.length > 0) {
-      await sweep(engine, domains, found, call);
-      return ready.map(volumeOf);
-    }
-    await outlast(call.deadline, call);
-  }
+    if (call.earlier) await sweep(engine, domains, found, call);
+    return disksIn(found, "ready").map(volumeOf);
+  });
 }

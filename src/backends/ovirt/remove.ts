@@ -1,10 +1,11 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
+import { AGAIN } from "../polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { SEE_ENGINE_LOG } from "./replies.ts";
-import { describeMachines, findDisk, findHolders, requireName, type Disk } from "./resources.ts";
-import { AGAIN, waitFor } from "./waiting.ts";
+import { describeMachines, findDisk, findHolders, requireName, volumeOf, type Disk } from "./resources.ts";
+import { waitFor } from "./waiting.ts";
 
 const HELD_RETRY_MS = 15_000;
 /** A look at the holders that is older than this is taken again, since the engine would not protect a new one. */
@@ -34,10 +35,9 @@ async function sendDelete(engine: Engine, volume: VolumeRef, job: RemoveJob): Pr
 
   const lookedAt = performance.now();
   const guard = async (): Promise<void> => {
-    await job.confirm();
+    await job.confirm(volumeOf(disk));
     if (performance.now() - lookedAt < LOOK_LIFETIME_MS) return;
-    await findUnheld(engine, volume, job);
-    await job.confirm();
+    await job.confirm(volumeOf((await findUnheld(engine, volume, job)) ?? disk));
   };
   try {
     await engine.change({ method: "DELETE", route: "/disks/:id", ids: [disk.id], guard }, job);

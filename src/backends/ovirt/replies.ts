@@ -9,6 +9,7 @@ export class Locked extends Failure {}
 /** Makes the engine's words safe to show: short, and without the password or a token. */
 export type Quote = (text: string) => string;
 
+export const ENGINE = "the oVirt engine";
 export const SEE_ENGINE_LOG = "See the engine's Events page and engine.log for the cause. Stowage retries by itself.";
 export const CHECK_ADDRESS = "Check ovirt_url in the Secret, and any proxy in front of the engine.";
 const GRANT_ROLES = "Give the Secret's user the StorageAdmin and UserVmManager roles on the data center.";

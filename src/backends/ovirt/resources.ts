@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
-import type { Call, Machine, Volume, VolumeRef } from "../backend.ts";
+import type { Call, Listing, Machine, Volume, VolumeRef } from "../backend.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
 import { readMark, type Mark } from "./identity.ts";
 
@@ -54,7 +54,7 @@ function diskOf(reply: z.infer<typeof DiskReply>): Disk {
 }
 
 export function volumeOf({ id, name, location, bytes, mark }: Disk): Volume {
-  return { id, name, location, bytes, ...(mark && { owner: mark.owner }), access: { kind: "csi", attributes: {} } };
+  return { id, name, location, bytes, ...(mark && { owner: mark.owner }), access: { kind: "disk" } };
 }
 
 /** Nothing has an id that is not a UUID, and one such as `..` or an empty one would address something else. */
@@ -96,12 +96,23 @@ export function requireLegal({ id, status }: Disk): void {
 }
 
 /** Data disks on storage domains. The engine lists them without their holders. */
-export async function listVolumes(engine: Engine, call: Call): Promise<Volume[]> {
-  const Reply = z.object({ disk: z.optional(z.array(DiskReply)) });
+export async function listVolumes(engine: Engine, call: Call): Promise<Listing<Volume>> {
+  const Reply = z.object({ disk: z.optional(z.array(z.looseObject({ id: z.string() }))) });
   const { disk = [] } = await engine.read({ route: "/disks", timeoutMs: LIST_TIMEOUT_MS }, Reply, call);
-  return disk
-    .filter(({ content_type = "data", storage_domains }) => content_type === "data" && storage_domains)
-    .map((reply) => volumeOf(diskOf(reply)));
+  const listing: Listing<Volume> = { items: [], unreadable: [] };
+  for (const listed of disk) {
+    const { data, error } = DiskReply.safeParse(listed);
+    if (!data) listing.unreadable.push({ id: listed.id, failure: unreadable(error.issues[0]?.path.join(".")) });
+    else if ((data.content_type ?? "data") === "data" && data.storage_domains)
+      listing.items.push(volumeOf(diskOf(data)));
+  }
+  return listing;
+}
+
+function unreadable(field = "description"): Failure {
+  return new Failure("BadReply", `the oVirt engine lists the disk without a valid ${field}`, {
+    fix: "Look at the disk in the engine; its entry in the engine's database may be damaged.",
+  });
 }
 
 export async function findMachine(engine: Engine, id: string, call: Call): Promise<Machine | undefined> {

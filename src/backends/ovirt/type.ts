@@ -1,16 +1,28 @@
 import { KeyedMutex } from "../../base/keyed-mutex.ts";
-import type { Backend, BackendType, BackendContext, Volume } from "../backend.ts";
+import { MIB } from "../../base/quantity.ts";
+import { parseUuid } from "../../base/text.ts";
+import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
+import type { Backend, Volume } from "../backend.ts";
 import { Limiter } from "../limiter.ts";
+import { Pool } from "../pool.ts";
 import { createAttacher } from "./attacher.ts";
 import { checkEngine } from "./check.ts";
-import { readConnection } from "./connection.ts";
+import {
+  DEFAULT_FS_TYPE,
+  DOMAIN,
+  PARAMETERS,
+  parseParameters,
+  SECRET_PARAMETERS,
+  type Settings,
+} from "./class-parameters.ts";
+import { readConnection, VARIABLES } from "./connection.ts";
 import { createDisk } from "./create.ts";
 import { Domains } from "./domains.ts";
 import { Engine } from "./engine.ts";
 import { createExpander } from "./expander.ts";
-import { settleCreate } from "./generations.ts";
+import { findDisks } from "./generations.ts";
 import { idOf } from "./identity.ts";
-import { DEFAULT_FS_TYPE, DOMAIN, PARAMETERS, parseParameters, type Settings } from "./class-parameters.ts";
+import { CSI_DRIVER, readLegacyPV } from "./legacy-pvs.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
 
@@ -18,62 +30,60 @@ import { findDisk, listVolumes, volumeOf } from "./resources.ts";
 const JOBS_PER_ENGINE = 20;
 
 /** What all logins to one engine share. */
-interface BackendRef {
+interface Shared {
   limiter: Limiter;
   /** By disk. The engine takes no lock of its own, so two creates at once could both pass. */
   creates: KeyedMutex;
 }
 
 export function ovirtTypes(context: BackendContext): BackendType[] {
-  const sites = new Map<string, BackendRef>();
-  const backends = new Map<string, Backend<Settings>>();
-  const driver: BackendType<Settings> = {
+  const pool = new Pool<Shared, Backend<Settings>>(() => ({
+    limiter: new Limiter(JOBS_PER_ENGINE),
+    creates: new KeyedMutex(),
+  }));
+  const type: BackendType<Settings> = {
     name: "ovirt",
     parameters: PARAMETERS,
     impliedBy: DOMAIN,
+    connectionParameters: SECRET_PARAMETERS,
     secretKeys: ["ovirt_url", "ovirt_username", "ovirt_password"],
-    accessKind: "csi",
-    accessModes: ["ReadWriteOnce", "ReadWriteOncePod"],
-    isBlockDevice: true,
+    replaces: { csiDriver: CSI_DRIVER, others: /^ovirt-volume-provisioner$/ },
+    variables: VARIABLES,
+    access: "disk",
+    accessModes: { Filesystem: SINGLE_NODE_MODES, Block: SINGLE_NODE_MODES },
+    sizeUnit: MIB,
     defaultFsType: DEFAULT_FS_TYPE,
+    parseId: parseUuid,
+    readLegacyPV,
     parseParameters,
     open(_endpoint, credentials) {
       const connection = readConnection(credentials);
-      const site = pooled(sites, connection.origin + connection.root, () => ({
-        limiter: new Limiter(JOBS_PER_ENGINE),
-        creates: new KeyedMutex(),
-      }));
-      return pooled(backends, JSON.stringify(connection), () => createBackend(new Engine(connection, context), site));
+      return pool.open(connection.origin + connection.root, connection, (shared) =>
+        createBackend(new Engine(connection, context), shared),
+      );
     },
   };
-  return [driver];
+  return [type];
 }
 
-function createBackend(engine: Engine, { limiter, creates }: BackendRef): Backend<Settings> {
+function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Settings> {
   const domains = new Domains(engine);
   return {
     limiter,
-    async ready(call): Promise<number> {
-      await engine.ready(call);
-      return Date.now();
+    ready: async (call) => void (await engine.ready(call)),
+    volumes: {
+      create: (spec, change) =>
+        creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(engine, domains, spec, change)),
+      find: (owner, call) => findDisks(engine, domains, owner, call),
+      async get(id, call): Promise<Volume | undefined> {
+        const disk = await findDisk(engine, id, call);
+        return disk && volumeOf(disk);
+      },
+      list: (call) => listVolumes(engine, call),
+      remove: (volume, job) => removeDisk(engine, domains, volume, job),
     },
-    create: (spec, job) =>
-      creates.run(idOf("disk", spec.owner, 0), job.signal, () => createDisk(engine, domains, spec, job)),
-    settle: (owner, call) => settleCreate(engine, domains, owner, call),
-    async inspect(id, call): Promise<Volume | undefined> {
-      const disk = await findDisk(engine, id, call);
-      return disk && volumeOf(disk);
-    },
-    remove: (volume, job) => removeDisk(engine, domains, volume, job),
-    list: (call) => listVolumes(engine, call),
-    check: (settings, call) => checkEngine(engine, settings, call),
     expander: createExpander(engine),
     attacher: createAttacher(engine),
+    check: (settings, call) => checkEngine(engine, settings, call),
   };
-}
-
-function pooled<T>(pool: Map<string, T>, key: string, make: () => T): T {
-  const value = pool.get(key) ?? make();
-  pool.set(key, value);
-  return value;
 }

@@ -3,18 +3,18 @@ import { sleep } from "../../base/async.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt, isObjectName } from "../../base/text.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
+import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
-import { attemptChange, settlingDeadline } from "../../lifecycle/attempt.ts";
+import { attemptChange } from "../../lifecycle/attempt.ts";
 import type { Claim } from "../../records/claim.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
-import { decideClaim, type ClaimStep } from "./decide.ts";
 import { noteFailure, type Context, type Controller } from "../controller.ts";
-import { Intents } from "./intents.ts";
-import { publish } from "./create-pv.ts";
 import { about, staleRun } from "../events.ts";
-import { TOPICS } from "../../cluster/topics.ts";
-import type { BackendRef } from "../../cluster/endpoints.ts";
+import { publish } from "./create-pv.ts";
+import { decideClaim, type ClaimStep } from "./decide.ts";
+import { Intents } from "./intents.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
 const NUDGE_DELAY_MS = 200;

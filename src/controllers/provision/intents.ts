@@ -1,8 +1,8 @@
-import type { ClassConfig } from "../../backends/backend.ts";
-import { freeGid } from "../../lifecycle/gids.ts";
+import type { ClassConfig } from "../../backends/backend-type.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
+import { freeGid } from "../../lifecycle/ensure.ts";
 import { clearIntent, intentText, recordIntent, type Claim } from "../../records/claim.ts";
 import type { Context } from "../controller.ts";
-import type { BackendRef } from "../../cluster/endpoints.ts";
 
 /** `absent`: it made no volume. `delivered`: its create has arrived, so its deadline need not be waited out. */
 type State = "absent" | "delivered";

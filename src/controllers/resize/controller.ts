@@ -1,15 +1,15 @@
 import { asFailure, Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Task } from "../../kube/work-queue.ts";
-import { attemptChange, settlingDeadline } from "../../lifecycle/attempt.ts";
+import { attemptChange } from "../../lifecycle/attempt.ts";
 import { resizeCondition, resizeStage, type Claim } from "../../records/claim.ts";
 import { KEYS } from "../../records/keys.ts";
 import { expansionText, finishExpansion, type PV } from "../../records/pv.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
 import type { Context, Controller } from "../controller.ts";
-import { decideExpansion, type ExpansionStep } from "./decide.ts";
 import { about } from "../events.ts";
+import { decideExpansion, type ExpansionStep } from "./decide.ts";
 
 /** Grows a volume when its claim asks for more. The API server has already checked that the class allows it. */
 export class ResizeController implements Controller<Claim> {

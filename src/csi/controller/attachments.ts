@@ -1,5 +1,5 @@
 // What ControllerPublishVolume and ControllerUnpublishVolume do.
-import type { Attacher, Backend, Call, CsiAccess } from "../../backends/backend.ts";
+import type { Attacher, Backend, Call } from "../../backends/backend.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import { clean, excerpt, isUuid } from "../../base/text.ts";
 import { notFound } from "./storage.ts";

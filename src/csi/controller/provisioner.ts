@@ -1,10 +1,10 @@
 // Creates, grows and deletes volumes with nowhere to record an intent. It looks before every change instead, once
 // any earlier attempt, its own or a predecessor's, has run out of time.
-import type { Backend, Call, DeadlineJob, Volume, VolumeSpec } from "../../backends/backend.ts";
+import type { Backend, Call, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import { attemptChange, backendTime, FURTHEST_DEADLINE_MS } from "../../lifecycle/attempt.ts";
-import { freeGid } from "../../lifecycle/gids.ts";
+import { attemptChange, FURTHEST_DEADLINE_MS } from "../../lifecycle/attempt.ts";
+import { freeGid } from "../../lifecycle/ensure.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
 import type { VolumeId } from "../volume-id.ts";
 

@@ -1,4 +1,5 @@
-import type { Backend, Call, Credentials, BackendType, Volume } from "../../backends/backend.ts";
+import type { BackendType, Credentials } from "../../backends/backend-type.ts";
+import type { Backend, Call, Volume } from "../../backends/backend.ts";
 import { Parameters } from "../../backends/parameters.ts";
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";

@@ -1,7 +1,8 @@
 // Turns a CreateVolume request's name, sizes and parameters into what a back end takes.
-import type { BackendType, Owner, ClassConfig } from "../../backends/backend.ts";
-import { Parameters } from "../../backends/parameters.ts";
+import type { BackendType, ClassConfig } from "../../backends/backend-type.ts";
+import type { Owner } from "../../backends/backend.ts";
 import { parseClass } from "../../backends/class-config.ts";
+import { Parameters } from "../../backends/parameters.ts";
 import { asFailure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB, MIB } from "../../base/quantity.ts";
 import { digest } from "../../base/text.ts";

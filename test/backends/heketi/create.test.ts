@@ -7,15 +7,15 @@ import { failureOf, newCall, newJob, newOwner } from "../calls.ts";
 import { FILE, setUp } from "./rig.ts";
 
 describe("creating", () => {
-  test("a block volume has the contract's name, CHAP and portals, and costs three requests", async () => {
+  test("a block volume has the contract's name, CHAP and portals, and costs three requests and a shared listing", async () => {
     const { heketi, backend, create } = await setUp({ pathPrefix: "/gluster" }, { hacount: "2" });
     const [owner, job] = [newOwner(), await newJob(backend)];
     heketi.requests.length = 0;
     const volume = await create({ owner, claim: "db.0", bytes: 1.5 * GIB }, job);
     const name = `blockvol_shop_db-0_${owner.tag}_${owner.uid}`;
-    expect(heketi.requests).toHaveLength(3);
-    expect(heketi.requests[0].body).toEqual({ name, size: 2, hacount: 2, auth: true });
-    expect(heketi.requests[0].claims.exp).toBe(Math.floor(job.deadline / 1000));
+    expect(heketi.requests).toHaveLength(4);
+    expect(heketi.requests[1].body).toEqual({ name, size: 2, hacount: 2, auth: true });
+    expect(heketi.requests[1].claims.exp).toBe(Math.floor(job.deadline / 1000));
     expect(volume.access).toMatchObject({ portals: heketi.hosts.slice(0, 2), chap: { password: heketi.secrets()[1] } });
   });
 
@@ -25,10 +25,10 @@ describe("creating", () => {
     const volume = await create({ gid: 2001, claim: "c".repeat(253) });
     expect(sent("POST")[0].body).toMatchObject({ glustervolumeoptions: ["a.b on", "c 1"], snapshot: { factor: 1.5 } });
     expect(volume).toMatchObject({ gid: 2001, bytes: 2 * GIB, name: expect.stringMatching(/^vol_shop_c.{86}$/) });
-    expect(volume.access.attributes).toEqual({
-      backend: "heketi-file",
+    expect(volume.access).toEqual({
+      kind: "gluster",
       volume: volume.name,
-      servers: "a.test,b.test,c.test",
+      servers: ["a.test", "b.test", "c.test"],
     });
   });
 
@@ -79,7 +79,7 @@ describe("creating", () => {
     }
     const creating = create({}, job);
     await until("both explanations", () =>
-      [/Still following/, /Waiting for Heketi's job/].every((words) => words.test(job.said)),
+      [/lost sight of Heketi's job/, /Waiting for Heketi's job/].every((words) => words.test(job.said)),
     );
     expect(job.endings).toBe(0);
     heketi.releaseJobs();
@@ -159,7 +159,10 @@ describe("connecting", () => {
   test("each fault of a certificate has its own fix, and a new CA works at once", async () => {
     const [first, second, misnamed] = [selfSigned(), selfSigned(), selfSigned("DNS:elsewhere.test")];
     const { heketi, open } = await setUp({ tls: first });
-    const list = (secret) => open({ key: heketi.key, ...secret }).list(newCall());
+    const list = (secret) =>
+      open({ key: heketi.key, ...secret })
+        .volumes.list(newCall())
+        .then(({ items }) => items);
     expect(await list({ "ca.crt": first.cert })).toEqual([]);
     expect(await list({ "insecure-skip-tls-verify": "True\n" })).toEqual([]);
     expect((await failureOf(list({}))).fix).toMatch(/not trusted.*ca\.crt.*storage\/heketi/);
@@ -173,15 +176,15 @@ describe("connecting", () => {
 
   test("a sole key may have any name; several need one called key", async () => {
     const { heketi, open } = await setUp();
-    expect(await open({ admin: `${heketi.key}\n` }).list(newCall())).toEqual([]);
+    expect((await open({ admin: `${heketi.key}\n` }).volumes.list(newCall())).items).toEqual([]);
     expect((await failureOf(() => open({ a: "1", b: "2" }))).message).toMatch(/no value for "key" \(its keys: a, b\)/);
   });
 
   test("a class without a login works only with a Heketi that wants none", async () => {
     const { heketi, backend } = await setUp({}, { restauthenabled: "false" });
-    expect((await failureOf(backend.list(newCall()))).fix).toMatch(/wants a login/);
+    expect((await failureOf(backend.volumes.list(newCall()))).fix).toMatch(/wants a login/);
     heketi.auth = false;
-    expect(await backend.list(newCall())).toEqual([]);
+    expect((await backend.volumes.list(newCall())).items).toEqual([]);
   });
 
   test("block and file classes share one address's slots, however it is spelt", async () => {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { deferred } from "../../../src/base/async.ts";
 import { GIB } from "../../../src/base/quantity.ts";
 import { until } from "../../support/wait.ts";
-import { failureOf, newCall, newJob, newOwner } from "../calls.ts";
+import { failureOf, newCall, newJob, newOwner, timeAt } from "../calls.ts";
 import { FILE, setUp } from "./rig.ts";
 
 const told = (call, words) => until(`the user to be told ${words}`, () => words.test(call.said));
@@ -13,7 +13,7 @@ describe("settling a create", () => {
     heketi.holdJobs();
     heketi.inject({ method: "POST", forgetJob: true });
     await failureOf(create({ owner }));
-    const settling = backend.settle(owner, call);
+    const settling = backend.volumes.find(owner, call);
     await told(call, /running operations/);
     heketi.releaseJobs();
     expect(await settling).toMatchObject([{ owner }]);
@@ -24,7 +24,7 @@ describe("settling a create", () => {
     heketi.inject({ method: "POST", unlistedUntil: listed.promise });
     const creating = create({ owner });
     await until("the request", () => sent("POST").length);
-    const settling = backend.settle(owner, call);
+    const settling = backend.volumes.find(owner, call);
     await told(call, /running operations/);
     listed.resolve();
     expect(await settling).toEqual([await creating]);
@@ -40,7 +40,7 @@ describe("settling a create", () => {
     heketi.restart();
     await failing;
     expect(heketi.operations().map(({ status }) => status)).toEqual(["failed", "stale"]);
-    expect(await until("an answer", () => backend.settle(newOwner(), newCall()))).toEqual([]);
+    expect(await until("an answer", () => backend.volumes.find(newOwner(), newCall()))).toEqual([]);
   });
 
   test("does not wait for operations that began later", async () => {
@@ -48,7 +48,7 @@ describe("settling a create", () => {
     for (const { promise } of [first, second]) heketi.inject({ method: "POST", jobUntil: promise });
     const creating = [create()];
     await until("the first operation", () => heketi.operations().length === 1);
-    const settling = backend.settle(newOwner(), call);
+    const settling = backend.volumes.find(newOwner(), call);
     await told(call, /running operations/);
     creating.push(create());
     await until("the second operation", () => heketi.operations().length === 2);
@@ -65,17 +65,17 @@ describe("settling a create", () => {
       while (!done.signal.aborted) await create();
     });
     await until("the stream to flow", () => heketi.history.length > 20);
-    const call = newCall({ accountedFor: () => true });
-    expect(await backend.settle(newOwner(), call).finally(() => done.abort())).toEqual([]);
+    const call = newCall({ isRecorded: () => true });
+    expect(await backend.volumes.find(newOwner(), call).finally(() => done.abort())).toEqual([]);
     await Promise.all(streams);
     expect(heketi.requests.filter(({ path }) => path === "/operations").length).toBeLessThan(60);
   });
 
   test("goes by Heketi's clock, not by its own estimate", async () => {
     const { heketi, backend } = await setUp();
-    const call = newCall({ deadline: (await backend.ready(newCall())) - 5_000 });
+    const call = newCall({ deadline: (await timeAt(backend)) - 5_000 });
     heketi.skewMs = -60_000;
-    const settling = backend.settle(newOwner(), call);
+    const settling = backend.volumes.find(newOwner(), call);
     await told(call, /until it has expired/);
     heketi.skewMs = 0;
     expect(await settling).toEqual([]);
@@ -85,7 +85,7 @@ describe("settling a create", () => {
     const { heketi, backend, sent } = await setUp();
     const accounted = new Set(Array.from({ length: 5_000 }, () => heketi.plant().id));
     for (let count = 0; count < 100; count++) heketi.plant();
-    const settle = () => backend.settle(newOwner(), newCall({ accountedFor: (id) => accounted.has(id) }));
+    const settle = () => backend.volumes.find(newOwner(), newCall({ isRecorded: (id) => accounted.has(id) }));
     expect((await Promise.all(Array.from({ length: 50 }, settle))).flat()).toEqual([]);
     expect(sent("GET", /^\/blockvolumes\/./)).toHaveLength(100);
     expect(sent("GET", /^\/blockvolumes$/).length).toBeLessThan(10);
@@ -94,7 +94,7 @@ describe("settling a create", () => {
   test("proves nothing while a volume cannot be read", async () => {
     const { heketi, backend } = await setUp();
     heketi.inject({ path: `/blockvolumes/${heketi.plant().id}`, status: 404, html: "<p>", count: Infinity });
-    expect((await failureOf(backend.settle(newOwner(), newCall()))).code).toBe("BadReply");
+    expect((await failureOf(backend.volumes.find(newOwner(), newCall()))).code).toBe("BadReply");
   });
 });
 
@@ -104,7 +104,7 @@ describe("removing", () => {
     const volume = await create();
     for (const reply of [{ html: "<p>Id not found</p>" }, { text: "404 page not found" }, { text: "Id not found" }]) {
       heketi.inject({ method: "DELETE", status: 404, ...reply });
-      expect((await failureOf(backend.remove(volume, newCall()))).message).toMatch(/could not delete/);
+      expect((await failureOf(backend.volumes.remove(volume, newCall()))).message).toMatch(/could not delete/);
     }
     expect(heketi.volumes()).toHaveLength(1);
   });
@@ -114,8 +114,8 @@ describe("removing", () => {
     const volume = await create();
     heketi.holdJobs();
     heketi.inject({ method: "DELETE", drop: "after", ...fault });
-    await failureOf(backend.remove(volume, newCall()));
-    const removing = backend.remove(volume, job);
+    await failureOf(backend.volumes.remove(volume, newCall()));
+    const removing = backend.volumes.remove(volume, job);
     await told(job, /already deleting/);
     heketi.releaseJobs();
     await removing;
@@ -126,22 +126,22 @@ describe("removing", () => {
     const { heketi, backend, create } = await setUp();
     const volume = await create();
     heketi.inject({ method: "DELETE", jobError: "node down", leaveFailed: true });
-    expect((await failureOf(backend.remove(volume, newCall()))).outcome).toBe("unknown-delivered");
-    expect((await failureOf(backend.remove(volume, newCall()))).fix).toMatch(/operations cleanup/);
+    expect((await failureOf(backend.volumes.remove(volume, newCall()))).outcome).toBe("unknown-delivered");
+    expect((await failureOf(backend.volumes.remove(volume, newCall()))).fix).toMatch(/operations cleanup/);
   });
 
   test("each DELETE has its own confirmation", async () => {
     const [{ heketi, backend, create, sent }, job] = [await setUp(), newCall()];
     const volume = await create();
     heketi.inject({ method: "DELETE", status: 429, text: "Server busy.", count: 2 });
-    await backend.remove(volume, job);
+    await backend.volumes.remove(volume, job);
     expect([job.confirmations, sent("DELETE").length]).toEqual([3, 3]);
   });
 
   test("an id that is not one goes into no path", async () => {
     const { heketi, backend } = await setUp();
     const volume = { id: "../volumes/abc", name: "a", location: heketi.clusterId };
-    expect((await failureOf(backend.remove(volume, newCall()))).code).toBe("InvalidInput");
+    expect((await failureOf(backend.volumes.remove(volume, newCall()))).code).toBe("InvalidInput");
     expect(heketi.requests).toEqual([]);
   });
 });
@@ -154,7 +154,7 @@ describe("expanding", () => {
     heketi.holdJobs();
     heketi.inject({ method: "POST", drop: "after" });
     expect((await failureOf(expand())).outcome).toBe("unknown");
-    const settling = backend.expander.settle(volume, call).then(expand);
+    const settling = backend.expander.awaitEarlier(volume, call.earlier, call).then(expand);
     await told(call, /running operations/);
     heketi.releaseJobs();
     await settling;
@@ -167,7 +167,7 @@ describe("expanding", () => {
     const expand = async () => backend.expander.expand(volume, 3 * GIB, await newJob(backend));
     heketi.inject({ method: "POST", jobError: "node down", halfExpand: true });
     await failureOf(expand());
-    expect((await backend.inspect(volume.id, newCall())).bytes).toBe(GIB);
+    expect((await backend.volumes.get(volume.id, newCall())).bytes).toBe(GIB);
     expect((await expand()).bytes).toBe(3 * GIB);
   });
 });

@@ -18,7 +18,7 @@ export async function setUp(options = {}, parameters = {}) {
   };
   const backend = open();
   const { settings } = backend;
-  const create = async (spec, job) => backend.create(newSpec(settings, spec), job ?? (await newJob(backend)));
+  const create = async (spec, job) => backend.volumes.create(newSpec(settings, spec), job ?? (await newJob(backend)));
   const sent = (method, path = /./) => heketi.requests.filter((one) => one.method === method && path.test(one.path));
   return { heketi, backend, settings, open, create, sent };
 }

@@ -17,7 +17,11 @@ for (const { kind, path, parameters } of KINDS) {
       volumeIds: () => heketi.volumes().map(({ id }) => id),
       plantForeign: () => heketi.plant({ kind }).id,
       removeBehindBack: heketi.removeBehindBack,
-      loseNextCreateReply: () => heketi.inject({ method: "POST", path, drop: "after" }),
+      loseNextReply: (change) => heketi.inject({ method: change === "delete" ? "DELETE" : "POST", drop: "after" }),
+      delayNextCreate(arriveAfter) {
+        const fault = heketi.inject({ method: "POST", path, arriveAfter });
+        return () => fault.hits;
+      },
       loseNextCreateRequest: () => heketi.inject({ method: "POST", path, drop: "before" }),
       stop: heketi.stop,
     };

@@ -84,7 +84,7 @@ describe("the Secret", () => {
       const failure = await failureOf(open({ ovirt_ca_bundle }).ready(job()));
       expect(failure).toMatchObject({ code: "Certificate", fix: expect.stringContaining("ovirt_ca_bundle") });
     }
-    expect(await open({ ovirt_ca_bundle: "", ovirt_insecure: "true" }).list(job())).toEqual([]);
+    expect((await open({ ovirt_ca_bundle: "", ovirt_insecure: "true" }).volumes.list(job())).items).toEqual([]);
   });
 
   test("is named when its address has a wrong path", async () => {
@@ -128,7 +128,7 @@ describe("sign-on", () => {
     const failure = await failureOf(backend.ready(job()));
     expect(failure).toMatchObject({ code, outcome: "known", message: expect.stringMatching(/^sign-on .* failed/) });
     expect(failure.message).toContain(words);
-    await until("recovery", () => backend.ready(job()));
+    await until("recovery", () => backend.ready(job()).then(() => true));
     expect(engine.logins.accepted).toBe(1);
   });
 
@@ -139,7 +139,7 @@ describe("sign-on", () => {
     engine.dropTokens();
     vi.useFakeTimers({ toFake: ["Date"] });
     for (let minutes = 0; minutes < 24 * 60; minutes += 5) {
-      const failures = await many(20, () => failureOf(backend.list(job())));
+      const failures = await many(20, () => failureOf(backend.volumes.list(job())));
       expect(failures[19]).toMatchObject({
         code: "Credentials",
         message: expect.stringContaining("Verify your login"),
@@ -148,18 +148,18 @@ describe("sign-on", () => {
     }
     expect(engine.logins.rejected).toBe(4);
     expect(engine.isLockedOut()).toBe(false);
-    expect(await open().list(job())).toHaveLength(1);
+    expect((await open().volumes.list(job())).items).toHaveLength(1);
   });
 
   test("survives two restarts during one call", async () => {
     const { engine, backend, sent } = await setUp();
-    await backend.list(job());
+    await backend.volumes.list(job());
     engine.dropTokens();
     const replayed = until("the replay", () => sent("GET").length === 3);
     const restarted = replayed.then(() => backend.ready(job())).then(engine.dropTokens);
     engine.inject({ path: "/disks" });
     engine.inject({ path: "/disks", arriveAfter: restarted });
-    expect(await backend.list(job())).toEqual([]);
+    expect((await backend.volumes.list(job())).items).toEqual([]);
     expect(engine.logins.accepted).toBe(3);
   });
 
@@ -172,7 +172,8 @@ describe("sign-on", () => {
   test("does not loop when fresh tokens are refused", async () => {
     const { engine, backend } = await setUp({ mayLogIn: false });
     vi.useFakeTimers({ toFake: ["Date"] });
-    for (let tries = 0; tries < 10; tries++) expect((await failureOf(backend.list(job()))).code).toBe("Permission");
+    for (let tries = 0; tries < 10; tries++)
+      expect((await failureOf(backend.volumes.list(job()))).code).toBe("Permission");
     expect(engine.logins.accepted).toBe(2);
   });
 
@@ -182,7 +183,7 @@ describe("sign-on", () => {
     const echo = [...engine.secrets(), new URLSearchParams({ password: engine.password })].join(" ");
     for (const answer of [{ detail: echo }, { status: 502, html: echo }]) {
       engine.inject({ path: "/disks", ...answer });
-      expect((await failureOf(backend.list(job()))).message).toContain("*** *** password=***");
+      expect((await failureOf(backend.volumes.list(job()))).message).toContain("*** *** password=***");
     }
   });
 });
@@ -190,15 +191,15 @@ describe("sign-on", () => {
 describe("an engine that hangs", () => {
   test("times out for all waiting claims on one probe, then recovers on the same session", async () => {
     const { engine, backend } = await setUp({ tls: false });
-    await backend.list(job());
+    await backend.volumes.list(job());
     const hang = engine.inject({ hang: true, count: Infinity });
     const failures = await many(50, () => failureOf(backend.ready(job())));
     expect(failures[49]).toMatchObject({ code: "Timeout", outcome: "known" });
     expect(hang.hits).toBe(1);
     hang.clear();
-    await until("recovery", () => backend.ready(job()));
+    await until("recovery", () => backend.ready(job()).then(() => true));
     await many(10, async () => {
-      for (let calls = 0; calls < 20; calls++) await backend.list(job());
+      for (let calls = 0; calls < 20; calls++) await backend.volumes.list(job());
     });
     expect(engine.logins.accepted).toBe(1);
   });

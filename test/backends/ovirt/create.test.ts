@@ -48,7 +48,7 @@ describe("create", () => {
   ])("on %s with thin %s makes a %s disk and reports its real size", async (domain, isThin, format, sparse, bytes) => {
     const { engine, backend } = await setUp();
     const spec = specOf({ domain, isThin, bytes: GIB + 1 });
-    const volume = await backend.create(spec, job());
+    const volume = await backend.volumes.create(spec, job());
     expect(engine.volumes()).toMatchObject([{ id: volume.id, status: "ok", format, sparse, size: bytes }]);
     expect(engine.volumes()[0].description).toMatch(/^stowage:0a1b2c3d:.* shop\/data$/);
     expect(volume).toEqual({
@@ -57,7 +57,7 @@ describe("create", () => {
       location: engine.domains.find(({ name }) => name === domain).id,
       bytes,
       owner: spec.owner,
-      access: { kind: "csi", attributes: {} },
+      access: { kind: "disk" },
     });
   });
 
@@ -89,7 +89,7 @@ describe("create", () => {
     const { engine, backend } = await setUp();
     engine.holdJobs();
     const call = job();
-    const status = backend.create(specOf(), call).then(() => engine.volumes()[0].status);
+    const status = backend.volumes.create(specOf(), call).then(() => engine.volumes()[0].status);
     await until("progress", () => call.said.length);
     engine.releaseJobs();
     expect(await status).toBe("ok");
@@ -103,9 +103,9 @@ describe("create", () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
     engine.failNextCreate(ending);
-    expect((await failureOf(backend.create(spec, job()))).message).toContain(words);
+    expect((await failureOf(backend.volumes.create(spec, job()))).message).toContain(words);
     expect(engine.volumes()).toEqual([]);
-    const volume = await backend.create(spec, job());
+    const volume = await backend.volumes.create(spec, job());
     expect(ids(engine.volumes())).toEqual([volume.id]);
   });
 
@@ -113,16 +113,16 @@ describe("create", () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
     engine.failNextCreate("locked");
-    const first = failureOf(backend.create(spec, job()));
+    const first = failureOf(backend.volumes.create(spec, job()));
     const stuck = await until("the disk", () => engine.volumes()[0]);
     stuck.description = stuck.description.replace(/ \S+/, ` ${new Date(Date.now() - 16 * 60_000).toISOString()}`);
     expect((await first).message).toContain("has stayed locked");
-    expect(await backend.settle(spec.owner, job({ deadline: 0 }))).toEqual([]);
+    expect(await backend.volumes.find(spec.owner, job({ deadline: 0 }))).toEqual([]);
 
-    const volume = await backend.create(spec, job());
+    const volume = await backend.volumes.create(spec, job());
     expect(ids(engine.volumes())).toEqual([stuck.id, volume.id]);
     stuck.status = "ok";
-    expect(await backend.create(spec, job())).toEqual(volume);
+    expect(await backend.volumes.create(spec, job())).toEqual(volume);
   });
 
   test("gives a large preallocated disk longer", async () => {
@@ -130,7 +130,7 @@ describe("create", () => {
     const spec = specOf();
     const disk = plantOurs(engine, spec, 0, { status: "locked", ageMinutes: 60, sparse: false, size: 100 * GIB });
     const call = job();
-    const volume = backend.create(spec, call);
+    const volume = backend.volumes.create(spec, call);
     await until("progress", () => call.said.length);
     disk.status = "ok";
     expect((await volume).id).toBe(disk.id);
@@ -141,7 +141,7 @@ describe("create", () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
     const illegal = plantOurs(engine, spec, 0, { status: "illegal" });
-    const volume = await backend.create(spec, job());
+    const volume = await backend.volumes.create(spec, job());
     expect(volume.id).not.toBe(illegal.id);
     expect(ids(engine.volumes())).toEqual([volume.id]);
   });
@@ -150,7 +150,7 @@ describe("create", () => {
     const { engine, backend, sent } = await setUp();
     const spec = specOf();
     await engine.attachBehindBack(plantOurs(engine, spec, 0, { status: "illegal" }).id, engine.addVm().id);
-    expect((await failureOf(backend.create(spec, job()))).message).toContain("illegal");
+    expect((await failureOf(backend.volumes.create(spec, job()))).message).toContain("illegal");
     expect([...sent("POST"), ...sent("DELETE")]).toEqual([]);
   });
 
@@ -158,7 +158,7 @@ describe("create", () => {
     const { engine, backend, sent } = await setUp();
     const spec = specOf();
     for (const generation of [0, 1, 2]) plantOurs(engine, spec, generation, { status: "locked", ageMinutes: 20 });
-    expect((await failureOf(backend.create(spec, job()))).fix).toContain("unlock_entity.sh");
+    expect((await failureOf(backend.volumes.create(spec, job()))).fix).toContain("unlock_entity.sh");
     expect(sent("POST")).toEqual([]);
   });
 
@@ -167,11 +167,11 @@ describe("create", () => {
     const spec = specOf();
     const name = aliasOf(spec.owner);
     const foreign = [{ name }, { name: `${name}-2` }, { name, description: descriptionOf(spec) }].map(engine.plant);
-    expect(await backend.settle(spec.owner, job({ deadline: 0 }))).toEqual([]);
-    const volume = await backend.create(spec, job());
+    expect(await backend.volumes.find(spec.owner, job({ deadline: 0 }))).toEqual([]);
+    const volume = await backend.volumes.create(spec, job());
     await backend.expander.expand(volume, 2 * GIB, job());
-    expect(ids((await backend.list(job())).filter(({ owner }) => owner))).toEqual([volume.id]);
-    await backend.remove(volume, job());
+    expect(ids((await backend.volumes.list(job())).items.filter(({ owner }) => owner))).toEqual([volume.id]);
+    await backend.volumes.remove(volume, job());
     expect(engine.volumes()).toEqual(foreign);
     expect(foreign.map(({ size }) => size)).toEqual([GIB, GIB, GIB]);
   });
@@ -180,16 +180,16 @@ describe("create", () => {
     const { engine, backend, sent } = await setUp();
     const spec = specOf();
     plantOurs(engine, spec, 0, { status: "illegal", ...fields });
-    expect((await failureOf(backend.create(spec, job()))).code).toBe("NotOwned");
-    expect(await backend.settle(spec.owner, job({ deadline: 0 }))).toEqual([]);
+    expect((await failureOf(backend.volumes.create(spec, job()))).code).toBe("NotOwned");
+    expect(await backend.volumes.find(spec.owner, job({ deadline: 0 }))).toEqual([]);
     expect([...sent("POST"), ...sent("DELETE")]).toEqual([]);
   });
 
   test("sends one request for simultaneous creates of one volume, and refuses a larger repeat", async () => {
     const { backend, sent } = await setUp();
     const spec = specOf();
-    expect(new Set(ids(await many(5, () => backend.create(spec, job())))).size).toBe(1);
-    expect((await failureOf(backend.create({ ...spec, bytes: 2 * GIB }, job()))).code).toBe("Conflict");
+    expect(new Set(ids(await many(5, () => backend.volumes.create(spec, job())))).size).toBe(1);
+    expect((await failureOf(backend.volumes.create({ ...spec, bytes: 2 * GIB }, job()))).code).toBe("Conflict");
     expect(sent("POST")).toHaveLength(1);
   });
 
@@ -199,7 +199,7 @@ describe("create", () => {
     const bothSent = until("both requests", () => engine.requests.filter(({ body }) => body?.alias).length === 2);
     engine.inject({ method: "POST", path: "/disks", count: 2, arriveAfter: bothSent });
     const rival = newType().open({}, engine.credentials);
-    const [one, other] = await Promise.all([backend, rival].map((each) => each.create(spec, job())));
+    const [one, other] = await Promise.all([backend, rival].map((each) => each.volumes.create(spec, job())));
     expect(one).toEqual(other);
     expect(engine.volumes().map(({ corrupted }) => corrupted)).toEqual([undefined]);
   });
@@ -215,7 +215,7 @@ describe("create", () => {
 
   test("sends nothing after the deadline, nor to an engine that is too old", async () => {
     const late = await setUp();
-    const failure = await failureOf(late.backend.create(specOf(), job({ deadline: Date.now() - 1 })));
+    const failure = await failureOf(late.backend.volumes.create(specOf(), job({ deadline: Date.now() - 1 })));
     expect(failure).toMatchObject({ code: "Timeout", outcome: "known" });
     const old = await setUp({ version: "4.4.6" });
     expect((await failureOf(old.create())).fix).toContain("4.4.7");
@@ -228,7 +228,7 @@ describe("create", () => {
     const stop = new AbortController();
     const reason = new Error("lease lost");
     const call = job({ signal: stop.signal, progress: () => stop.abort(reason) });
-    await expect(backend.create(specOf(), call)).rejects.toBe(reason);
+    await expect(backend.volumes.create(specOf(), call)).rejects.toBe(reason);
   });
 });
 
@@ -237,7 +237,7 @@ describe("settle", () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
     const call = job({ progress: () => engine.volumes()[0] ?? plantOurs(engine, spec, 0) });
-    const found = await backend.settle(spec.owner, { ...call, deadline: Date.now() + 500 });
+    const found = await backend.volumes.find(spec.owner, { ...call, deadline: Date.now() + 500 });
     expect(ids(found)).toEqual([idOf("disk", spec.owner, 0)]);
   });
 
@@ -245,9 +245,9 @@ describe("settle", () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
     const disk = plantOurs(engine, spec, 1, { status: "locked" });
-    expect(await backend.settle(spec.owner, job({ deadline: 0, progress: () => (disk.status = "illegal") }))).toEqual(
-      [],
-    );
+    expect(
+      await backend.volumes.find(spec.owner, job({ deadline: 0, progress: () => (disk.status = "illegal") })),
+    ).toEqual([]);
     expect(engine.volumes()).toEqual([]);
   });
 
@@ -255,7 +255,9 @@ describe("settle", () => {
     const { engine, backend, sent } = await setUp();
     const spec = specOf();
     const disk = plantOurs(engine, spec, 0, { status: "illegal" });
-    expect(await backend.settle(spec.owner, job({ deadline: 0, accountedFor: (id) => id === disk.id }))).toEqual([]);
+    expect(await backend.volumes.find(spec.owner, job({ deadline: 0, isRecorded: (id) => id === disk.id }))).toEqual(
+      [],
+    );
     expect(sent("DELETE")).toEqual([]);
   });
 
@@ -264,6 +266,6 @@ describe("settle", () => {
     const spec = specOf();
     plantOurs(engine, spec, 0, { status: "illegal" });
     engine.failNextDelete();
-    expect(await backend.settle(spec.owner, job({ deadline: 0 }))).toEqual([]);
+    expect(await backend.volumes.find(spec.owner, job({ deadline: 0 }))).toEqual([]);
   });
 });

@@ -19,7 +19,7 @@ async function withDisk(options) {
     disk: rig.engine.volumes()[0],
     attach: (call) => attacher.attach(volume.id, vm.id, job(call)),
     detach: () => attacher.detach(volume.id, vm.id, job()),
-    remove: (call) => rig.backend.remove(volume, job(call)),
+    remove: (call) => rig.backend.volumes.remove(volume, job(call)),
     grow: (bytes, call) => rig.backend.expander.expand(volume, bytes, job(call)),
   };
 }
@@ -107,8 +107,8 @@ describe("remove", () => {
 
   test.each(["", "..", "?search=*"])("never puts the id %j in a path", async (id) => {
     const { engine, backend, volume } = await withDisk();
-    expect(await backend.inspect(id, job())).toBeUndefined();
-    expect((await failureOf(backend.remove({ ...volume, id, location: id }, job()))).code).toBe("NotFound");
+    expect(await backend.volumes.get(id, job())).toBeUndefined();
+    expect((await failureOf(backend.volumes.remove({ ...volume, id, location: id }, job()))).code).toBe("NotFound");
     expect(engine.requests).toEqual([]);
   });
 });
@@ -275,7 +275,7 @@ describe("expand", () => {
     const { engine, backend, volume, grow, sent } = await withDisk();
     engine.inject({ method: "PUT", drop: "after" });
     expect((await failureOf(grow(2 * GIB))).outcome).toBe("unknown");
-    await backend.expander.settle(volume, job({ deadline: 0 }));
+    await backend.expander.awaitEarlier(volume, { deadline: 0 }, job());
     expect((await grow(2 * GIB)).bytes).toBe(2 * GIB);
     expect(sent("PUT")).toHaveLength(1);
   });
@@ -292,20 +292,20 @@ describe("expand", () => {
 test("a retired driver's disk can be inspected, attached, grown and removed", async () => {
   const { engine, backend } = await setUp();
   const [{ id, name }, vm] = [engine.plant({ name: `pvc-${randomUUID()}`, format: "cow" }), engine.addVm()];
-  const volume = await backend.inspect(id, job());
+  const volume = await backend.volumes.get(id, job());
   expect(volume).toEqual({ id, name, location: engine.domains[0].id, bytes: GIB, access: expect.anything() });
   await backend.attacher.attach(id, vm.id, job());
   await backend.expander.expand(volume, 2 * GIB, job());
   await backend.attacher.detach(id, vm.id, job());
-  await backend.remove(volume, job());
+  await backend.volumes.remove(volume, job());
   expect(engine.history.map(({ event }) => event)).toEqual(["planted", "attached", "expanded", "detached", "deleted"]);
 });
 
 test("list takes the engine's empty answer, and skips what is not a data disk", async () => {
   const { engine, backend } = await setUp();
-  expect(await backend.list(job())).toEqual([]);
+  expect((await backend.volumes.list(job())).items).toEqual([]);
   engine.plant({ name: "OVF_STORE", contentType: "ovf_store" });
-  expect(await backend.list(job())).toEqual([]);
+  expect((await backend.volumes.list(job())).items).toEqual([]);
   engine.inject({ path: "/disks", status: 200, json: { disk: [{ id: randomUUID(), storage_type: "lun" }] } });
-  expect(await backend.list(job())).toEqual([]);
+  expect((await backend.volumes.list(job())).items).toEqual([]);
 });

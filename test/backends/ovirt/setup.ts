@@ -20,7 +20,7 @@ export async function setUp(options) {
     engine,
     backend,
     open,
-    create: (spec) => backend.create(specOf(spec), job()),
+    create: (spec) => backend.volumes.create(specOf(spec), job()),
     /** The requests to the API with this method. */
     sent: (method) => engine.requests.filter((one) => one.method === method && !one.path.includes("/sso/")),
   };

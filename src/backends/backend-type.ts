@@ -1,0 +1,165 @@
+// What a back end declares about itself. Code outside this folder goes by these traits, and never by a name.
+import type { V1PersistentVolumeSpec } from "@kubernetes/client-node";
+import { invalid, type Failure } from "../base/failure.ts";
+import type { Access, Backend } from "./backend.ts";
+import type { Parameters } from "./parameters.ts";
+
+export interface SecretName {
+  namespace: string;
+  name: string;
+}
+
+/** Where a back end is, and which Secret opens it. It holds nothing secret. */
+export interface Endpoint {
+  /** Absent when the Secret holds the address. */
+  url?: string;
+  /** The user, or which of a Secret's several logins to take. */
+  user?: string;
+  /** Absent when the back end takes no login. */
+  secret?: SecretName;
+}
+
+/** A Secret's keys and their decoded values, exactly as stored. */
+export type Credentials = Readonly<Record<string, string>>;
+
+/** A StorageClass's parameters, checked. Only the back end that made `settings` looks inside them. */
+export interface ClassConfig<Settings = unknown> {
+  endpoint: Endpoint;
+  /** The file system for a block device; absent for a shared file volume. */
+  fsType?: string;
+  /** Present when each volume gets a group id of its own. */
+  gidRange?: { min: number; max: number };
+  settings: Settings;
+}
+
+export type AccessMode = "ReadWriteOnce" | "ReadWriteOncePod" | "ReadOnlyMany" | "ReadWriteMany";
+export const SINGLE_NODE_MODES: readonly AccessMode[] = ["ReadWriteOnce", "ReadWriteOncePod"];
+
+export interface PVSource {
+  name: string;
+  annotations: Readonly<Record<string, string>>;
+  spec: V1PersistentVolumeSpec;
+}
+
+/** What a PV of a driver that Stowage replaces says about its volume. */
+export interface LegacyVolume {
+  /** Names that driver in `stowage migrate`, and is stored on the PV that replaces this one. */
+  origin: string;
+  /** As `parseId` gives it. Absent when the PV does not record it. */
+  id?: string;
+  /** What to do about a missing id. */
+  missingIdFix?: string;
+  /** The name that the volume must have. Absent when the PV's source is proof enough. */
+  name?: string;
+  /** The class parameters that the PV recorded. They are used only if a class of ours has named the same endpoint. */
+  parameters?: Record<string, string>;
+  /** Its CHAP Secret, in the claim's namespace. */
+  chapSecret?: SecretName;
+  fsType?: string;
+  readOnly?: boolean;
+  /** The CSI driver to which Kubernetes routes this in-tree PV. */
+  routedTo?: string;
+}
+
+/** How `stowage csi`, which has neither classes nor Secrets, is pointed at a back end. */
+export interface Variables {
+  /** Each variable's name, and what it is for. Setting the first selects the back end. */
+  readonly help: Readonly<Record<string, string>>;
+  /** `values` holds those that are set, as typed. `parameters` are what a class would say of the connection. */
+  read(
+    values: Readonly<Record<string, string>>,
+    secret: SecretName,
+  ): { endpoint: Endpoint; credentials: Credentials; parameters: Record<string, string> };
+}
+
+export interface BackendType<Settings = unknown> {
+  /** The value of the `backend` parameter. */
+  readonly name: string;
+  /** Every class parameter that it takes, aliases included, as the manual spells them. */
+  readonly parameters: readonly string[];
+  /** Parameters that select this back end when a class has no `backend`. */
+  readonly impliedBy: readonly string[];
+  /** Parameters that say where credentials come from and go. Under Nomad, a volume may not set them. */
+  readonly connectionParameters: readonly string[];
+  /** The keys that its credentials Secret needs. */
+  readonly secretKeys: readonly string[];
+  /** The provisioners that it takes over from. Given both, Kubernetes routes the in-tree plugin to the CSI driver. */
+  readonly replaces: { csiDriver?: string; inTreePlugin?: string; others?: RegExp };
+  /** Absent when `stowage csi` cannot serve it. */
+  readonly variables?: Variables;
+
+  readonly access: Access["kind"];
+  /** By volume mode. A back end with no raw block volumes has none for `Block`. */
+  readonly accessModes: Readonly<Record<"Filesystem" | "Block", readonly AccessMode[]>>;
+  /** Sizes are multiples of this many bytes. */
+  readonly sizeUnit: number;
+  readonly defaultFsType?: string;
+
+  /** The one spelling of a volume's id; `undefined` for text that this back end could not have issued. */
+  parseId(text: string): string | undefined;
+
+  /** `undefined` for a PV of none of the drivers that it replaces. It sees every PV in the cluster, and never throws. */
+  readLegacyPV(pv: PVSource): LegacyVolume | undefined;
+
+  /** Checks the values. Unknown names have been refused already. Secrets default to `storageNamespace`. */
+  parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings>;
+
+  /** Cheap, and makes no request: connections, logins and limits are pooled behind it. Throws on unusable keys. */
+  open(endpoint: Endpoint, credentials: Credentials): Backend<Settings>;
+
+  /** Ends every login, before the process exits. */
+  close?(): Promise<void>;
+}
+
+export interface BackendContext {
+  /** Counts one request. `operation` has few values, such as `GET /blockvolumes/:id`; `result` is a status or code. */
+  observe(backend: string, operation: string, result: string, seconds: number): void;
+}
+
+/** Whether its PVs are CSI PVs, which need the node plugin. Kubelet mounts iSCSI by itself. */
+export function usesNodePlugin({ access }: BackendType): boolean {
+  return access !== "iscsi";
+}
+
+export function isShared(accessModes: readonly string[]): boolean {
+  return accessModes.some((mode) => mode.endsWith("Many"));
+}
+
+export function accessModesOf({ accessModes }: BackendType, volumeMode: string | undefined): readonly string[] {
+  return volumeMode === "Block" ? accessModes.Block : accessModes.Filesystem;
+}
+
+/** Why a back end's volumes cannot be used in this way, if they cannot. */
+export function checkModes(type: BackendType, volumeMode: string, wanted: readonly string[]): Failure | undefined {
+  const served = accessModesOf(type, volumeMode);
+  if (served.length === 0) {
+    return invalid(
+      `volumeMode ${volumeMode} is not supported by the ${type.name} back end`,
+      "Recreate the claim with volumeMode Filesystem, or with a class of block volumes.",
+    );
+  }
+  const refused = wanted.find((mode) => !served.includes(mode));
+  if (!refused) return undefined;
+  const raw = accessModesOf(type, "Block").includes(refused) ? ", with volumeMode Block" : "";
+  return invalid(
+    `access mode ${refused} is not supported by the ${type.name} back end${raw && " for a file system"}`,
+    `Recreate the claim with ${served.join(" or ")}${raw}, or with a class of shared file volumes.`,
+  );
+}
+
+export function typeReplacing(types: readonly BackendType[], provisioner: string): BackendType | undefined {
+  return types.find(
+    ({ replaces: { csiDriver, inTreePlugin, others } }) =>
+      provisioner === csiDriver || provisioner === inTreePlugin || others?.test(provisioner),
+  );
+}
+
+/** The name that Kubernetes asks to serve a provisioner's classes and PVs. */
+export function routedName(types: readonly BackendType[], provisioner: string): string {
+  return types.find(({ replaces }) => replaces.inTreePlugin === provisioner)?.replaces.csiDriver ?? provisioner;
+}
+
+/** What the node plugin needs to know of a volume besides its id. */
+export function volumeAttributes(backend: string, access: Access): Record<string, string> {
+  return access.kind === "gluster" ? { backend, volume: access.volume, servers: access.servers.join(",") } : {};
+}

@@ -1,0 +1,140 @@
+// Attaching and detaching. The holder is read first, and every unplug rests on a check of its own.
+import { volumeAttributes } from "../backends/backend-type.ts";
+import type {
+  Attacher,
+  AttachmentCall,
+  AttachOptions,
+  Backend,
+  Call,
+  Machine,
+  NodeIdentity,
+  PublishContext,
+} from "../backends/backend.ts";
+import { Failure, messageOf } from "../base/failure.ts";
+import { withMachineLock, withVolumeLock, type LifecycleCall } from "./locks.ts";
+
+/** Throws unless the volume may be unplugged from this machine, which has just been read. */
+export type DetachCheck = (machine: Machine) => Promise<void>;
+
+export interface Target {
+  volumeId: string;
+  machineId: string;
+}
+
+/** `undefined` is proof that the node is no machine of this back end. */
+export async function findMachine(attacher: Attacher, node: NodeIdentity, call: Call): Promise<Machine | undefined> {
+  const found = await Promise.all(attacher.machineIdsOf(node).map((id) => attacher.machine(id, call)));
+  const [machine, ...others] = found.filter((one) => one !== undefined);
+  const rival = others.find(({ id }) => id !== machine?.id);
+  if (!machine || !rival) return machine;
+  throw new Failure(
+    "Conflict",
+    `the node could be VM ${machine.name} (${machine.id}) or VM ${rival.name} (${rival.id})`,
+    {
+      fix: "Set the Node's spec.providerID, or give one of the VMs another UUID.",
+    },
+  );
+}
+
+export function lostDisk(volumeId: string): Failure {
+  const cause = `disk ${volumeId} no longer exists; removing a VM can remove the disks attached to it`;
+  return new Failure("NotFound", cause, {
+    fix: "Restore the disk from a backup, or delete the claim. Stowage never puts an empty disk in its place.",
+  });
+}
+
+/** With `checkHolder`, a volume that another machine holds is first freed from it, if the check allows. */
+export function attach(
+  attacher: Attacher,
+  { volumeId, machineId, readOnly, isShared }: Target & AttachOptions,
+  call: LifecycleCall,
+  checkHolder?: DetachCheck,
+): Promise<PublishContext> {
+  return withVolumeLock(volumeId, call, async () => {
+    if (checkHolder) {
+      const holders = await attacher.holders(volumeId, call);
+      if (!holders) throw lostDisk(volumeId);
+      const others = isShared ? [] : holders.filter(({ id }) => id !== machineId);
+      await freeFrom(attacher, volumeId, others, call, checkHolder);
+    }
+    return attacher.attach(volumeId, machineId, { ...changeTo(machineId, call), readOnly, isShared });
+  });
+}
+
+/** Resolves with whether the volume still exists. Without `check`, the caller has made sure that nothing uses it. */
+export function detach(attacher: Attacher, target: Target, call: LifecycleCall, check?: DetachCheck): Promise<boolean> {
+  return withVolumeLock(target.volumeId, call, async () => {
+    const holders = await attacher.holders(target.volumeId, call);
+    const holder = holders?.find(({ id }) => id === target.machineId);
+    if (holder) await check?.(holder);
+    // Even with no holder, since an attach that was sent before a crash may still be running.
+    await unplug(attacher, target, call, check);
+    return holders !== undefined;
+  });
+}
+
+/** Unplugs a volume, whose lock the caller holds, from machines where it was left behind. */
+export async function freeFrom(
+  attacher: Attacher,
+  volumeId: string,
+  holders: readonly Machine[],
+  call: LifecycleCall,
+  check: DetachCheck,
+): Promise<void> {
+  // If one of them has to keep it, freeing the others gains nothing.
+  for (const holder of holders) await check(holder);
+  for (const { id, name } of holders) {
+    await unplug(attacher, { volumeId, machineId: id }, call, check);
+    call.progress?.(`Detached disk ${volumeId} from VM ${name}, which was no longer using it`);
+  }
+}
+
+function unplug(
+  attacher: Attacher,
+  { volumeId, machineId }: Target,
+  call: LifecycleCall,
+  check?: DetachCheck,
+): Promise<void> {
+  const checkAfresh = async (): Promise<void> => {
+    const machine = check && (await attacher.machine(machineId, call));
+    if (machine) await check?.(machine);
+  };
+  return attacher.detach(volumeId, machineId, changeTo(machineId, call, checkAfresh));
+}
+
+function changeTo(machineId: string, call: LifecycleCall, check?: () => Promise<void>): AttachmentCall {
+  const { signal, progress, warn } = call;
+  return {
+    signal,
+    progress,
+    warn,
+    exclusively: (change) => withMachineLock(machineId, call, change),
+    async confirm(): Promise<void> {
+      await check?.();
+      call.guard?.();
+    },
+  };
+}
+
+/**
+ * All there is to attaching a shared volume: its attributes as they are now, since its servers may have changed.
+ * Mounting needs no back end, so one that does not answer within `patienceMs` gives none. `undefined`: it shows no such volume.
+ */
+export async function currentAttributes(
+  backend: Backend,
+  volume: { backend: string; id: string },
+  { signal, progress }: Call,
+  patienceMs: number,
+): Promise<PublishContext | undefined> {
+  const impatience = new AbortController();
+  const timer = setTimeout(() => impatience.abort(), patienceMs);
+  try {
+    const found = await backend.volumes.get(volume.id, { signal: AbortSignal.any([signal, impatience.signal]) });
+    return found && volumeAttributes(volume.backend, found.access);
+  } catch (error) {
+    progress?.(`Using the volume's recorded servers: ${messageOf(error)}`);
+    return {};
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,71 @@
+// One volume for an owner, whatever became of earlier attempts.
+import type { Backend, FindCall, Owner, Store, VolumeRef } from "../backends/backend.ts";
+import { asFailure, Failure } from "../base/failure.ts";
+import { attemptChange, attemptInDoubt, type AttemptStore, type ChangeCall } from "./attempt.ts";
+import type { LifecycleCall } from "./locks.ts";
+import { awaitReady } from "./queue.ts";
+
+/** How long, after a create that was never answered and made nothing, its volume is still looked for. */
+export const LATE_CREATE_WINDOW_MS = 10 * 60_000;
+
+export interface Search extends LifecycleCall, Pick<FindCall, "isRecorded"> {
+  owner: Owner;
+  /** A create was never answered and has made nothing, but may yet arrive. Awaited before it is written off. */
+  watchForLateCreate(): Promise<void>;
+}
+
+export interface Creation<Spec> extends Search, ChangeCall {
+  /** The owner may have a volume although no attempt is on record. */
+  mayExist: boolean;
+  /** Read once the attempt is on record, which may reserve a group id. */
+  spec(): Spec;
+}
+
+/** What the owner has already. An empty list is proof that the attempt on record, if any, has made nothing. */
+export async function findExisting<T extends VolumeRef>(
+  backend: Backend,
+  store: Pick<Store<never, T>, "find">,
+  attempts: AttemptStore,
+  search: Search,
+): Promise<T[]> {
+  const { owner, signal, interrupt = signal, progress, warn, isRecorded } = search;
+  const earlier = await attemptInDoubt(backend, attempts, search);
+  if (!earlier) await awaitReady(backend, search);
+  const marked = await store.find(owner, { signal: interrupt, progress, warn, earlier, isRecorded });
+  // A volume that some PV already stands for is that PV's, whatever mark it carries.
+  const found = marked.filter(({ id }) => !isRecorded(id));
+  if (found.length === 0 && attempts.latest().outcome === "unknown") await search.watchForLateCreate();
+  attempts.learn(found.length > 0 ? "unknown-delivered" : "known");
+  return found;
+}
+
+/** The owner's volume, made now if there is none. There are several only if a late create has made a second. */
+export async function ensure<Spec, T extends VolumeRef>(
+  backend: Backend,
+  store: Store<Spec, T>,
+  attempts: AttemptStore,
+  creation: Creation<Spec>,
+): Promise<[T, ...T[]]> {
+  const isInDoubt = (): boolean => attempts.latest().outcome !== "known";
+  const find = (): Promise<T[]> => findExisting(backend, store, attempts, creation);
+  const [existing, ...others] = creation.mayExist || isInDoubt() ? await find() : [];
+  if (existing) return [existing, ...others];
+  try {
+    return [await attemptChange(backend, attempts, creation, (change) => store.create(creation.spec(), change))];
+  } catch (error) {
+    if (!isInDoubt() || creation.signal.aborted) throw error;
+    const failure = asFailure(error);
+    creation.warn?.(failure);
+    const [made, ...rest] = await find();
+    if (made) return [made, ...rest];
+    throw failure.with({ outcome: "known" });
+  }
+}
+
+/** The lowest group id in the range that nothing has taken. */
+export function freeGid({ min, max }: { min: number; max: number }, isTaken: (gid: number) => boolean): number {
+  for (let gid = min; gid <= max; gid++) if (!isTaken(gid)) return gid;
+  throw new Failure("NoSpace", `every group id from ${min} to ${max} is in use`, {
+    fix: "Widen gidMin and gidMax, or delete a volume that is no longer needed.",
+  });
+}
