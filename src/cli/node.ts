@@ -11,7 +11,7 @@ import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage node
 
-Mounts oVirt disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
+Mounts disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
 
   PROVISIONER_NAME     As for the controller; gives the driver's name
   CSI_DRIVER_NAME      The driver's name (default: PROVISIONER_NAME with / as .)
@@ -19,7 +19,7 @@ Mounts oVirt disks and Gluster volumes on this machine, as the CSI node service 
   CSI_ENDPOINT         unix:///path (default: plugins/DRIVER/csi.sock in KUBELET_ROOT).
                        A socket inside KUBELET_ROOT is registered with kubelet.
   NODE_ID              Default: the system UUID, or else the host name
-  DEVICE_FOLDER        Where udev links disks by serial (default: /dev/disk/by-id)
+  DEVICE_FOLDER        Where udev links disks by serial and WWN (default: /dev/disk/by-id)
   DEVICE_WAIT_SECONDS  How long a disk may take to appear or grow (default: 30)
   LOG_LEVEL            Default: info`;
 

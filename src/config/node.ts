@@ -57,7 +57,7 @@ export function readPluginConfig(environment: Environment, defaultSocketName: st
   };
 }
 
-/** On oVirt the system UUID is the VM's id. A machine without one can still mount Gluster volumes. */
+/** A VM's system UUID is its id. A machine without one can still mount Gluster volumes. */
 function defaultNodeId(): string {
   try {
     return readFileSync(SYSTEM_UUID_FILE, "utf8").trim().toLowerCase() || hostname();

@@ -33,6 +33,11 @@ export const Capability = z
   .check(z.refine(({ block, mount }) => !block !== !mount, "must be either block or mount"));
 export type Capability = z.infer<typeof Capability>;
 
+interface Objection {
+  cause: string;
+  fix: string;
+}
+
 export function isReaderOnly({ accessMode }: Capability): boolean {
   return accessMode.mode.endsWith("READER_ONLY");
 }
@@ -45,18 +50,29 @@ export function diskFsTypeOf(capability: Capability): DiskFsType | undefined {
   return DISK_FS_TYPES.find((type) => type === fsTypeOf(capability));
 }
 
-/** Why a disk, or else a Gluster volume, cannot be used in this way. */
-export function objectionTo(capability: Capability, isDisk: boolean): { cause: string; fix: string } | undefined {
+/** Why no node could mount a disk, or else a Gluster volume, in this way. */
+export function objectionToMounting(capability: Capability, isDisk: boolean): Objection | undefined {
   if (!isDisk) {
     // Any file system type is let through: orchestrators fill in ext4 where the user gave none.
     return capability.block && { cause: "a Gluster volume is not a block device", fix: "Mount it as a file system." };
   }
   const { mode } = capability.accessMode;
-  if (mode.startsWith("MULTI_NODE")) {
-    return { cause: `a disk serves one node at a time, not ${mode}`, fix: "Use a single-node access mode." };
+  if (capability.mount && mode.startsWith("MULTI_NODE") && !isReaderOnly(capability)) {
+    return {
+      cause: `a disk's file system serves one node at a time, not ${mode}`,
+      fix: "Use a single-node access mode, or a raw block volume.",
+    };
   }
   if (!fsTypeOf(capability) || diskFsTypeOf(capability)) return undefined;
-  return { cause: `file system "${excerpt(fsTypeOf(capability), 40)}" is not supported`, fix: "Use ext4 or xfs." };
+  const cause = `file system "${excerpt(fsTypeOf(capability), 40)}" is not supported`;
+  return { cause, fix: "Use ext4 or xfs, or else ext3." };
+}
+
+/** As `objectionToMounting`, where a disk can be attached to only one node. */
+export function objectionTo(capability: Capability, isDisk: boolean): Objection | undefined {
+  const { mode } = capability.accessMode;
+  if (!isDisk || !mode.startsWith("MULTI_NODE")) return objectionToMounting(capability, isDisk);
+  return { cause: `a disk serves one node at a time, not ${mode}`, fix: "Use a single-node access mode." };
 }
 
 export function requireSupported(capabilities: readonly Capability[], isDisk: boolean): void {

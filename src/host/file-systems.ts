@@ -6,10 +6,10 @@ import { MountTable, type Mount } from "./mount-table.ts";
 import { mountFileSystem } from "./mounts.ts";
 import { probe } from "./probe.ts";
 
-export const DISK_FS_TYPES = ["ext4", "xfs"] as const;
+export const DISK_FS_TYPES = ["ext4", "ext3", "xfs"] as const;
 export type DiskFsType = (typeof DISK_FS_TYPES)[number];
 
-const FORMAT_FLAGS: Record<DiskFsType, string[]> = { ext4: ["-q", "-m0"], xfs: ["-q"] };
+const FORMAT_FLAGS: Record<DiskFsType, string[]> = { ext4: ["-q", "-m0"], ext3: ["-q", "-m0"], xfs: ["-q"] };
 /** resize2fs leaves a tail unused when it is too small for a block group's own tables. */
 const EXT4_UNUSABLE_TAIL = 16 * MIB;
 /** From this exit code up, e2fsck has left errors unrepaired. */
@@ -27,7 +27,7 @@ export interface DiskMount {
 export async function mountDisk(device: Device, path: string, wanted: DiskMount): Promise<void> {
   const fsType = await ensureFormatted(device, wanted);
   const isMounted = (await MountTable.read()).hasFileSystemOn(device.number);
-  if (fsType === "ext4" && !wanted.readOnly && !isMounted) await checkAndGrowExt4(device);
+  if (fsType !== "xfs" && !wanted.readOnly && !isMounted) await checkAndGrowExt4(device);
   await mountFileSystem(path, {
     fsType,
     source: device.path,
@@ -43,7 +43,7 @@ async function ensureFormatted(device: Device, { fsType, readOnly }: DiskMount):
   if (contents.kind === "formatted") {
     const found = DISK_FS_TYPES.find((type) => type === contents.type);
     if (found && found === (fsType ?? found)) return found;
-    throw new Failure("Refused", `${device.path} holds ${contents.type}, not ${fsType ?? "ext4 or xfs"}`, {
+    throw new Failure("Refused", `${device.path} holds ${contents.type}, not ${fsType ?? "ext4, ext3 or xfs"}`, {
       fix: `Nothing was written. ${found ? `Set the volume's file system type to ${found}` : "Use it as a raw block volume"}.`,
     });
   }

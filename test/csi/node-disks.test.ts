@@ -30,6 +30,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
   test.each([
     ["", "ext4"],
     [" XFS\n", "xfs"],
+    ["ext3", "ext3"],
   ])("formats a blank disk as %j, and keeps its files over repeated calls and restarts", async (typed, fsType) => {
     const volume = volumeOn(disks.plug({ mib: 320 }), mountAccess(typed));
     await Promise.all([volume.stage(), volume.stage(), volume.stage()]);
@@ -149,6 +150,15 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
     await expect(box.run("blkid", "-p", disk.device)).rejects.toMatchObject({ code: 2 });
   });
 
+  test("a raw disk may be shared between nodes", async () => {
+    const disk = disks.plug();
+    const volume = volumeOn(disk, blockAccess("MULTI_NODE_MULTI_WRITER"));
+    await volume.stage();
+    await volume.publish("a");
+    await volume.write("a", "shared");
+    expect(await box.run("head", "-c6", disk.device)).toBe("shared");
+  });
+
   test("statistics follow the files, and only at the volume's own paths", async () => {
     const [volume, other] = [volumeOn(disks.plug()), volumeOn(disks.plug())];
     await Promise.all([volume.stage(), other.stage()]);
@@ -198,6 +208,37 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
       const volume = volumeOn(disk);
       await volume.stage({ volumeId: disk.id.toUpperCase() });
       expect(await box.run("findmnt", "-no", "SOURCE", volume.staging)).toBe(disk.device);
+    });
+
+    test.each([
+      ["virtio", (id) => `virtio-${id}`],
+      ["SCSI", (id) => `scsi-0QEMU_QEMU_HARDDISK_${id}`],
+      ["WWN", (id) => `wwn-0x${id.replaceAll("-", "")}`],
+    ])("by its whole id in a %s link, whatever another driver left in its contexts", async (_, nameOf) => {
+      const [disk, decoy] = [disks.plug({ link: false }), disks.plug()];
+      disk.link(nameOf(disk.id));
+      decoy.link(`${nameOf(disk.id)}-part1`);
+      const volume = volumeOn(disk);
+      const volumeContext = { backend: "cinder", type: "vSphere CNS Block Volume" };
+      await volume.stage({ volumeContext, publishContext: { DevicePath: decoy.device } });
+      expect(await box.run("findmnt", "-no", "SOURCE", volume.staging)).toBe(disk.device);
+    });
+
+    test.each([
+      ["an id", randomUUID(), mountAccess("xfs")],
+      ["a path", "[Data Store] kubevols/Disk-1.vmdk", mountAccess("xfs")],
+      ["a path, and it is raw", "[Data Store] kubevols/Disk-2.vmdk", blockAccess()],
+    ])("by the WWN in the publish context when its handle is %s", async (_, volumeId, volumeCapability) => {
+      const disk = disks.plug({ mib: 320, link: false });
+      const publishContext = { diskUUID: disk.id.toUpperCase() };
+      const volume = nodeVolume(box, plugin, { volumeId, volumeCapability, publishContext });
+      await expect(volume.stage()).rejects.toMatchObject(refusal("NOT_FOUND", "disk.EnableUUID"));
+      disk.link(`wwn-0x${disk.id.replaceAll("-", "")}`);
+      await volume.stage();
+      await volume.publish("a");
+      disk.grow(640);
+      expect(await volume.expand("a", 640 * MIB)).toEqual({ capacityBytes: 640 * MIB });
+      expect(await totalMib(volume, "a")).toBeGreaterThan(550);
     });
 
     test("whose link comes late, and keeps its files", async () => {

@@ -137,7 +137,7 @@ describe.skipIf(skipUnlessRoot)("the node service with a real Gluster volume", (
     [{ volume: "vol_shared --volfile=x" }, [], "not a Gluster volume name"],
     [{ servers: "-o" }, [], "not a Gluster server"],
     [{ servers: " , " }, [], "has no servers"],
-    [{ backend: "nfs" }, [], "heketi-file or ovirt"],
+    [{ volume: "", servers: "" }, [], "not a Gluster volume name"],
     [{}, ["log-level=INFO --volfile=x"], "malformed"],
     [{}, ["ro,bind"], "would change what is mounted"],
   ])("refuses attributes %j with options %j", async (attributes, options, words) => {

@@ -3,7 +3,8 @@ import * as z from "zod/mini";
 import { Failure, invalid } from "../../base/failure.ts";
 import { clean, excerpt } from "../../base/text.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
-import { findDevice, sizeOf, waitForSize, type Device } from "../../host/devices.ts";
+import { isAnotherDisk } from "../../host/device-links.ts";
+import { deviceAt, sizeOf, waitForSize, type Device } from "../../host/devices.ts";
 import { growMounted } from "../../host/file-systems.ts";
 import { GLUSTER_FS_TYPE, parseGlusterVolume } from "../../host/gluster.ts";
 import { parseMountOptions } from "../../host/mount-options.ts";
@@ -13,7 +14,7 @@ import { canonical } from "../../host/paths.ts";
 import { usageOf } from "../../host/usage.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
 import { publish } from "./publishing.ts";
-import { Capability, diskFsTypeOf, isReaderOnly, objectionTo, Range, Text, TextMap } from "../requests.ts";
+import { Capability, diskFsTypeOf, isReaderOnly, objectionToMounting, Range, Text, TextMap } from "../requests.ts";
 import { hasMode, mountedAt, rawDeviceOf, stage, unstage, type DeviceSearch, type Source } from "./staging.ts";
 import { Refusal } from "../transport/status.ts";
 import { parseVolumeId } from "../volume-id.ts";
@@ -76,24 +77,25 @@ export function nodeService(nodeId: string, search: DeviceSearch, mutex: KeyedMu
   };
 }
 
-/** A volume with no `backend` is an oVirt disk: the PVs of csi.ovirt.org have no attributes at all. */
+/** Anything else is a disk, whatever attributes the driver that made its PV left on it. */
+function isGluster({ volume, servers, backend = "" }: Record<string, string>): boolean {
+  return Boolean(volume || servers) || clean(backend).toLowerCase() === "heketi-file";
+}
+
 function sourceOf(request: z.infer<typeof Described>, search: DeviceSearch): Source {
   const { volumeCapability: capability, volumeContext, publishContext } = request;
   const context = { ...publishContext, ...volumeContext };
-  const backend = clean(context.backend ?? "").toLowerCase() || "ovirt";
-  if (backend !== "ovirt" && backend !== "heketi-file") {
-    throw invalid(`volume attribute backend is "${excerpt(backend, 40)}"`, "Set it to heketi-file or ovirt.");
-  }
-  const objection = objectionTo(capability, backend === "ovirt");
+  const objection = objectionToMounting(capability, !isGluster(context));
   if (objection) throw new Refusal("FAILED_PRECONDITION", objection.cause, objection.fix);
 
   const options = parseMountOptions(capability.mount?.mountFlags ?? []);
   const readOnly = isReaderOnly(capability) || options.findLast((option) => /^r[ow]$/.test(option)) === "ro";
-  if (backend === "heketi-file") {
+  if (isGluster(context)) {
     const volume = parseGlusterVolume(context.volume ?? "", publishContext.servers || context.servers || "");
     return { kind: "gluster", volume, options, readOnly };
   }
-  const disk = { serial: parseVolumeId(request.volumeId).id, search, readOnly };
+  const wwn = clean(publishContext.diskUUID ?? "") || undefined;
+  const disk = { disk: { volumeId: parseVolumeId(request.volumeId).id, wwn }, search, readOnly };
   return capability.block
     ? { kind: "raw", ...disk }
     : { kind: "disk", ...disk, fsType: diskFsTypeOf(capability), options };
@@ -113,13 +115,16 @@ interface InUse {
   isRaw: boolean;
 }
 
+/** These calls have no publish context, so the device is the one that is mounted. */
 async function locate({ volumeId, volumePath }: z.infer<typeof Located>, search: DeviceSearch): Promise<InUse> {
   const path = z.safeParse(Path, volumePath).success ? await canonical(volumePath) : "";
   const mount = mountedAt(await MountTable.read(), path);
   if (mount?.fsType === GLUSTER_FS_TYPE) return { mount, isRaw: false };
   const raw = mount && (await rawDeviceOf(mount));
-  const device = await findDevice(search.folder, parseVolumeId(volumeId).id);
-  if (mount && device?.number === (raw?.number ?? mount.deviceNumber)) return { mount, device, isRaw: Boolean(raw) };
+  const device = raw ?? (mount && (await deviceAt(mount.source)));
+  if (mount && device && !(await isAnotherDisk(search.folder, parseVolumeId(volumeId).id, device))) {
+    return { mount, device, isRaw: Boolean(raw) };
+  }
   throw new Failure("NotFound", `the volume is not mounted at ${excerpt(volumePath)}`, {
     fix: "Use the path at which it is staged or published.",
   });

@@ -1,7 +1,8 @@
 // Makes a volume available once on the node, at its staging path. Workloads get bind mounts of that.
 import { basename, join } from "node:path";
 import { Failure } from "../../base/failure.ts";
-import { deviceAt, findDevice, setWriteProtection, waitForDevice } from "../../host/devices.ts";
+import { findDevice, waitForDevice, type DiskIdentity } from "../../host/device-links.ts";
+import { deviceAt, setWriteProtection } from "../../host/devices.ts";
 import { mountDisk, type DiskMount } from "../../host/file-systems.ts";
 import { isMountOf, mountGluster, type GlusterVolume } from "../../host/gluster.ts";
 import { MountTable, type Mount } from "../../host/mount-table.ts";
@@ -18,8 +19,8 @@ export interface DeviceSearch {
 }
 
 export type Source =
-  | ({ kind: "disk"; serial: string; search: DeviceSearch } & DiskMount)
-  | { kind: "raw"; serial: string; search: DeviceSearch; readOnly: boolean }
+  | ({ kind: "disk"; disk: DiskIdentity; search: DeviceSearch } & DiskMount)
+  | { kind: "raw"; disk: DiskIdentity; search: DeviceSearch; readOnly: boolean }
   | { kind: "gluster"; volume: GlusterVolume; options: readonly string[]; readOnly: boolean };
 
 export function stagedPath(source: Source, folder: string): string {
@@ -38,7 +39,7 @@ export function isRawStaging({ path }: Mount): boolean {
 /** Whether a mount shows this volume, in the form asked for. */
 export async function shows(mount: Mount, source: Source): Promise<boolean> {
   if (source.kind === "gluster") return isMountOf(source.volume, mount);
-  const device = await findDevice(source.search.folder, source.serial);
+  const device = await findDevice(source.search.folder, source.disk);
   if (!device) return false;
   if (source.kind === "raw") return (await rawDeviceOf(mount))?.number === device.number;
   return mount.deviceNumber === device.number && mount.fsType === (source.fsType ?? mount.fsType);
@@ -96,7 +97,7 @@ async function mountSource(source: Source, path: string, signal: AbortSignal): P
   if (source.kind === "gluster") {
     return mountGluster(source.volume, path, [...source.options, ...(source.readOnly ? ["ro"] : [])]);
   }
-  const device = await waitForDevice(source.search.folder, source.serial, { ...source.search, signal });
+  const device = await waitForDevice(source.search.folder, source.disk, { ...source.search, signal });
   return source.kind === "raw" ? bind(device.path, path, "file") : mountDisk(device, path, source);
 }
 
