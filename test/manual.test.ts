@@ -26,7 +26,10 @@ test.each(createBackendTypes({ observe() {} }))(
 
 test("every variable", () => {
   const source = filesIn("src/config").map(read).join("\n");
-  const variables = new Set(source.match(/(?<=")(KUBECONFIG|[A-Z]+(_[A-Z]+)+)(?=")/g));
+  const ofBackends = createBackendTypes({ observe() {} }).flatMap(({ variables }) =>
+    Object.keys(variables?.help ?? {}),
+  );
+  const variables = new Set([...source.match(/(?<=")(KUBECONFIG|[A-Z]+(_[A-Z]+)+)(?=")/g), ...ofBackends]);
   // Kubernetes sets this one in every pod.
   variables.delete("KUBERNETES_SERVICE_HOST");
   expect([...variables]).toEqual(

@@ -1,8 +1,9 @@
 import { invalid } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
+import { acceptVolumes } from "../operate/audit/accept.ts";
 import { audit } from "../operate/audit/audit.ts";
-import { removeVolumes } from "../operate/audit/remove.ts";
 import { importVolume, type Import } from "../operate/audit/import.ts";
+import { removeVolumes } from "../operate/audit/remove.ts";
 import { count, ok, type Entry } from "../operate/report.ts";
 import { printReport } from "./report.ts";
 import { claimKey, objectName, printHelp, TOOL_FLAGS, type ToolFlags } from "./tool-flags.ts";
@@ -11,12 +12,15 @@ import { parseFlags } from "./usage.ts";
 
 const HELP = `Usage: stowage audit [--all] [FLAGS]
        stowage audit --remove ID[,ID]... [FLAGS]
+       stowage audit --accept PV[,PV]... | --accept-tag TAG [FLAGS]
        stowage audit --take-back ID --claim NAMESPACE/CLAIM [FLAGS] | kubectl create -f -
 
-Compares each back end with the cluster. Only --remove changes anything.
+Compares each back end with the cluster. Only --remove, --accept and --accept-tag change anything.
 
   --all                   list the volumes that need no attention too
   --remove ID             destroy a volume of ours that nothing refers to, or delete its orphaned CHAP Secret
+  --accept PV             let this cluster destroy the volume of a restored PV, at once if the PV is Released
+  --accept-tag TAG        make all volumes with another cluster's owner tag this cluster's; it destroys no unbound copy
   --take-back ID          print a PV, with policy Retain, for a volume that has none
   --claim NAMESPACE/NAME  the claim that the PV is reserved for
   --class NAME            the PV's class (the claim's, or the one that names the back end)
@@ -25,6 +29,8 @@ Compares each back end with the cluster. Only --remove changes anything.
 const OWN_FLAGS = {
   all: { type: "boolean" },
   remove: { type: "string", multiple: true },
+  accept: { type: "string", multiple: true },
+  "accept-tag": { type: "string", multiple: true },
   "take-back": { type: "string" },
   claim: { type: "string" },
   class: { type: "string" },
@@ -42,6 +48,14 @@ export async function main(args: string[]): Promise<number> {
   const { values } = parseFlags("audit", { args, options: { ...TOOL_FLAGS, ...OWN_FLAGS } });
   if (values.help) return printHelp(HELP);
   const { remove, "take-back": id, claim, class: className, "volume-mode": mode } = values;
+  const acceptance = { names: listed(values.accept), tags: listed(values["accept-tag"]) };
+  const isAccepting = (values.accept ?? values["accept-tag"]) !== undefined;
+  if (isAccepting && (remove ?? id) !== undefined) {
+    throw invalid(
+      "--accept is for volumes with a PV, and --remove and --take-back for those without",
+      "Give one of them.",
+    );
+  }
   if (id !== undefined) {
     if (remove) throw invalid("--remove and --take-back are opposites", "Give one of them.");
     const wanted = { id: volumeId(id), claim: claim && claimKey(claim), className: className && objectName(className) };
@@ -50,8 +64,11 @@ export async function main(args: string[]): Promise<number> {
   if ((claim ?? className ?? mode) !== undefined) {
     throw invalid("--claim, --class and --volume-mode describe the PV of --take-back", "Add --take-back ID.");
   }
-  const ids = remove && [...new Set(remove.flatMap((list) => objectName(list).split(/[\s,]+/)).map(volumeId))];
-  const outcome = await new Toolbox(values).use((view) => (ids ? removeVolumes(view, ids) : audit(view)));
+  const ids = remove && listed(remove).map(volumeId);
+  const outcome = await new Toolbox(values).use((view) => {
+    if (isAccepting) return acceptVolumes(view, acceptance);
+    return ids ? removeVolumes(view, ids) : audit(view);
+  });
   return printReport("audit", values, outcome, values.all ? outcome.result : summarized(outcome.result));
 }
 
@@ -60,6 +77,10 @@ async function printVolume(flags: ToolFlags, wanted: Import): Promise<number> {
   if (result.warning) console.error(result.warning);
   console.log(JSON.stringify(result.pv, undefined, 2));
   return 0;
+}
+
+function listed(lists: readonly string[] = []): string[] {
+  return [...new Set(lists.flatMap((list) => objectName(list).split(/[\s,]+/)))];
 }
 
 function volumeId(typed: string): string {

@@ -1,12 +1,13 @@
 import { once } from "node:events";
-import { createBackendTypes } from "../backends/table.ts";
-import { createLogger } from "../base/log.ts";
+import type { BackendType } from "../backends/backend-type.ts";
+import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
+import { createLogger } from "../base/log.ts";
 import { readCsiConfig } from "../config/csi.ts";
 import { controllerService } from "../csi/controller/service.ts";
+import { openStorage } from "../csi/controller/storage.ts";
 import { identityService } from "../csi/identity.ts";
 import { serve } from "../csi/transport/server.ts";
-import { openStorage } from "../csi/controller/storage.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { parseFlags } from "./usage.ts";
 
@@ -18,23 +19,17 @@ Run one copy for each PROVISIONER_NAME.
   CSI_ENDPOINT       unix:///path; Nomad sets it
   PROVISIONER_NAME   Marks this deployment's volumes, and gives the driver's name
   CSI_DRIVER_NAME    The driver's name (default: PROVISIONER_NAME with / as .)
-  LOG_LEVEL          Default: info
+  LOG_LEVEL          Default: info`;
 
-oVirt disks:
-  OVIRT_URL, OVIRT_USERNAME, OVIRT_PASSWORD
-  OVIRT_CA_BUNDLE    The engine's CA, as PEM text
-  OVIRT_INSECURE     true skips the certificate check
-
-Gluster file volumes:
-  HEKETI_URL
-  HEKETI_USER        Default: admin
-  HEKETI_KEY         Leave it out for a Heketi that takes no login
-  HEKETI_CA_BUNDLE   Heketi's CA, as PEM text`;
+function helpFor({ name, variables }: BackendType): string[] {
+  const lines = Object.entries(variables?.help ?? {}).map(([variable, use]) => `  ${variable.padEnd(17)}  ${use}`);
+  return variables ? ["", `For ${name}:`, ...lines] : [];
+}
 
 export async function main(args: string[]): Promise<number> {
   const { values } = parseFlags("csi", { args, options: { help: { type: "boolean", short: "h" } } });
   if (values.help) {
-    console.log(HELP);
+    console.log([HELP, ...createBackendTypes({ observe: () => undefined }).flatMap(helpFor)].join("\n"));
     return 0;
   }
   const config = readCsiConfig(process.env);
@@ -45,12 +40,14 @@ export async function main(args: string[]): Promise<number> {
     observe: (backend, operation, result, seconds) => log.debug({ backend, operation, result, seconds }, "request"),
   });
 
-  const controller = controllerService(openStorage(backendTypes, config), new KeyedMutex());
+  const storage = openStorage(backendTypes, process.env, config.tag);
+  const controller = controllerService(storage, new KeyedMutex());
   const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Controller": controller };
   const stop = await serve(socket, services, log);
-  log.info({ driverName, socket, backend: config.backend }, "serving");
+  log.info({ driverName, socket, backend: storage.backendType.name }, "serving");
 
   await stopping;
   await stop();
+  await closeBackendTypes(backendTypes);
   return 0;
 }

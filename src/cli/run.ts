@@ -1,11 +1,11 @@
 import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
-import { createBackendTypes } from "../backends/table.ts";
+import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
 import { readControllerConfig } from "../config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME } from "../config/names.ts";
-import { Metrics } from "../controllers/metrics.ts";
 import { Manager } from "../controllers/manager.ts";
+import { Metrics } from "../controllers/metrics.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { shutdownSignal } from "./shutdown.ts";
@@ -57,12 +57,8 @@ export async function main(args: string[]): Promise<number> {
   const namespace = config.namespace ?? namespaceOf(kubeConfig);
   const log = createLogger(config.logLevel);
   const metrics = new Metrics();
-  const manager = new Manager(
-    new KubeClient(kubeConfig),
-    { ...config, namespace, backendTypes: createBackendTypes(metrics) },
-    metrics,
-    log,
-  );
+  const backendTypes = createBackendTypes(metrics);
+  const manager = new Manager(new KubeClient(kubeConfig), { ...config, namespace, backendTypes }, metrics, log);
   const shutdown = shutdownSignal();
   const server = await serveStatus(config.http, {
     problems: () => manager.problems,
@@ -72,6 +68,7 @@ export async function main(args: string[]): Promise<number> {
   log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");
 
   await manager.run(shutdown);
+  await closeBackendTypes(backendTypes);
   log.info("stopped");
   return 0;
 }

@@ -19,7 +19,7 @@ const TOOL_HELP = `  -n, --namespace NAME    the storage namespace (POD_NAMESPAC
   --connect-to URL=URL    reach a class's resturl at another address, such as a port-forward's
   --json                  print the result as JSON
 
-With no name or namespace, it finds the deployment by its Lease or ledger.
+With no name or namespace, it finds the deployment by its Lease or its ConfigMap of endpoints.
 Exit code 0: all well; 1: findings; 2: bad usage or configuration.`;
 
 export interface ToolFlags {

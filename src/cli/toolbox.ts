@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import jwt from "jsonwebtoken";
-import { createBackendTypes } from "../backends/table.ts";
+import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { asFailure, invalid } from "../base/failure.ts";
 import { clean } from "../base/text.ts";
 import { readClusterConfig } from "../config/cluster.ts";
@@ -9,8 +9,8 @@ import { readText } from "../config/environment.ts";
 import { deriveNames } from "../config/names.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
-import { discover } from "../operate/discovery.ts";
 import { asCallers, ClusterView } from "../operate/cluster-view.ts";
+import { discover } from "../operate/discovery.ts";
 import { Progress } from "./progress.ts";
 import type { ToolFlags } from "./tool-flags.ts";
 
@@ -21,6 +21,7 @@ export class Toolbox {
   readonly #flags: ToolFlags;
   readonly #environment: NodeJS.ProcessEnv;
   readonly #kubeConfig: KubeConfig;
+  readonly #backendTypes = createBackendTypes({ observe: () => undefined });
 
   constructor(flags: ToolFlags) {
     const { env } = process;
@@ -37,7 +38,7 @@ export class Toolbox {
     this.usualNamespace = namespaceOf(this.#kubeConfig);
   }
 
-  /** Runs `work` on a fresh survey of the deployment, with progress shown until it ends. */
+  /** Runs `work` on a fresh view of the deployment, with progress shown until it ends. */
   async use<T>(
     work: (view: ClusterView) => Promise<T>,
     hint?: () => Promise<string | undefined>,
@@ -51,6 +52,7 @@ export class Toolbox {
       throw asCallers(asFailure(error));
     } finally {
       progress.end();
+      await closeBackendTypes(this.#backendTypes);
     }
   }
 
@@ -68,7 +70,7 @@ export class Toolbox {
     const deployment = {
       names: foundNames ?? names,
       namespace: found?.namespace ?? namespace ?? usualNamespace,
-      backendTypes: createBackendTypes({ observe: () => undefined }),
+      backendTypes: this.#backendTypes,
     };
     const caller = {
       serviceAccount: serviceAccountOf(this.#kubeConfig),

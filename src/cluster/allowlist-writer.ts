@@ -1,23 +1,31 @@
+import type { V1Lease } from "@kubernetes/client-node";
+import { Failure } from "../base/failure.ts";
+import { splitList } from "../base/text.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { targetOf } from "../kube/objects.ts";
-import { CONFIG_MAPS } from "../kube/resources.ts";
-import { KEYS } from "../records/keys.ts";
+import { CONFIG_MAPS, LEASES } from "../kube/resources.ts";
 import { classUse, entryText, type AllowlistEntry } from "../records/allowlist.ts";
+import { KEYS } from "../records/keys.ts";
 import type { Cluster } from "./cluster.ts";
-import { classHasNamed, backendRefOf, type BackendRef } from "./endpoints.ts";
+import { allowlistName, backendRefOf, classHasNamed, type BackendRef } from "./endpoints.ts";
 
-/** Adds the pairs that our classes name to the ledger. It never changes or drops what an administrator wrote. */
+/**
+ * Adds the endpoints that our classes name to the allowlist, and writes it back if it is deleted. It never changes
+ * or drops what an administrator wrote.
+ */
 export class AllowlistWriter {
   readonly #client: KubeClient;
   readonly #cluster: Cluster;
   readonly #options: RequestOptions;
+  readonly #onRestored: (failure: Failure) => void;
   #writing?: Promise<void>;
 
-  constructor(client: KubeClient, cluster: Cluster, options: RequestOptions) {
+  constructor(client: KubeClient, cluster: Cluster, options: RequestOptions, onRestored: (failure: Failure) => void) {
     this.#client = client;
     this.#cluster = cluster;
     this.#options = options;
+    this.#onRestored = onRestored;
   }
 
   async ensure(className: string, backendRef: BackendRef): Promise<void> {
@@ -27,24 +35,31 @@ export class AllowlistWriter {
   }
 
   sync(): Promise<void> {
+    const { allowlists, namespace, names } = this.#cluster;
     return (this.#writing ??= this.#write()
       .catch(async (error) => {
         if (!hasStatus(error, 409)) throw error;
-        await this.#cluster.allowlists.fetch(
-          { namespace: this.#cluster.namespace, name: this.#cluster.names.allowlist },
-          this.#options,
-        );
+        await allowlists.fetch({ namespace, name: names.allowlist }, this.#options);
         await this.#write();
       })
       .finally(() => (this.#writing = undefined)));
   }
 
+  /** Copies the revoked keys to the Lease, where they outlast both the ConfigMap and this process. */
+  async noteRevocations(): Promise<void> {
+    const { lease, leases } = this.#cluster;
+    const text = revokedKeys(this.#cluster).join(",");
+    if (!lease || (lease.annotations[KEYS.revoked] ?? "") === text) return;
+    const patch = { metadata: { annotations: { [KEYS.revoked]: text || null } } };
+    leases.observe(await this.#client.patch<V1Lease>(targetOf(LEASES, lease), patch, this.#options));
+  }
+
   async #write(): Promise<void> {
-    const { allowlist, allowlists, names, namespace } = this.#cluster;
-    const data = Object.fromEntries(
-      Array.from(allowlistAdditions(this.#cluster), ([key, entry]) => [key, entryText(entry)]),
-    );
+    const { allowlist, allowlists, deletedEntries, names, namespace } = this.#cluster;
+    const additions = [...allowlistAdditions(this.#cluster)];
+    const data = { ...deletedEntries, ...Object.fromEntries(additions.map(([key, entry]) => [key, entryText(entry)])) };
     if (Object.keys(data).length === 0) return;
+    const loss = describeLoss(this.#cluster, additions);
     if (allowlist) {
       const patch = { metadata: { resourceVersion: allowlist.resourceVersion }, data };
       allowlists.observe(await this.#client.patch(targetOf(CONFIG_MAPS, allowlist), patch, this.#options));
@@ -58,18 +73,45 @@ export class AllowlistWriter {
       const configMap = { metadata, data };
       await allowlists.create(configMap, this.#options);
     }
+    if (loss) this.#onRestored(new Failure("NotFound", `${allowlistName(this.#cluster)} ${loss}`, { fix: KEEP_IT }));
   }
 }
 
-/** The entries that our classes add to the ledger or extend, by key. */
+const KEEP_IT =
+  'Keep the ConfigMap out of anything that prunes the namespace. To lift a revocation, remove "revoked" from its entry.';
+
+function describeLoss(cluster: Cluster, additions: readonly [string, AllowlistEntry][]): string | undefined {
+  const { allowlist, deletedEntries, pvs } = cluster;
+  if (Object.keys(deletedEntries).length > 0) return "was deleted, and has been written back as it was";
+  const revoked = additions.find(([key, entry]) => entry.revoked && !allowlist?.entries.has(key));
+  if (revoked) return `had lost the entry of revoked endpoint ${revoked[0]}, which has been added again as revoked`;
+  const hasExisted = !allowlist && [...pvs.values()].some(({ details }) => details?.ours && details.record);
+  return hasExisted ? "was missing, and has been rebuilt from the present classes, without any edits" : undefined;
+}
+
+/** A revocation ends only by an entry that says so, never by a missing one. */
+function revokedKeys({ allowlist, lease }: Cluster): string[] {
+  const noted = splitList(lease?.annotations[KEYS.revoked] ?? "");
+  const keys = new Set([...noted, ...(allowlist?.entries.keys() ?? [])]);
+  const isRevoked = (key: string): boolean => {
+    const entry = allowlist?.entries.get(key);
+    return entry ? entry.revoked === true : noted.includes(key);
+  };
+  return [...keys].filter(isRevoked).sort();
+}
+
+/** The entries that our classes add to the allowlist or extend, by key. */
 export function allowlistAdditions(cluster: Cluster): Map<string, AllowlistEntry> {
   const changed = new Map<string, AllowlistEntry>();
+  const revoked = revokedKeys(cluster);
   for (const { name, config } of cluster.usableClasses) {
     const backendRef = backendRefOf(config);
-    if (classHasNamed(cluster, name, backendRef)) continue;
-    const entry = changed.get(backendRef.endpoint) ??
-      cluster.allowlist?.entries.get(backendRef.endpoint) ?? { ...config.endpoint, classes: [] };
-    changed.set(backendRef.endpoint, { ...entry, classes: [...entry.classes, classUse(name, backendRef.backend)] });
+    const key = backendRef.endpoint;
+    // A deleted entry goes back first, and is extended in the next write.
+    if (classHasNamed(cluster, name, backendRef) || key in cluster.deletedEntries) continue;
+    const fresh = { ...config.endpoint, classes: [], revoked: revoked.includes(key) || undefined };
+    const entry = changed.get(key) ?? cluster.allowlist?.entries.get(key) ?? fresh;
+    changed.set(key, { ...entry, classes: [...entry.classes, classUse(name, backendRef.backend)] });
   }
   return changed;
 }

@@ -10,7 +10,7 @@ import { candidateBackends, allowlistName, trustedEntry, type BackendRef } from 
 
 export type Dependent = Pick<Task, "dependsOn" | "interrupt">;
 
-/** Opens back ends, through the ledger and with a Secret of the right type. There is no other way to one. */
+/** Opens back ends, through the allowlist and with a Secret of the right type. There is no other way to one. */
 export class Backends {
   readonly #cluster: Cluster;
   readonly #credentials: CredentialStore;
@@ -23,7 +23,7 @@ export class Backends {
   async open(backendRef: BackendRef, task: Dependent): Promise<Backend> {
     task.dependsOn(TOPICS.endpoint(backendRef.endpoint));
     const backendType = this.#cluster.requireBackendType(backendRef.backend);
-    const { url, user, secret } = trustedEntry(this.#cluster, backendRef.endpoint);
+    const { url, user, secret } = trustedEntry(this.#cluster, backendRef);
     if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
     return backendType.open(
       { url, user, secret },
@@ -48,7 +48,7 @@ export class Backends {
     for (const backendRef of backendRefs) {
       try {
         const call: Call = { signal: task.interrupt };
-        const volume = await (await this.open(backendRef, task)).inspect(legacy.id, call);
+        const volume = await (await this.open(backendRef, task)).volumes.get(legacy.id, call);
         if (volume) return { ...backendRef, volume };
       } catch (error) {
         task.interrupt.throwIfAborted();

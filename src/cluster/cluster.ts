@@ -1,10 +1,10 @@
 import type * as k8s from "@kubernetes/client-node";
 import type { BackendType } from "../backends/backend-type.ts";
-import type { Volume } from "../backends/backend.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
+import { UNINTERRUPTED } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
-import type { Names } from "../config/names.ts";
-import type { KubeClient } from "../kube/client.ts";
+import { ownerTag, type Names } from "../config/names.ts";
+import type { KubeClient, RequestOptions } from "../kube/client.ts";
 import { readLease, type Lease } from "../kube/lease.ts";
 import { keyOf, type Stored } from "../kube/objects.ts";
 import {
@@ -25,10 +25,12 @@ import { readAttachment, type Attachment } from "../records/attachment.ts";
 import { readClaim, type Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
 import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
-import { readNode, type Node } from "../records/node.ts";
-import { iscsiTarget, readPV, type PV } from "../records/pv.ts";
+import { listsInUse, readNode, type Node } from "../records/node.ts";
+import { looksCopied } from "../records/provenance.ts";
+import { readPV, type PV } from "../records/pv.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
 import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
+import { CLUSTER_ANCHOR } from "./permissions.ts";
 
 /** One deployment of Stowage. */
 export interface Deployment {
@@ -58,21 +60,29 @@ export class Cluster implements Deployment {
   readonly leases: WatchCache<k8s.V1Lease, Lease>;
   readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
 
-  readonly volumesWithId: Lookup<PV>;
-  /** PVs that record no id, such as hand-written ones, by what they connect to. */
-  readonly anonymousVolumesAt: Lookup<PV>;
   readonly attachmentsOfPV: Lookup<Attachment>;
-  readonly attachmentsWithId: Lookup<Attachment>;
-  readonly nodesOnMachine: Lookup<Node>;
+  /** By `spec.volumeName`, whether or not they are bound. */
+  readonly claimsNaming: Lookup<Claim>;
+  /** By claim key: the PVs that name it and are not bound. */
+  readonly pvsReservedFor: Lookup<PV>;
   readonly isGidTaken: (gid: number) => boolean;
 
+  readonly #client: KubeClient;
+  readonly #pvsByReference: Lookup<PV>;
+  readonly #attachmentsByVolumeId: Lookup<Attachment>;
+  /** The uids of copied PVs that have been bound, until that is noted on them. */
+  readonly #boundCopies = new Set<string>();
+  #deletedEntries: Readonly<Record<string, string>> = {};
+  #id?: string;
+
   constructor(client: KubeClient, { names, namespace, backendTypes }: Deployment) {
+    this.#client = client;
     this.names = names;
     this.namespace = namespace;
     this.backendTypes = backendTypes;
 
     this.claims = new WatchCache(client, { resource: CLAIMS, read: (raw) => readClaim(raw, names) });
-    this.pvs = new WatchCache(client, { resource: PVS, read: (raw) => readPV(raw, names) });
+    this.pvs = new WatchCache(client, { resource: PVS, read: (raw) => readPV(raw, { names, backendTypes }) });
     this.classes = new WatchCache(client, {
       resource: CLASSES,
       read: (raw) => readStorageClass(raw, backendTypes, namespace),
@@ -95,14 +105,24 @@ export class Cluster implements Deployment {
     const legacyLock = { resource: ENDPOINTS, namespace, query: named(names.legacyLock), read: readLegacyLock };
     this.legacyLocks = new WatchCache(client, legacyLock);
 
-    this.volumesWithId = this.pvs.index((volume) => volume.volumeId);
-    this.anonymousVolumesAt = this.pvs.index((volume) => (volume.volumeId ? undefined : volume.target));
-    this.attachmentsOfPV = this.attachments.index((attachment) => attachment.volumeName);
-    this.attachmentsWithId = this.attachments.index((attachment) => attachment.record?.volumeId);
-    this.nodesOnMachine = this.nodes.index((node) => node.machineId);
-    const volumesWithGid = this.pvs.index((volume) => volume.details?.gid);
-    const intentsWithGid = this.claims.index((claim) => claim.intent?.parsed?.gid);
-    this.isGidTaken = (gid) => volumesWithGid(gid).length + intentsWithGid(gid).length > 0;
+    this.#pvsByReference = this.pvs.index(({ references }) => references);
+    this.#attachmentsByVolumeId = this.attachments.index(({ record }) => [record?.volumeId]);
+    this.attachmentsOfPV = this.attachments.index(({ volumeName }) => [volumeName]);
+    this.claimsNaming = this.claims.index(({ volumeName }) => [volumeName]);
+    this.pvsReservedFor = this.pvs.index(({ reservation }) => [reservation && keyOf(reservation.claim)]);
+    const pvsWithGid = this.pvs.index(({ details }) => [details?.gid]);
+    const intentsWithGid = this.claims.index(({ intent }) => [intent?.parsed?.gid]);
+    this.isGidTaken = (gid) => pvsWithGid(gid).length + intentsWithGid(gid).length > 0;
+
+    this.pvs.subscribe(UNINTERRUPTED, (_, after, before) => {
+      const isCopy = after?.details !== undefined && looksCopied(after.uid, after.details.provenance);
+      if (before && !(isCopy && after.uid === before.uid)) this.#boundCopies.delete(before.uid);
+      if (isCopy && after.details?.phase === "Bound") this.#boundCopies.add(after.uid);
+    });
+    this.allowlists.subscribe(UNINTERRUPTED, (_, after, before) => {
+      const deleted = Object.entries({ ...this.#deletedEntries, ...(before?.uid !== after?.uid && before?.texts) });
+      this.#deletedEntries = Object.fromEntries(deleted.filter(([key]) => !after?.entries.has(key)));
+    });
   }
 
   get caches(): Pick<
@@ -117,6 +137,35 @@ export class Cluster implements Deployment {
     return this.allowlists.get(keyOf({ namespace: this.namespace, name: this.names.allowlist }));
   }
 
+  /** The entries of a deleted allowlist, as they were typed, that its successor does not have yet. */
+  get deletedEntries(): Readonly<Record<string, string>> {
+    return this.#deletedEntries;
+  }
+
+  get lease(): Lease | undefined {
+    return this.leases.get(keyOf({ namespace: this.namespace, name: this.names.lease }));
+  }
+
+  /** Absent until the cluster is identified. */
+  get ownerTag(): string | undefined {
+    return this.#id && ownerTag(this.#id, this.names.provisioner);
+  }
+
+  async identify(options: RequestOptions): Promise<void> {
+    this.#id = (await this.#client.get(CLUSTER_ANCHOR, options))?.metadata.uid;
+  }
+
+  /** The name under which a Stowage has run in this cluster with that owner tag, if one has. */
+  provisionerWithTag(tag: string): string | undefined {
+    if (tag === this.ownerTag) return this.names.provisioner;
+    const names = Array.from(this.leases.values(), ({ annotations }) => annotations[KEYS.provisioner] ?? "");
+    return names.find((name) => ownerTag(this.#id ?? "", name) === tag);
+  }
+
+  wasSeenBound({ uid }: PV): boolean {
+    return this.#boundCopies.has(uid);
+  }
+
   backendTypeNamed(name: string): BackendType | undefined {
     return this.backendTypes.find((backendType) => backendType.name === name);
   }
@@ -127,18 +176,20 @@ export class Cluster implements Deployment {
     throw new Failure("NotOwned", `this release has no back end named ${name}`, { fix: "Upgrade Stowage." });
   }
 
-  /** The PVs that refer to a back end's volume, by its id or by what they connect to. */
-  volumesUsing({ id, name, access }: Volume): PV[] {
-    return [
-      ...this.volumesWithId(id),
-      ...this.anonymousVolumesAt(access.kind === "iscsi" ? iscsiTarget(access) : name),
-    ];
+  /** Whoever made them. `references` are those of records/references.ts. */
+  pvsReferringTo(references: readonly string[]): PV[] {
+    return [...new Set(references.flatMap(this.#pvsByReference))];
   }
 
-  /** The attachments of a back end's volume, through any of its PVs or by their own record. */
-  attachmentsUsing(volumeId: string): Attachment[] {
-    const throughVolumes = this.volumesWithId(volumeId).flatMap(({ name }) => this.attachmentsOfPV(name));
-    return [...throughVolumes, ...this.attachmentsWithId(volumeId)];
+  /** The attachments of a volume, through any of its PVs or by their own record. */
+  attachmentsUsing(references: readonly string[]): Attachment[] {
+    const throughPVs = this.pvsReferringTo(references).flatMap(({ name }) => this.attachmentsOfPV(name));
+    return [...throughPVs, ...references.flatMap(this.#attachmentsByVolumeId)];
+  }
+
+  /** The Nodes that list a volume as in use, except those that an administrator has declared shut down. */
+  nodesUsing(references: readonly string[]): Node[] {
+    return [...this.nodes.values()].filter((node) => !node.outOfService && listsInUse(node, references));
   }
 
   /** The classes that name us. */

@@ -1,16 +1,20 @@
-// Which endpoint a claim or a PV may be taken to. Credentials go only to pairs in the ledger.
+// Which endpoint a claim or a PV may be taken to. Credentials go only to those in the allowlist.
 import type { BackendType } from "../backends/backend-type.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
 import { Parameters } from "../backends/parameters.ts";
 import { Failure } from "../base/failure.ts";
+import { excerpt } from "../base/text.ts";
+import { keyOf } from "../kube/objects.ts";
 import { classUse, endpointKey, usesOf, type AllowlistEntry } from "../records/allowlist.ts";
-import type { LegacyRecord } from "../records/legacy.ts";
+import { isDiskId, type LegacyRecord } from "../records/legacy.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** A back end, by driver name and ledger key. */
+/** A back end, by its name and its key in the allowlist. */
 export interface BackendRef {
   backend: string;
   endpoint: string;
+  /** The endpoint in words, if a PV has noted it. */
+  address?: string;
 }
 
 export function backendRefOf({ backendType, endpoint }: ParsedClass): BackendRef {
@@ -21,7 +25,13 @@ export function allowlistName({ namespace, names }: Cluster): string {
   return `ConfigMap ${namespace}/${names.allowlist}`;
 }
 
-export function trustedEntry(cluster: Cluster, key: string): AllowlistEntry {
+/** An entry in words, for an operator who has to make it again. */
+export function addressOf(cluster: Cluster, key: string): string | undefined {
+  const { url, user, secret } = cluster.allowlist?.entries.get(key) ?? {};
+  return [url, user && `user ${user}`, secret && `Secret ${keyOf(secret)}`].filter(Boolean).join(", ") || undefined;
+}
+
+export function trustedEntry(cluster: Cluster, { endpoint: key, address }: BackendRef): AllowlistEntry {
   const entries = cluster.allowlist?.entries;
   const entry = entries?.get(key);
   if (entry && !entry.revoked) return entry;
@@ -31,7 +41,7 @@ export function trustedEntry(cluster: Cluster, key: string): AllowlistEntry {
       ? ["cannot be read", "Correct that entry: it is JSON with url, user, secret {namespace, name} and classes."]
       : [
           "is not recorded",
-          "Create a StorageClass that names the same address, user and Secret as before; it can be deleted again afterwards.",
+          `Create a StorageClass that names ${address ? `what the PV has noted (${excerpt(address)})` : "the same address, user and Secret as before"}; it can be deleted again afterwards.`,
         ];
   throw new Failure("NotOwned", `endpoint ${key} ${state} in ${allowlistName(cluster)}`, { fix });
 }
@@ -47,17 +57,19 @@ export function classHasNamed(cluster: Cluster, className: string, { backend, en
  * PV that records no address may be at any endpoint of its back end.
  */
 export function candidateBackends(cluster: Cluster, legacy: LegacyRecord, className: string | undefined): BackendRef[] {
-  const { backend, parameters } = legacy;
-  const backendType = cluster.backendTypeNamed(backend);
-  const recorded = backendType && parameters && recordedKey(backendType, parameters, cluster.namespace);
-  const ranked = [...(cluster.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
-    const uses = entry && !entry.revoked ? usesOf(entry).filter((use) => use.backend === backend) : [];
-    if (uses.length === 0) return [];
-    if (endpoint === recorded) return [{ endpoint, rank: 0 }];
-    if (uses.some((use) => use.className === className)) return [{ endpoint, rank: 1 }];
-    return parameters ? [] : [{ endpoint, rank: 2 }];
+  const { id, parameters } = legacy;
+  const types = cluster.backendTypes.filter((type) =>
+    legacy.backend ? type.name === legacy.backend : isDiskId(type, id),
+  );
+  const ranked = types.flatMap((type) => {
+    const recorded = parameters && recordedKey(type, parameters, cluster.namespace);
+    return [...(cluster.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
+      const uses = entry && !entry.revoked ? usesOf(entry).filter((use) => use.backend === type.name) : [];
+      const rank = [endpoint === recorded, uses.some((use) => use.className === className), !parameters].indexOf(true);
+      return uses.length > 0 && rank >= 0 ? [{ backend: type.name, endpoint, rank }] : [];
+    });
   });
-  return ranked.toSorted((a, b) => a.rank - b.rank).map(({ endpoint }) => ({ backend, endpoint }));
+  return ranked.toSorted((a, b) => a.rank - b.rank).map(({ backend, endpoint }) => ({ backend, endpoint }));
 }
 
 function recordedKey(

@@ -28,7 +28,7 @@ export class Peers {
 
   /** Why this deployment must leave its name to another, if it must. */
   rival(): Failure | undefined {
-    const { names, namespace, legacyLocks, leases } = this.#cluster;
+    const { names, namespace, legacyLocks, lease: own } = this.#cluster;
     const [lock] = legacyLocks.values();
     if (lock?.holder && this.#legacyLocks.remainingMs(lock) > 0) {
       return new Failure(
@@ -39,7 +39,6 @@ export class Peers {
         },
       );
     }
-    const own = leases.get(`${namespace}/${names.lease}`);
     const senior = this.serving(names.provisioner).find(
       (lease) => lease.namespace !== namespace && (!own || isSenior(lease, own)),
     );

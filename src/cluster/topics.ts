@@ -1,10 +1,12 @@
 // What a waiting reconcile can depend on. A change to one wakes its dependents at once.
 export const TOPICS = {
-  allowlist: "ledger",
+  allowlist: "allowlist",
   endpoint: (key: string): string => `endpoint/${key}`,
   storageClass: (name = ""): string => `class/${name}`,
   secret: (key: string): string => `secret/${key}`,
   node: (name = ""): string => `node/${name}`,
-  /** The PVs and attachments that refer to one back-end volume. */
+  /** The PVs that are reserved for a claim. */
+  reservation: (claimKey: string): string => `reservation/${claimKey}`,
+  /** The objects that refer to one volume, by one of its references or by its PV's name. */
   references: (volumeIdOrName = ""): string => `references/${volumeIdOrName}`,
 } as const;

@@ -7,10 +7,12 @@ import type { LeaderContext } from "../kube/leadership.ts";
 import type { Edit, Stored } from "../kube/objects.ts";
 import type { WatchCache } from "../kube/watch-cache.ts";
 import { REST, WorkQueue, type Result, type Task } from "../kube/work-queue.ts";
+import type { LifecycleCall } from "../lifecycle/locks.ts";
 import { KEYS } from "../records/keys.ts";
 import { isStale, type Reporter } from "./events.ts";
+import type { Waits } from "./waits.ts";
 
-/** What the controllers of one shift share. */
+/** What the controllers share while this process leads. */
 export interface Context {
   client: KubeClient;
   cluster: Cluster;
@@ -19,7 +21,7 @@ export interface Context {
   report: Reporter;
   ownerTag: string;
   leader: LeaderContext;
-  /** Options that keep a write from being sent once the shift is over. */
+  /** Options that keep a write from being sent once this process no longer leads. */
   leaderGuard: RequestOptions;
 }
 
@@ -27,7 +29,7 @@ export interface Controller<T extends Stored> {
   cache: Pick<WatchCache<never, T>, "get" | "values" | "subscribe">;
   /** A cheap test that spares the queue the objects with nothing to do, which are nearly all of them. */
   needsWork(object: T): boolean;
-  /** Whether that work holds nobody up, and so can wait for a lull. It must be brief. */
+  /** Whether that work holds nobody up, and so can be deferred. It must be brief. */
   canWait?(object: T): boolean;
   /** Whether a change may mend a failure, and so ends a back-off. Our own notes on the object must not. */
   wakes(after: T, before: T): boolean;
@@ -37,6 +39,10 @@ export interface Controller<T extends Stored> {
   recordFailure(object: T, failure: Failure, task: Task): Promise<void>;
   /** Drops what is remembered about an object that is gone. */
   forget?(object: T): void;
+}
+
+export function lifecycleCall({ leader }: Context, task: Task, { progress, warn }: Waits): LifecycleCall {
+  return { signal: leader.signal, interrupt: task.interrupt, guard: leader.assertHeld, progress, warn };
 }
 
 /** Keeps the last failure on the object for `stowage explain`, and writes only when the cause changes. */
@@ -58,7 +64,7 @@ export interface Worker {
   reviewAll(): void;
 }
 
-/** Feeds a controller its objects, and then the changes to them, until the shift ends. */
+/** Feeds a controller its objects, and then the changes to them, while this process leads. */
 export function startWorker<T extends Stored>({ client, leader }: Context, controller: Controller<T>): Worker {
   const { cache } = controller;
   const queue = new WorkQueue(async (key, task) => {
@@ -81,7 +87,7 @@ export function startWorker<T extends Stored>({ client, leader }: Context, contr
   const defer = (key: string): void => {
     if (deferred.has(key)) return;
     deferred.add(key);
-    client.traffic.defer(async () => {
+    client.priority.defer(async () => {
       deferred.delete(key);
       const object = cache.get(key);
       if (!object || !controller.canWait?.(object)) return;

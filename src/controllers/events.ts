@@ -1,10 +1,13 @@
 import { asFailure, Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
+import type { Cluster } from "../cluster/cluster.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { EventRecorder, Notice, Subject } from "../kube/events.ts";
 import { keyOf } from "../kube/objects.ts";
-import type { Resource } from "../kube/resources.ts";
+import { CLAIMS, LEASES, type Resource } from "../kube/resources.ts";
+import { claimKeyOf, type PV } from "../records/pv.ts";
 import type { Metrics } from "./metrics.ts";
+
 /** Every event reason, and its type. Programs match on these, so none is ever renamed. */
 export const REASONS = {
   Provisioning: "Normal",
@@ -13,6 +16,7 @@ export const REASONS = {
   ProvisionerNameMismatch: "Warning",
   HoldingOff: "Warning",
   MissingPermission: "Warning",
+  EndpointsRestored: "Warning",
   VolumeDeleting: "Normal",
   VolumeFailedDelete: "Warning",
   VolumeAdopted: "Normal",
@@ -35,6 +39,17 @@ export function about(resource: Resource, { namespace, name, uid }: Omit<Subject
   return { resource, namespace, name, uid };
 }
 
+/** The subject of events that concern the deployment as a whole. */
+export function leaseOf({ namespace, names, lease }: Cluster): Subject {
+  return about(LEASES, { namespace, name: names.lease, uid: lease?.uid });
+}
+
+/** A PV's claim, if that still exists. */
+export function claimOf(cluster: Cluster, pv: PV | undefined): Subject[] {
+  const claim = pv?.details && cluster.claims.get(claimKeyOf(pv.details) ?? "");
+  return claim && claim.uid === pv?.details?.claim?.uid ? [about(CLAIMS, claim)] : [];
+}
+
 /** The object changed under a conditional write, or the wait was called off. Either way it is no failure. */
 export function isStale(error: unknown): boolean {
   return hasStatus(error, 404, 409) || (error instanceof Error && error.name === "AbortError");
@@ -48,6 +63,10 @@ export function staleRun(): Error {
 /** A failure that already says which step it struck. */
 class StepFailure extends Failure {}
 
+export function failedTo(doing: string, failure: Failure): Failure {
+  return new StepFailure(failure.code, `Failed to ${doing}: ${failure.message}`, failure);
+}
+
 /** Renders what happens as events, log lines and metrics. */
 export class Reporter {
   readonly #events: EventRecorder;
@@ -60,7 +79,12 @@ export class Reporter {
     this.#log = log;
   }
 
-  tell(subject: Subject, reason: Reason, message: string, manner?: Pick<Notice, "routine" | "once">): void {
+  tell(
+    subject: Subject,
+    reason: Reason,
+    message: string,
+    manner?: Pick<Notice, "routine" | "once" | "yieldsToWarning">,
+  ): void {
     const type = REASONS[reason];
     this.#log[type === "Warning" ? "warn" : "info"](
       { kind: subject.resource.kind, object: keyOf(subject), reason },
@@ -83,8 +107,7 @@ export class Reporter {
       return result;
     } catch (error) {
       if (isStale(error) || error instanceof StepFailure) throw error;
-      const failure = asFailure(error);
-      throw new StepFailure(failure.code, `Failed to ${doing}: ${failure.message}`, failure);
+      throw failedTo(doing, asFailure(error));
     }
   }
 }

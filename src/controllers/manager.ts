@@ -2,27 +2,26 @@ import { setMaxListeners } from "node:events";
 import { abortable, sleep } from "../base/async.ts";
 import type { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
+import { AllowlistWriter } from "../cluster/allowlist-writer.ts";
+import { Backends } from "../cluster/backends.ts";
+import { Cluster, type Deployment } from "../cluster/cluster.ts";
+import { CredentialStore } from "../cluster/credentials.ts";
+import { Peers } from "../cluster/peers.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Election } from "../kube/election.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
-import { CLAIMS, LEASES } from "../kube/resources.ts";
 import type { Leadership } from "../kube/leadership.ts";
+import { CLAIMS } from "../kube/resources.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
-import { Backends } from "../cluster/backends.ts";
-import { backlogOf, waitingClaims } from "./metrics.ts";
-import { Cluster, type Deployment } from "../cluster/cluster.ts";
-import { CredentialStore } from "../cluster/credentials.ts";
-import { AllowlistWriter } from "../cluster/allowlist-writer.ts";
-import type { Metrics, Readings } from "./metrics.ts";
-import { Peers } from "../cluster/peers.ts";
+import { about, leaseOf, Reporter } from "./events.ts";
+import { backlogOf, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
 import { Preflight } from "./preflight.ts";
-import { about, Reporter } from "./events.ts";
 import { startWorkers } from "./watches.ts";
 
 const SUPERVISION_PERIOD_MS = 200;
 const HOLD_OFF_REMINDER_MS = 30_000;
-/** How long work in flight may run on after SIGTERM. What is cut off is on record, and the next leader settles it. */
+/** How long work in flight may run on after SIGTERM. What is cut off is on record, and the next leader takes it up. */
 const DRAIN_MS = 400;
 const EVENT_FLUSH_MS = 2_000;
 
@@ -52,7 +51,7 @@ export class Manager {
     this.#client = client;
     this.#log = log;
     this.#cluster = new Cluster(client, options);
-    this.#preflight = new Preflight(client, options, this.#lifetime.signal);
+    this.#preflight = new Preflight(client, this.#cluster, this.#lifetime.signal);
     this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
     this.#credentials = new CredentialStore(client, this.#cluster, this.#lifetime.signal, log);
     this.#events = new EventRecorder(client, { component: names.provisioner, host: identity }, () => this.#lease, log);
@@ -106,12 +105,11 @@ export class Manager {
   }
 
   get #lease(): Subject {
-    const { namespace, names } = this.#cluster;
-    return about(LEASES, { namespace, name: names.lease, uid: this.#election.lease?.uid });
+    return { ...leaseOf(this.#cluster), uid: this.#election.lease?.uid };
   }
 
   #isWarm(): boolean {
-    return this.#preflight.ownerTag !== undefined && this.#cluster.caches.every((cache) => cache.synced);
+    return this.#cluster.ownerTag !== undefined && this.#cluster.caches.every((cache) => cache.synced);
   }
 
   /** A cache that we may not watch would go stale for good, so it counts even after a first listing. */
@@ -130,7 +128,7 @@ export class Manager {
     const told = new Map<string, number>();
     while (!ended.aborted) {
       const failure = obstacle();
-      const { ownerTag } = this.#preflight;
+      const { ownerTag } = this.#cluster;
       if (failure || !ownerTag || !this.#isWarm()) {
         if (failure) this.#explainHoldOff(failure, told);
         await pause();
@@ -156,7 +154,9 @@ export class Manager {
       report: this.#report,
       ownerTag,
       backends: new Backends(cluster, this.#credentials),
-      allowlist: new AllowlistWriter(client, cluster, leaderGuard),
+      allowlist: new AllowlistWriter(client, cluster, leaderGuard, (failure) =>
+        this.#report.fail([this.#lease], "EndpointsRestored", failure),
+      ),
     };
     const queues = (this.#queues = startWorkers(context, this.#peers, this.#credentials));
     this.#log.info("provisioning");

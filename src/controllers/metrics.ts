@@ -86,7 +86,7 @@ export function backlogOf(cluster: Cluster): Pick<Readings, "waitingClaims" | "o
   const waiting = waitingClaims(cluster);
   const oldest = waiting.reduce((earliest, { request }) => Math.min(earliest, request?.createdAt ?? now), now);
   const stuck = [...cluster.pvs.values()].filter(
-    (volume) => isManaged(volume) && volume.details.lastFailure && shouldDelete(cluster, volume),
+    (pv) => isManaged(pv) && pv.details.lastFailure && shouldDelete(cluster, pv),
   );
   return { waitingClaims: waiting.length, oldestWaitSeconds: (now - oldest) / 1000, stuckDeletes: stuck.length };
 }

@@ -1,46 +1,42 @@
 import { backOffMs, sleep } from "../base/async.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
-import { ownerTag } from "../config/names.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { requiredPermissions } from "../cluster/permissions.ts";
 import { findMissing } from "../kube/access.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { missingPermission } from "../kube/errors.ts";
-import type { Deployment } from "../cluster/cluster.ts";
-import { CLUSTER_ANCHOR, requiredPermissions } from "../cluster/permissions.ts";
 
 /** What a replica asks once, at its start. Each question is repeated until its answer is good. */
 export class Preflight {
-  /** Absent until the cluster is identified. */
-  ownerTag?: string;
-  /** Why it is not. */
+  /** Why the cluster is not identified yet. */
   identityFailure?: Failure;
   /** Absent until the API server has answered. */
   missingPermissions?: readonly Failure[];
   readonly #client: KubeClient;
-  readonly #deployment: Deployment;
+  readonly #cluster: Cluster;
   readonly #signal: AbortSignal;
 
-  constructor(client: KubeClient, deployment: Deployment, signal: AbortSignal) {
+  constructor(client: KubeClient, cluster: Cluster, signal: AbortSignal) {
     this.#client = client;
-    this.#deployment = deployment;
+    this.#cluster = cluster;
     this.#signal = signal;
   }
 
   identifyCluster(): Promise<void> {
     return this.#untilDone(async () => {
       try {
-        const anchor = await this.#client.get(CLUSTER_ANCHOR, { signal: this.#signal });
-        this.ownerTag = anchor && ownerTag(anchor.metadata.uid, this.#deployment.names.provisioner);
+        await this.#cluster.identify({ signal: this.#signal });
         this.identityFailure = undefined;
       } catch (error) {
         this.identityFailure = asFailure(error);
       }
-      return this.ownerTag !== undefined;
+      return this.#cluster.ownerTag !== undefined;
     });
   }
 
   /** `onMissing` hears of each missing permission once. */
   checkPermissions(onMissing: (failure: Failure) => void): Promise<void> {
-    const required = requiredPermissions(this.#deployment.namespace);
+    const required = requiredPermissions(this.#cluster.namespace);
     return this.#untilDone(async () => {
       const missing = await findMissing(this.#client, required, this.#signal).catch(() => undefined);
       if (!missing) return false;

@@ -1,33 +1,43 @@
 import { isDeepStrictEqual } from "node:util";
+import { sleep } from "../base/async.ts";
+import type { CredentialStore } from "../cluster/credentials.ts";
+import type { Peers } from "../cluster/peers.ts";
+import { TOPICS } from "../cluster/topics.ts";
+import { keyOf } from "../kube/objects.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { pvNameFor } from "../records/claim.ts";
-import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
+import { looksCopied } from "../records/provenance.ts";
 import { claimKeyOf } from "../records/pv.ts";
+import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { AttachController } from "./attach/controller.ts";
-import { trackBinderBacklog } from "./binder-backlog.ts";
+import { startWorker, type Context } from "./controller.ts";
 import { ProvisionController } from "./provision/controller.ts";
-import type { Context } from "./controller.ts";
-import type { CredentialStore } from "../cluster/credentials.ts";
-import { ResizeController } from "./resize/controller.ts";
+import { LateCreates } from "./provision/late-creates.ts";
 import { NameMismatchController } from "./provision/name-mismatch.ts";
-import type { Peers } from "../cluster/peers.ts";
+import { ResizeController } from "./resize/controller.ts";
+import { BindingController } from "./volume/bindings.ts";
 import { StraySecretController } from "./volume/chap-secrets.ts";
-import { TOPICS } from "../cluster/topics.ts";
 import { VolumeController } from "./volume/controller.ts";
-import { startWorker } from "./controller.ts";
+
+const ALLOWLIST_RETRY_MS = 2_000;
 
 /** Starts every controller, and tells each of the changes to other objects that concern it. */
 export function startWorkers(context: Context, peers: Peers, credentials: CredentialStore): Record<string, WorkQueue> {
   const { cluster, allowlist, leader } = context;
-  // A failure here is reported on the first claim that needs the entry.
-  const syncAllowlist = (): void => void allowlist.sync().catch(() => undefined);
-  syncAllowlist();
-  trackBinderBacklog(context);
+  const keepAllowlist = (): void => {
+    // A failure here is reported on the first claim or PV that needs the entry.
+    const retry = (): void => void sleep(ALLOWLIST_RETRY_MS, leader.signal).then(keepAllowlist, () => undefined);
+    Promise.all([allowlist.sync(), allowlist.noteRevocations()]).catch(retry);
+  };
+  keepAllowlist();
+  const lateCreates = new LateCreates(context);
+  void lateCreates.run();
 
   const straySecrets = new StraySecretController(context);
   const workers = {
-    claims: startWorker(context, new ProvisionController(context)),
+    claims: startWorker(context, new ProvisionController(context, lateCreates)),
     volumes: startWorker(context, new VolumeController(context, (id) => straySecrets.noteDestroyed(id))),
+    bindings: startWorker(context, new BindingController(context)),
     secrets: startWorker(context, straySecrets),
     attachments: startWorker(context, new AttachController(context)),
     expansions: startWorker(context, new ResizeController(context)),
@@ -47,38 +57,49 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
       announce(TOPICS.secret(key));
       if (!before) workers.mismatches.reviewAll();
     } else if (before && !after) {
-      for (const volume of cluster.volumesWithId(volumeIdOfChapSecret(before.name) ?? ""))
-        workers.volumes.review(volume.key);
+      for (const { key: pv } of cluster.pvsReferringTo([volumeIdOfChapSecret(before.name) ?? ""]))
+        workers.volumes.review(pv);
     }
   });
   cluster.classes.subscribe(leader.signal, (name) => {
-    syncAllowlist();
+    keepAllowlist();
     announce(TOPICS.storageClass(name));
     workers.claims.reviewAll();
     workers.mismatches.reviewAll();
   });
   cluster.allowlists.subscribe(leader.signal, (_, after, before) => {
-    syncAllowlist();
+    keepAllowlist();
     announce(TOPICS.allowlist);
     for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {
       if (!isDeepStrictEqual(after?.entries.get(key), before?.entries.get(key))) announce(TOPICS.endpoint(key));
     }
   });
+  cluster.leases.subscribe(leader.signal, (key, after, before) => {
+    if (key === cluster.lease?.key && after?.uid !== before?.uid) keepAllowlist();
+  });
   cluster.nodes.subscribe(leader.signal, (name, after, before) => {
     const changed = !isDeepStrictEqual({ ...after, resourceVersion: "" }, { ...before, resourceVersion: "" });
-    if (changed) workers.attachments.queue.wakeDependents(TOPICS.node(name));
+    if (changed) announce(TOPICS.node(name));
   });
   cluster.claims.subscribe(leader.signal, (_, after, before) => {
     if (!before || (before.uid === after?.uid && before.volumeName === after.volumeName)) return;
     // A PV can show as Released before this cache shows that its claim has gone or has bound elsewhere.
     for (const name of [before.volumeName, pvNameFor(before)]) workers.volumes.review(name);
+    announceReferences(before.volumeName);
   });
   cluster.pvs.subscribe(leader.signal, (name, after, before) => {
     const details = (after ?? before)?.details;
     const claimKey = details && claimKeyOf(details);
     workers.claims.review(claimKey);
     workers.expansions.review(claimKey);
-    if (before && before.deleting !== after?.deleting) announceReferences(before.volumeId, before.target);
+    if (before && before.deleting !== after?.deleting) announceReferences(...before.references);
+    const reserved = after?.reservation ?? before?.reservation;
+    const isOwnPV =
+      name === `pvc-${reserved?.claim.uid}` && details?.ours && (!after || !looksCopied(after.uid, details.provenance));
+    if (reserved && !isOwnPV) {
+      workers.claims.queue.wakeDependents(TOPICS.reservation(keyOf(reserved.claim)));
+      workers.claims.review(keyOf(reserved.claim));
+    }
     if (!before) workers.attachments.queue.wakeDependents(TOPICS.references(name));
   });
   cluster.attachments.subscribe(leader.signal, (_, after, before) => {

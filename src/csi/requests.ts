@@ -1,6 +1,5 @@
 // The fields that requests of both services share.
 import * as z from "zod/mini";
-import { invalid } from "../base/failure.ts";
 import { clean, excerpt } from "../base/text.ts";
 import { DISK_FS_TYPES, type DiskFsType } from "../host/file-systems.ts";
 
@@ -66,18 +65,4 @@ export function objectionToMounting(capability: Capability, isDisk: boolean): Ob
   if (!fsTypeOf(capability) || diskFsTypeOf(capability)) return undefined;
   const cause = `file system "${excerpt(fsTypeOf(capability), 40)}" is not supported`;
   return { cause, fix: "Use ext4 or xfs, or else ext3." };
-}
-
-/** As `objectionToMounting`, where a disk can be attached to only one node. */
-export function objectionTo(capability: Capability, isDisk: boolean): Objection | undefined {
-  const { mode } = capability.accessMode;
-  if (!isDisk || !mode.startsWith("MULTI_NODE")) return objectionToMounting(capability, isDisk);
-  return { cause: `a disk serves one node at a time, not ${mode}`, fix: "Use a single-node access mode." };
-}
-
-export function requireSupported(capabilities: readonly Capability[], isDisk: boolean): void {
-  for (const capability of capabilities) {
-    const objection = objectionTo(capability, isDisk);
-    if (objection) throw invalid(objection.cause, objection.fix);
-  }
 }

@@ -14,6 +14,16 @@ export function formatVolumeId({ id, location }: Volume, tag: string): string {
 }
 
 export function parseVolumeId(volumeId: string): VolumeId {
-  const [id = "", location, tag] = volumeId.toLowerCase().split("@");
-  return { id, location, tag };
+  const [id = "", location, tag] = volumeId.split("@");
+  // Only hex ignores case. Any other handle, such as the path of a disk's file, is taken whole.
+  if (!isHex(id)) return { id: volumeId };
+  return {
+    id: id.toLowerCase(),
+    location: location && isHex(location) ? location.toLowerCase() : location,
+    tag: tag?.toLowerCase(),
+  };
+}
+
+function isHex(text: string): boolean {
+  return /^[\da-f-]+$/i.test(text);
 }

@@ -10,7 +10,7 @@ import { Connection } from "./connection.ts";
 import { KubeError, tolerate } from "./errors.ts";
 import type { Wire } from "./objects.ts";
 import { apiVersionOf, describeAction, pathOf, type Target } from "./resources.ts";
-import { Traffic, type Lane } from "./priority.ts";
+import { RequestPriority, type Lane } from "./priority.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const LIST_TIMEOUT_MS = 30_000;
@@ -41,7 +41,7 @@ const Status = z.object({ code: z.number(), message: z.string() });
 
 /** The API server's verbs. A refusal is a `KubeError`; any other trouble is a `Failure` with an unknown outcome. */
 export class KubeClient {
-  readonly traffic = new Traffic();
+  readonly priority = new RequestPriority();
   /** Each is called when an object shows that the cluster has gone back in time, as after a restore of etcd. */
   readonly onRestore = new Set<() => void>();
   readonly #connection: Connection;
@@ -131,7 +131,7 @@ export class KubeClient {
     query?: Query,
   ): Promise<T> {
     const { lane = "work", signal, timeoutMs = REQUEST_TIMEOUT_MS, guard } = options;
-    return this.traffic.run(lane, signal, async () => {
+    return this.priority.run(lane, signal, async () => {
       const body = object && JSON.stringify(object);
       const type = verb === "patch" ? "application/strategic-merge-patch+json" : "application/json";
       const headers = body ? { "content-type": type, "content-length": Buffer.byteLength(body) } : undefined;

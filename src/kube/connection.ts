@@ -7,6 +7,9 @@ import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 /** Service account tokens rotate, and credential plugins expire. */
 const CREDENTIALS_LIFETIME_MS = 30_000;
 
+/** The API server records it as the manager of the fields that we write. */
+export const USER_AGENT = "stowage";
+
 export interface Exchange {
   method: string;
   path: string;
@@ -46,7 +49,7 @@ export class Connection {
         auth: options.auth,
         method,
         path: `${this.#base.path}${path}`,
-        headers: { accept: "application/json", "user-agent": "stowage", ...options.headers, ...headers },
+        headers: { accept: "application/json", "user-agent": USER_AGENT, ...options.headers, ...headers },
         signal,
       });
       let reply: http.IncomingMessage | undefined;

@@ -16,7 +16,7 @@ export class KubeError extends Failure {
       : {
           code: CODES[status] ?? "Refused",
           message: `Kubernetes refused to ${describeAction(verb, target)} (${status}): ${excerpt(serverMessage)}`,
-          fix: adviceFor(status),
+          fix: adviceFor(status, serverMessage),
         };
     // Flow control asks for a second or more.
     super(code, message, { fix, retryAfterMs: status === 429 ? 1_000 : 0 });
@@ -33,10 +33,15 @@ export function missingPermission(verb: string, target: Target): Failure {
   });
 }
 
-function adviceFor(status: number): string {
+function adviceFor(status: number, serverMessage: string): string {
   if (status === 401) return "Check the service account's token, or the credentials in KUBECONFIG.";
   if (status === 429 || status >= 500) return "Check the health of the API server and its admission webhooks.";
-  return "Check for an admission policy or a quota that rejects it.";
+  if (/exceeded quota|failed quota/.test(serverMessage)) return "Raise that quota, or free some of it.";
+  if (/admission webhook|AdmissionPolicy/.test(serverMessage)) return "Make that admission policy or webhook allow it.";
+  const field = status === 422 ? / is invalid: \[?([\w.[\]/-]+): /.exec(serverMessage)?.[1] : undefined;
+  if (field)
+    return `The API server does not take the value of ${field}. Correct it where it comes from: the class, the claim or the back end.`;
+  return "See the API server's own words; Stowage cannot tell more, and keeps trying.";
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is KubeError {

@@ -25,10 +25,19 @@ export interface Notice {
   type: "Normal" | "Warning";
   reason: string;
   message: string;
-  /** Good news, which can wait for a lull and is seldom repeated. */
+  /** Good news, which can be deferred and is seldom repeated. */
   routine?: boolean;
+  /** It is dropped if a warning on its subject is recorded before it is written. */
+  yieldsToWarning?: boolean;
   /** At most one such event on the subject, whichever process sends it. */
   once?: boolean;
+}
+
+interface Occurrence {
+  at: number;
+  /** Counts the events of this process. */
+  number: number;
+  isUrgent: boolean;
 }
 
 interface Series {
@@ -48,6 +57,9 @@ export class EventRecorder {
   readonly #fallback: () => Subject;
   readonly #log: Logger;
   readonly #series = new LRUCache<string, Series>({ max: REMEMBERED_SERIES });
+  /** By subject: the number of its latest warning, and whether a Normal event has followed that. */
+  readonly #warnings = new LRUCache<string, { number: number; isLatest: boolean }>({ max: REMEMBERED_SERIES });
+  #recorded = 0;
   #unwritten = 0;
 
   /** `fallback` takes the events of a namespace that is being deleted, which accepts none. */
@@ -59,9 +71,17 @@ export class EventRecorder {
   }
 
   record(subject: Subject, notice: Notice): void {
-    const at = Date.now();
+    const [at, number, key] = [Date.now(), ++this.#recorded, subject.uid ?? keyOf(subject)];
+    const warning = this.#warnings.get(key);
+    // A warning that has been buried is written again at once, however often it has been repeated.
+    const isUrgent = notice.type === "Warning" && warning?.isLatest === false;
+    if (notice.type === "Warning") this.#warnings.set(key, { number, isLatest: true });
+    else if (warning) warning.isLatest = false;
     this.#unwritten++;
-    this.#inTurn(notice, () => this.#count(subject, notice, at));
+    this.#inTurn(notice, async () => {
+      if (notice.yieldsToWarning && (this.#warnings.get(key)?.number ?? 0) > number) this.#unwritten--;
+      else await this.#count(subject, notice, { at, number, isUrgent });
+    });
   }
 
   /** Resolves when everything recorded so far is written or given up on. */
@@ -70,24 +90,27 @@ export class EventRecorder {
   }
 
   #inTurn({ routine }: Notice, write: () => Promise<void>): void {
-    if (routine) this.#client.traffic.defer(write);
+    if (routine) this.#client.priority.defer(write);
     else void write();
   }
 
-  async #count(subject: Subject, notice: Notice, at: number): Promise<void> {
-    const time = new Date(at).toISOString();
-    const series = this.#seriesOf(subject, notice, time);
+  async #count(subject: Subject, notice: Notice, occurrence: Occurrence): Promise<void> {
+    const series = this.#seriesOf(subject, notice, occurrence);
     series.count++;
-    series.lastSeen = time;
+    series.lastSeen = new Date(occurrence.at).toISOString();
+    if (occurrence.isUrgent) series.quietUntil = 0;
     const isDue = !series.writing && performance.now() >= series.quietUntil && !(notice.once && series.writes > 0);
     if (isDue) await this.#tryWriting(subject, notice, series, 1);
     else this.#unwritten--;
   }
 
-  #seriesOf(subject: Subject, { reason, message, once }: Notice, now: string): Series {
+  #seriesOf(subject: Subject, { reason, message, once }: Notice, { at, number }: Occurrence): Series {
+    const now = new Date(at).toISOString();
+    // Timestamps are whole seconds, and kubectl lists the events of one second in the order of their names.
+    const inOrder = at.toString(16) + (number % 2 ** 16).toString(16).padStart(4, "0") + randomBytes(2).toString("hex");
     const id = digest(16, subject.uid ?? keyOf(subject), reason, once ? "" : message);
     const series = this.#series.get(id) ?? {
-      name: `${subject.name.slice(0, 200).replace(/[^a-z0-9]+$/, "")}.${once ? id : randomBytes(8).toString("hex")}`,
+      name: `${subject.name.slice(0, 200).replace(/[^a-z0-9]+$/, "")}.${once ? id : inOrder}`,
       count: 0,
       firstSeen: now,
       lastSeen: now,
@@ -130,10 +153,10 @@ export class EventRecorder {
     });
   }
 
-  async #write(subject: Subject, { type, reason, message }: Notice, series: Series): Promise<void> {
+  async #write(subject: Subject, { type, reason, message, routine }: Notice, series: Series): Promise<void> {
     // Events about cluster-scoped objects belong in the default namespace.
     const target = { resource: EVENTS, namespace: subject.namespace ?? "default", name: series.name };
-    const options = { lane: "notice" } as const;
+    const options = { lane: routine ? "routine" : "notice" } as const;
     const tally = { count: series.count, lastTimestamp: series.lastSeen };
     if (series.writes > 0 && (await this.#client.patch(target, tally, options).catch(tolerate(404)))) return;
 

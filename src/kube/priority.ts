@@ -3,80 +3,53 @@ import { inTurn } from "../base/async.ts";
 
 /**
  * - `lease`: never queued.
- * - `work`: what a claim is waiting for.
- * - `notice`: events and notes, which must be prompt but must not crowd out work.
+ * - `work`: what a claim or a pod is waiting for.
+ * - `notice`: warnings and notes, which must be prompt but must not crowd out work.
+ * - `routine`: deferred writes.
  */
-export type Lane = "lease" | "work" | "notice";
+export type Lane = "lease" | "work" | "notice" | "routine";
 
-/** With more than this many things waiting on the API server, it is the bottleneck. */
-const CONGESTION = 4;
-/** The PV controller's own default rate limit holds it below this pace, and then our writes cost it nothing. */
-const BRISK_STEPS_PER_SECOND = 15;
-const CHORES_AT_ONCE = 2;
+const WIDTH = 16;
 /** Long enough for a lone claim to bind first. */
 const SHORTEST_DEFERRAL_MS = 50;
-const LONGEST_DEFERRAL_MS = 300_000;
-
-interface Chore {
-  run(): Promise<void>;
-  since: number;
-}
+/** Half of the 10 s within which a deferred write is promised, so that a burst's worth has time to go out. */
+const LONGEST_DEFERRAL_MS = 5_000;
 
 /** Decides which request to the API server goes next. */
-export class Traffic {
-  readonly #lanes = { lease: pLimit(Infinity), work: pLimit(16), notice: pLimit(4) };
-  /** A burst leaves tens of thousands waiting, so each is no more than a function. */
-  readonly #chores = new Set<Chore>();
-  #choresRunning = 0;
-  #lullTimer?: NodeJS.Timeout;
-  #binderBacklog = 0;
-  /** When the PV controller took its latest steps. */
-  readonly #binderSteps = Array<number>(BRISK_STEPS_PER_SECOND).fill(-Infinity);
+export class RequestPriority {
+  readonly #lanes = { lease: pLimit(Infinity), work: pLimit(WIDTH), notice: pLimit(4), routine: pLimit(Infinity) };
+  readonly #deferred = new Set<{ write(): Promise<void>; since: number }>();
+  #running = 0;
+  #timer?: NodeJS.Timeout;
 
   run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
     return inTurn(this.#lanes[lane], signal, request);
   }
 
-  /** Runs what can wait for a lull, such as the news that all went well. It must not reject. */
-  defer(run: () => Promise<void>): void {
-    this.#chores.add({ run, since: performance.now() });
-    this.#awaitLull();
+  /** Runs a write that holds nobody up once no work is in flight, or has waited long enough. It must not reject. */
+  defer(write: () => Promise<void>): void {
+    this.#deferred.add({ write, since: performance.now() });
+    this.#runLater();
   }
 
-  /** How many of our claims are waiting for the PV controller. */
-  setBinderBacklog(claims: number): void {
-    if (claims < this.#binderBacklog) {
-      this.#binderSteps.shift();
-      this.#binderSteps.push(performance.now());
-    }
-    this.#binderBacklog = claims;
-  }
-
-  /** Whether another write would hold a claim up. */
-  get isCongested(): boolean {
-    const isBinderBrisk = performance.now() - (this.#binderSteps[0] ?? 0) < 1_000;
-    return this.#lanes.work.activeCount + (isBinderBrisk ? this.#binderBacklog : 0) > CONGESTION;
-  }
-
-  #runChores(): void {
-    for (const chore of this.#chores) {
-      if (this.#choresRunning >= CHORES_AT_ONCE) return;
-      const deferralMs = this.isCongested ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS;
-      if (performance.now() - chore.since < deferralMs) return this.#awaitLull();
-      this.#chores.delete(chore);
-      this.#choresRunning++;
-      void chore.run().finally(() => {
-        this.#choresRunning--;
-        this.#runChores();
+  #runDeferred(): void {
+    for (const entry of this.#deferred) {
+      if (this.#running >= WIDTH) return;
+      const deferralMs = this.#lanes.work.activeCount > 0 ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS;
+      if (performance.now() - entry.since < deferralMs) return this.#runLater();
+      this.#deferred.delete(entry);
+      this.#running++;
+      void entry.write().finally(() => {
+        this.#running--;
+        this.#runDeferred();
       });
     }
   }
 
-  #awaitLull(): void {
-    if (this.#lullTimer) return;
-    this.#lullTimer = setTimeout(() => {
-      this.#lullTimer = undefined;
-      this.#runChores();
+  #runLater(): void {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.#runDeferred();
     }, SHORTEST_DEFERRAL_MS / 2);
   }
 }

@@ -4,7 +4,7 @@ import type { Stored } from "./objects.ts";
 export type Listener<T> = (key: string, after: T | undefined, before: T | undefined) => void;
 
 /** Objects by key, with indexes and listeners. */
-export class Store<T extends Stored> {
+export class ObjectStore<T extends Stored> {
   readonly #items = new Map<string, T>();
   readonly #indexers: Listener<T>[] = [];
   readonly #listeners = new Set<Listener<T>>();
@@ -24,18 +24,18 @@ export class Store<T extends Stored> {
     signal.addEventListener("abort", () => this.#listeners.delete(listener), { once: true });
   }
 
-  /** A look-up by a derived value. Make it before the store is filled. */
-  index<V>(valueOf: (item: T) => V | undefined): (value: V) => readonly T[] {
-    const groups = new Map<V, T[]>();
+  /** A look-up by derived values, of which an item may have several. Make it before the store is filled. */
+  index<V>(valuesOf: (item: T) => readonly (V | undefined)[]): (value: V) => readonly T[] {
+    const groups = new Map<V | undefined, T[]>();
     this.#indexers.push((_, after, before) => {
-      const left = before && valueOf(before);
-      if (left !== undefined) {
-        const others = groups.get(left)?.filter((item) => item !== before) ?? [];
-        if (others.length > 0) groups.set(left, others);
-        else groups.delete(left);
+      for (const value of before ? valuesOf(before) : []) {
+        const others = groups.get(value)?.filter((item) => item !== before) ?? [];
+        if (others.length > 0) groups.set(value, others);
+        else groups.delete(value);
       }
-      const joined = after && valueOf(after);
-      if (after && joined !== undefined) groups.set(joined, (groups.get(joined) ?? []).concat(after));
+      for (const value of after ? valuesOf(after) : []) {
+        if (after && value !== undefined) groups.set(value, (groups.get(value) ?? []).concat(after));
+      }
     });
     return (value) => groups.get(value) ?? [];
   }

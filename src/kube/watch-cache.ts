@@ -2,10 +2,10 @@ import { abortable, backOffMs, deferred, sleep, type Deferred } from "../base/as
 import { asFailure, type Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
 import type { KubeClient, Query, RequestOptions, WatchEvent } from "./client.ts";
-import { hasStatus } from "./errors.ts";
+import { hasStatus, KubeError } from "./errors.ts";
 import { isNewer, keyOf, patchFor, targetOf, type Edit, type Stored, type Wire } from "./objects.ts";
-import type { Resource } from "./resources.ts";
-import { Store } from "./store.ts";
+import { named, type Resource } from "./resources.ts";
+import { ObjectStore } from "./store.ts";
 
 /** The server ends each watch after this long. One that outlasts it has gone silent, and is cut off. */
 const WATCH_SECONDS = 20;
@@ -22,13 +22,14 @@ export interface Source<Raw, T> {
 }
 
 /** A copy of one collection, kept current by a watch and by our own writes. */
-export class WatchCache<Raw, T extends Stored> extends Store<T> {
+export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
   readonly source: Source<Raw, T>;
   readonly #client: KubeClient;
   readonly #firstAnswer = deferred();
   readonly #awaitingEcho = new Map<Deferred<void>, string>();
   /** Every change up to this resource version has been applied. */
   #position = "";
+  #listedUids = new Set<string>();
   #watch?: AbortController;
   #failure?: Failure;
   #heardAt = performance.now();
@@ -57,6 +58,11 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
     return (performance.now() - this.#heardAt) / 1000;
   }
 
+  /** Whether the object is known from a listing, so that it may have had a past which this cache did not see. */
+  wasListed({ uid }: Stored): boolean {
+    return this.#listedUids.has(uid);
+  }
+
   /** Lists and watches until the signal fires. `onHealth` hears of each change to `failure`. */
   async run(signal: AbortSignal, log: Logger, onHealth?: () => void): Promise<void> {
     const stop = (): void => this.#watch?.abort();
@@ -75,15 +81,21 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
     this.#client.onRestore.add(listAgain);
     for (let setbacks = 0; !signal.aborted;) {
       const began = performance.now();
+      let opened = false;
       try {
         if (mustList) await this.load(signal);
         mustList = false;
-        await this.#follow(() => setFailure(undefined));
+        await this.#follow(() => {
+          opened = true;
+          setFailure(undefined);
+        });
       } catch (error) {
         if (signal.aborted) break;
         // 410: our position has been compacted away. 504: it is ahead of the server's.
         if (hasStatus(error, 410, 504)) mustList = true;
         else setFailure(asFailure(error));
+        // The server may come back with a restored etcd, and a watch from our position would not show that.
+        if (!opened && (!(error instanceof KubeError) || error.status >= 500)) mustList = true;
       }
       this.#firstAnswer.resolve();
       setbacks = performance.now() - began > 5_000 ? 0 : setbacks + 1;
@@ -101,6 +113,7 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
       const item = known?.resourceVersion === raw.metadata.resourceVersion ? known : this.source.read(raw);
       listed.set(item.key, item);
     });
+    this.#listedUids = new Set(Array.from(listed.values(), ({ uid }) => uid));
     const wentBack = isNewer(this.#position, version);
     for (const key of new Set([...listed.keys(), ...Array.from(this.values(), (item) => item.key)])) {
       const known = this.get(key);
@@ -138,6 +151,13 @@ export class WatchCache<Raw, T extends Stored> extends Store<T> {
     // A watch from a version that the server has not reached stays open, and shows nothing.
     if (raw && isNewer(known, raw.metadata.resourceVersion)) this.#client.onRestore.forEach((listener) => listener());
     return raw && this.observe(raw);
+  }
+
+  /** Like `fetch`, for a collection that we may list but not get. It takes in the object only if that exists. */
+  async refresh({ namespace, name }: { namespace?: string; name: string }, signal: AbortSignal): Promise<void> {
+    await this.#client.list<Raw>({ resource: this.source.resource, namespace }, named(name), signal, (raw) =>
+      this.observe(raw),
+    );
   }
 
   /** Resolves once the watch has delivered this write, and so every change to the collection before it. */

@@ -16,6 +16,8 @@ export const REST: Result = { next: "rest" };
 
 export interface Task {
   readonly failures: number;
+  /** False once this run has ended. */
+  readonly isRunning: boolean;
   /** Fires when the key is woken or the queue stops. Waits that are safe to drop should heed it. */
   readonly interrupt: AbortSignal;
   /** Has `wakeDependents(topic)` wake this key until its next run. */
@@ -100,6 +102,9 @@ export class WorkQueue {
     const interrupt = new AbortController();
     const task: Task = {
       failures: entry.failures,
+      get isRunning() {
+        return entry.run?.interrupt === interrupt;
+      },
       // Node builds the signal on first use, and most runs never wait.
       get interrupt() {
         return interrupt.signal;

@@ -1,7 +1,7 @@
 import type { Credentials, SecretName } from "../backends/backend-type.ts";
 import type { Backend, Call } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
-import type { Failure } from "../base/failure.ts";
+import { asFailure, Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
 import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
 import { Backends, type Dependent } from "../cluster/backends.ts";
@@ -36,6 +36,7 @@ export class ClusterView extends Cluster {
   /** Why a collection could not be listed. */
   readonly unread = new Map<Cache, Failure>();
   #trusted?: Allowlist;
+  #unidentified?: Failure;
 
   constructor(client: KubeClient, deployment: Deployment, caller: Caller) {
     super(client, deployment);
@@ -67,8 +68,11 @@ export class ClusterView extends Cluster {
       if (failure.code !== "Permission") throw failure;
       this.unread.set(cache, asCallers(failure));
     };
-    await Promise.all(this.caches.map(load));
-    // Without the ledger there is no telling what an administrator has revoked.
+    const identify = this.identify({}).catch(
+      (error: unknown) => void (this.#unidentified = asCallers(asFailure(error))),
+    );
+    await Promise.all([...this.caches.map(load), identify]);
+    // Without the allowlist there is no telling what an administrator has revoked.
     if (!this.unread.has(this.allowlists)) this.#trusted = this.#withClasses();
   }
 
@@ -78,15 +82,25 @@ export class ClusterView extends Cluster {
     if (failure) throw failure;
   }
 
+  /** Throws unless this deployment's volumes can be told from another's. */
+  requireOwnerTag(): void {
+    if (this.ownerTag) return;
+    throw (
+      this.#unidentified ?? new Failure("NotFound", "namespace kube-system is missing", { fix: "Check the cluster." })
+    );
+  }
+
   async open(backendRef: BackendRef): Promise<Backend> {
     this.require(this.allowlists);
     return this.backends.open(backendRef, this.task);
   }
 
-  describe({ backend, endpoint }: BackendRef): string {
+  describe({ backend, endpoint, address }: BackendRef): string {
     const { url, secret } = this.allowlist?.entries.get(endpoint) ?? {};
     if (url) return `${backend} at ${url}`;
-    return secret ? `${backend} with Secret ${secret.namespace}/${secret.name}` : `${backend} endpoint ${endpoint}`;
+    return secret
+      ? `${backend} with Secret ${secret.namespace}/${secret.name}`
+      : `${backend} endpoint ${endpoint}${address ? ` (${address})` : ""}`;
   }
 
   #withClasses(): Allowlist {
@@ -96,7 +110,13 @@ export class ClusterView extends Cluster {
       const url = this.caller.urlOverrides.get(entry?.url ?? "");
       if (entry && url) entries.set(key, { ...entry, url });
     }
-    const unwritten = { key: `${namespace}/${names.allowlist}`, name: names.allowlist, uid: "", resourceVersion: "" };
+    const unwritten = {
+      key: `${namespace}/${names.allowlist}`,
+      name: names.allowlist,
+      uid: "",
+      resourceVersion: "",
+      texts: {},
+    };
     return { ...(this.allowlist ?? unwritten), entries };
   }
 }

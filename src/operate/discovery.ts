@@ -1,4 +1,4 @@
-// Finds the deployment that an operator means, from the Leases and ledgers that controllers leave.
+// Finds the deployment that an operator means, from the Leases and allowlists that controllers leave.
 import { invalid } from "../base/failure.ts";
 import { deriveNames, type Names } from "../config/names.ts";
 import type { KubeClient } from "../kube/client.ts";

@@ -8,7 +8,7 @@ import type { ClusterView } from "./cluster-view.ts";
 
 export type Finding = Omit<Entry, "group">;
 
-/** The Secret, and then all that the driver checks for a class. */
+/** The Secret, and then all that the back end checks for a class. */
 export async function probeClass(view: ClusterView, config: ParsedClass): Promise<Finding[]> {
   const backendRef = backendRefOf(config);
   view.caller.progress(`Checking ${view.describe(backendRef)}`);
@@ -16,7 +16,7 @@ export async function probeClass(view: ClusterView, config: ParsedClass): Promis
   if (isFailure(backend)) return [cannotOpen(view, backend)];
   const { secret } = config.endpoint;
   const opened = secret ? `${secret.namespace}/${secret.name} has the right type and keys` : "the class names none";
-  const checks = await backend.check(config.settings, view.call);
+  const checks = await backend.check(config.settings, { ...view.call, nodes: () => [...view.nodes.values()] });
   return [
     { subject: "Secret", code: "secret", ...ok(opened) },
     ...checks.map((check) => ({ subject: check.subject, code: codeOf(check), ...verdictOf(view, backendRef, check) })),
@@ -38,10 +38,11 @@ export async function reach(
 }
 
 function cannotOpen(view: ClusterView, failure: Failure): Finding {
-  const subject = failure.code === "NotOwned" ? "ledger" : "Secret";
+  const about =
+    failure.code === "NotOwned" ? { subject: "ledger", code: "ledger" } : { subject: "Secret", code: "secret" };
   const isCallers = [...view.unread.values()].includes(failure);
   const verdict = isCallers ? unchecked(failure.message, failure.fix) : failed(failure);
-  return { subject, code: subject.toLowerCase(), ...verdict };
+  return { ...about, ...verdict };
 }
 
 function codeOf({ subject }: Check): string {

@@ -1,4 +1,4 @@
-// The ledger is a ConfigMap of every (address, Secret) pair that a class of ours has named.
+// The endpoint allowlist is a ConfigMap of every (address, Secret) pair that a class of ours has named.
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { Endpoint } from "../backends/backend-type.ts";
@@ -28,11 +28,13 @@ export type AllowlistEntry = z.infer<typeof Entry>;
 export interface Allowlist extends Stored {
   /** An entry that an edit has made unreadable is `undefined`. */
   entries: ReadonlyMap<string, AllowlistEntry | undefined>;
+  /** The entries as they were typed. */
+  texts: Readonly<Record<string, string>>;
 }
 
 export function readAllowlist(raw: Wire<V1ConfigMap>): Allowlist {
   const entries = Object.entries(raw.data ?? {}).map(([key, text]) => [key, parseJson(Entry, text)] as const);
-  return { ...identityOf(raw), entries: new Map(entries) };
+  return { ...identityOf(raw), entries: new Map(entries), texts: raw.data ?? {} };
 }
 
 /** The key stays when an administrator edits the entry, which is how PVs follow a back end that has moved. */

@@ -1,5 +1,6 @@
 import type { V1VolumeAttachment } from "@kubernetes/client-node";
 import * as z from "zod/mini";
+import type { PublishContext } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { ATTACHMENT_FINALIZER, FORMAT, KEYS } from "./keys.ts";
@@ -56,7 +57,7 @@ export function recordAttachment({ backend, endpoint, volumeId, machineId }: Att
 }
 
 /** Kubelet hands the metadata to the node service as the publish context. */
-export function markAttached(attachmentMetadata?: Record<string, string>): Edit {
+export function markAttached(attachmentMetadata: PublishContext): Edit {
   return { status: { attached: true, attachError: null, attachmentMetadata } };
 }
 

@@ -12,11 +12,13 @@ const Intent = z.object({
   format: z.literal(FORMAT),
   attempt: z.int(),
   backend: z.string(),
-  /** A key into the ledger. Tenants can edit their claims, so an intent names no address, Secret or volume. */
+  /** A key into the endpoint allowlist. Tenants can edit their claims, so an intent names no address, Secret or volume. */
   endpoint: z.string(),
   /** Epoch milliseconds on the back end's clock. */
   deadline: z.number(),
   gid: z.optional(z.int()),
+  /** The back end's own note of the attempt, such as a task's id. */
+  token: z.optional(z.string()),
 });
 
 /** The record, made before a create is sent, that a volume may come to exist for this claim. */
@@ -109,6 +111,11 @@ function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): Cl
 
 export function pvNameFor({ uid }: Claim): string {
   return `pvc-${uid}`;
+}
+
+/** Whether the claim has no more use for a volume made for it: it is going, or has been bound to another PV. */
+export function isUnwanted(claim: Claim): boolean {
+  return claim.volumeName !== pvNameFor(claim) && (claim.deleting || claim.volumeName !== undefined);
 }
 
 export function intentText(intent: Omit<Intent, "format">): string {

@@ -13,6 +13,10 @@ export const KEYS = {
   volumeId: own("volume-id"),
   volumeName: own("volume-name"),
   location: own("location"),
+  address: own("address"),
+  ownerTag: own("owner-tag"),
+  boundUid: own("bound-uid"),
+  acceptedBy: own("accepted-by"),
   deleting: own("deleting"),
   expansion: own("expansion"),
   servers: own("servers"),
@@ -23,6 +27,7 @@ export const KEYS = {
   nameHash: own("name-hash"),
   provisioner: own("provisioner"),
   since: own("since"),
+  revoked: own("revoked"),
   csiDriver: own("csi-driver"),
   migration: own("migration"),
   migratedFrom: own("migrated-from"),
@@ -40,6 +45,7 @@ export function intentKey({ hash }: Names): string {
 
 export const KUBERNETES_KEYS = {
   provisionedBy: "pv.kubernetes.io/provisioned-by",
+  migratedTo: "pv.kubernetes.io/migrated-to",
   provisioner: "volume.kubernetes.io/storage-provisioner",
   betaProvisioner: "volume.beta.kubernetes.io/storage-provisioner",
   betaClass: "volume.beta.kubernetes.io/storage-class",

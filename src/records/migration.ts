@@ -1,22 +1,16 @@
 // PVs of the retired provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
-import type { BackendType } from "../backends/backend-type.ts";
+import { accessModesOf, type BackendType } from "../backends/backend-type.ts";
 import type { Volume } from "../backends/backend.ts";
 import { splitList } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import type { Edit, Wire } from "../kube/objects.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
-import {
-  isLegacyAttacherFinalizer,
-  LEGACY_PROVISIONER_FINALIZER,
-  readLegacyRecord,
-  type LegacyRecord,
-} from "./legacy.ts";
+import { isLegacyAttacherFinalizer, LEGACY_PROVISIONER_FINALIZER, readLegacyVolume, type LegacyPV } from "./legacy.ts";
 import { buildPV } from "./new-pv.ts";
-import { readPV, type PV } from "./pv.ts";
+import { claimRefOf, readPV, type ClaimRef, type PV, type Reader } from "./pv.ts";
 import { classNameOf } from "./storage-class.ts";
 
-export type Origin = LegacyRecord["origin"];
 export type Side = "old" | "new";
 
 /** A PV as it would be created. */
@@ -25,8 +19,6 @@ export interface Manifest extends V1PersistentVolume {
   spec: V1PersistentVolumeSpec;
 }
 
-const OLD_CSI_DRIVER = "csi.ovirt.org";
-const OLD_FLEX_DRIVER = "ovirt/ovirt-flexvolume-driver";
 const BETA_MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options";
 const LIFTABLE_FINALIZERS = [
   "kubernetes.io/pv-protection",
@@ -41,32 +33,32 @@ const STALE_ANNOTATION = /^stowage\.internal\/|^pv\.kubernetes\.io\/migrated-to$
 export interface MigratingPV extends PV {
   side: Side;
   /** Absent for a PV that no retired provisioner or driver has to do with. */
-  origin?: Origin;
-  legacy?: LegacyRecord;
+  origin?: string;
+  legacy?: LegacyPV;
   provisionedBy?: string;
   className?: string;
   phase: string;
   policy: string;
   /** The policy that a migration has suspended. */
   suspendedPolicy?: string;
-  claim?: { namespace: string; name: string; uid?: string };
+  claim?: ClaimRef;
   finalizers: readonly string[];
   /** With the suspended policy, if there is one, back in force. */
   manifest: Manifest;
 }
 
-export function readMigratingPV(raw: Wire<V1PersistentVolume>, names: Names): MigratingPV {
+export function readMigratingPV(raw: Wire<V1PersistentVolume>, reader: Reader): MigratingPV {
   const { name, labels, finalizers = [], ownerReferences } = raw.metadata;
   const { [KEYS.restorePolicy]: suspendedPolicy, ...annotations } = raw.metadata.annotations ?? {};
-  const { claimRef, persistentVolumeReclaimPolicy: policy = "Retain", ...spec } = raw.spec ?? {};
+  const { persistentVolumeReclaimPolicy: policy = "Retain", ...spec } = raw.spec ?? {};
   const provisionedBy = annotations[KUBERNETES_KEYS.provisionedBy];
-  const migratedFrom = provisionedBy === names.provisioner ? (annotations[KEYS.migratedFrom] as Origin) : undefined;
-  const legacy = readLegacyRecord(raw);
-  const claim = claimRef && { namespace: claimRef.namespace ?? "", name: claimRef.name ?? "", uid: claimRef.uid };
+  const migratedFrom = provisionedBy === reader.names.provisioner ? annotations[KEYS.migratedFrom] : undefined;
+  const legacy = readLegacyVolume(raw, reader.backendTypes);
+  const claim = claimRefOf(raw);
   return {
-    ...readPV(raw, names),
+    ...readPV(raw, reader),
     side: migratedFrom ? "new" : "old",
-    origin: migratedFrom ?? originOf(raw, legacy),
+    origin: migratedFrom ?? legacy?.origin,
     legacy,
     provisionedBy,
     className: classNameOf(raw),
@@ -88,14 +80,6 @@ export function readMigratingPV(raw: Wire<V1PersistentVolume>, names: Names): Mi
   };
 }
 
-function originOf({ spec = {} }: Wire<V1PersistentVolume>, legacy: LegacyRecord | undefined): Origin | undefined {
-  if (spec.glusterfs) return "glusterfs";
-  if (spec.flexVolume?.driver === OLD_FLEX_DRIVER) return "ovirt-flex";
-  // Other drivers' handles are UUIDs too.
-  if (spec.csi) return spec.csi.driver === OLD_CSI_DRIVER ? "ovirt-csi" : undefined;
-  return legacy?.origin;
-}
-
 /** Finalizers whose owners a migration knows nothing of, and so must not overrule. */
 export function foreignFinalizers({ finalizers }: MigratingPV): string[] {
   return finalizers.filter((one) => !LIFTABLE_FINALIZERS.includes(one) && !isLegacyAttacherFinalizer(one));
@@ -104,11 +88,12 @@ export function foreignFinalizers({ finalizers }: MigratingPV): string[] {
 /** The same PV under our name. An iSCSI source stays as it is, since kubelet mounts it by itself. */
 export function buildReplacement(
   { names, namespace }: { names: Names; namespace: string },
-  { manifest: { metadata, spec }, origin = "glusterblock", policy }: MigratingPV,
+  { manifest: { metadata, spec }, origin = "", legacy, policy }: MigratingPV,
   { volume, endpoint, backendType }: { volume: Volume; endpoint: string; backendType: BackendType },
 ): Manifest {
-  const { glusterfs, flexVolume, csi, ...kept } = spec;
-  const served = (spec.accessModes ?? []).filter((mode) => backendType.accessModes.some((one) => one === mode));
+  const { capacity, claimRef, storageClassName, volumeMode, nodeAffinity, volumeAttributesClassName, iscsi } = spec;
+  const kept = { capacity, claimRef, storageClassName, volumeMode, nodeAffinity, volumeAttributesClassName, iscsi };
+  const served = (spec.accessModes ?? []).filter((mode) => accessModesOf(backendType, volumeMode).includes(mode));
   const accessModes = served.length > 0 ? served : ["ReadWriteOnce"];
   const built = buildPV(names, namespace, volume, {
     name: metadata.name,
@@ -117,10 +102,10 @@ export function buildReplacement(
     accessModes,
     volumeMode: spec.volumeMode ?? "Filesystem",
     policy,
-    fsType: (flexVolume ?? csi)?.fsType || backendType.defaultFsType,
+    fsType: legacy?.fsType || backendType.defaultFsType,
   });
   const source = built.spec?.csi && {
-    csi: { ...built.spec.csi, readOnly: (glusterfs ?? flexVolume ?? csi)?.readOnly },
+    csi: { ...built.spec.csi, readOnly: legacy?.readOnly },
   };
   // The beta annotation overrules the field, and the API server refuses it on a CSI PV.
   const { [BETA_MOUNT_OPTIONS]: betaOptions, ...others } = metadata.annotations ?? {};
@@ -141,7 +126,13 @@ export function buildReplacement(
         [KEYS.migratedFrom]: origin,
       },
     },
-    spec: { ...kept, accessModes: built.spec?.accessModes, mountOptions, ...source },
+    spec: {
+      ...kept,
+      persistentVolumeReclaimPolicy: spec.persistentVolumeReclaimPolicy,
+      accessModes: built.spec?.accessModes,
+      mountOptions,
+      ...source,
+    },
   };
 }
 

@@ -1,10 +1,12 @@
 import type { V1PersistentVolume, V1PersistentVolumeSpec, V1TopologySelectorTerm } from "@kubernetes/client-node";
+import { volumeAttributes } from "../backends/backend-type.ts";
 import type { Volume } from "../backends/backend.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { noCsiDriverName, type Names } from "../config/names.ts";
 import { KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
-import { chapSecretName } from "./secret.ts";
+import { provenanceAnnotations } from "./provenance.ts";
 import { recordAnnotations } from "./pv.ts";
+import { chapSecretName } from "./secret.ts";
 
 const READER = "ReadOnlyMany";
 
@@ -21,6 +23,7 @@ export interface PVTerms {
   fsType?: string;
   mountOptions?: readonly string[];
   topologies?: readonly V1TopologySelectorTerm[];
+  provenance?: Parameters<typeof provenanceAnnotations>[0];
 }
 
 export function buildPV(
@@ -42,6 +45,7 @@ export function buildPV(
       annotations: {
         [KUBERNETES_KEYS.provisionedBy]: names.provisioner,
         ...recordAnnotations({ ...volume, backend: terms.backend, endpoint: terms.endpoint }),
+        ...provenanceAnnotations(terms.provenance ?? {}),
         ...(volume.gid ? { [KUBERNETES_KEYS.gid]: String(volume.gid) } : {}),
       },
     },
@@ -55,15 +59,23 @@ export function buildPV(
       claimRef: terms.claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...terms.claim },
       mountOptions: isRaw ? undefined : terms.mountOptions?.slice(),
       nodeAffinity: nodeSelectorTerms?.length ? { required: { nodeSelectorTerms } } : undefined,
-      ...sourceOf(names, storageNamespace, volume, isRaw ? undefined : terms.fsType),
+      ...sourceOf(names, storageNamespace, volume, terms.backend, isRaw ? undefined : terms.fsType),
     },
   };
 }
 
-function sourceOf(names: Names, namespace: string, { id, access }: Volume, fsType?: string): V1PersistentVolumeSpec {
-  if (access.kind === "csi") {
+function sourceOf(
+  names: Names,
+  namespace: string,
+  { id, access }: Volume,
+  backend: string,
+  fsType?: string,
+): V1PersistentVolumeSpec {
+  if (access.kind !== "iscsi") {
     if (!names.csiDriver) throw noCsiDriverName(names);
-    return { csi: { driver: names.csiDriver, volumeHandle: id, fsType, volumeAttributes: access.attributes } };
+    return {
+      csi: { driver: names.csiDriver, volumeHandle: id, fsType, volumeAttributes: volumeAttributes(backend, access) },
+    };
   }
   const [targetPortal = "", ...portals] = access.portals;
   const chap = access.chap && { chapAuthSession: true, secretRef: { namespace, name: chapSecretName(id) } };

@@ -1,9 +1,8 @@
 import type { V1Node } from "@kubernetes/client-node";
+import type { NodeIdentity } from "../backends/backend.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 
-export interface Node extends Stored {
-  /** The lower-case system UUID, which on oVirt is the VM's id. */
-  machineId?: string;
+export interface Node extends Stored, NodeIdentity {
   ready: boolean;
   /** An administrator has sworn that the node is shut down. */
   outOfService: boolean;
@@ -13,14 +12,20 @@ export interface Node extends Stored {
 export function readNode(raw: Wire<V1Node>): Node {
   return {
     ...identityOf(raw),
-    machineId: raw.status?.nodeInfo?.systemUUID.trim().toLowerCase() || undefined,
+    systemUuid: raw.status?.nodeInfo?.systemUUID.trim().toLowerCase() || undefined,
+    providerId: raw.spec?.providerID || undefined,
     ready: raw.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     outOfService: raw.spec?.taints?.some(({ key }) => key === "node.kubernetes.io/out-of-service") ?? false,
     volumesInUse: raw.status?.volumesInUse ?? [],
   };
 }
 
-/** Under any driver's name: a disk that another driver has mounted is in use all the same. */
-export function usesVolume({ volumesInUse }: Node, volumeId: string): boolean {
-  return volumesInUse.some((name) => name.toLowerCase().endsWith(`^${volumeId}`));
+/**
+ * Whether kubelet has mounted the volume or is about to, under any driver. It lists a CSI volume as `driver^handle`,
+ * an iSCSI one as `portal:iqn:lun`, and others by an id or their PV's name. Case is ignored, to err towards "in use".
+ */
+export function listsInUse({ volumesInUse }: Node, references: readonly string[]): boolean {
+  const endings = references.flatMap((one) => ["^", ":", "/"].map((mark) => mark + one.toLowerCase()));
+  const forms = volumesInUse.flatMap((name) => [name, name.replace(/@.*/, "")]);
+  return forms.some((name) => endings.some((ending) => name.toLowerCase().endsWith(ending)));
 }

@@ -1,96 +1,152 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { SecretName } from "../backends/backend-type.ts";
-import type { Volume, VolumeRef } from "../backends/backend.ts";
+import { isShared, routedName, type BackendType, type SecretName } from "../backends/backend-type.ts";
+import type { Attempt, Volume, VolumeRef } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { FORMAT, KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import {
+  hasId,
   isLegacyAttacherFinalizer,
   LEGACY_PROVISIONER_FINALIZER,
-  readLegacyRecord,
+  readBareHandle,
+  readLegacyVolume,
+  type LegacyPV,
   type LegacyRecord,
 } from "./legacy.ts";
+import { readProvenance, type Provenance } from "./provenance.ts";
+import { canonicalId, referencesTo, sourceReference } from "./references.ts";
 import { classNameOf } from "./storage-class.ts";
 
 /** Which volume a PV stands for, and where it lives. */
 export interface VolumeRecord extends VolumeRef {
   backend: string;
-  /** A key into the ledger. */
+  /** A key into the endpoint allowlist. */
   endpoint: string;
+  /** That endpoint in words, for people. No request goes by it. */
+  address?: string;
 }
 
-const Expansion = z.object({ format: z.literal(FORMAT), bytes: z.number(), deadline: z.number() });
+const Expansion = z.object({
+  format: z.literal(FORMAT),
+  bytes: z.number(),
+  deadline: z.number(),
+  token: z.optional(z.string()),
+});
 
-/** What is kept of every PV in the cluster: enough to tell whether it refers to a volume of ours. */
+export interface ClaimRef {
+  namespace: string;
+  name: string;
+  uid?: string;
+}
+
+/** What is kept of every PV in the cluster: enough to tell whether it refers to a volume or a claim of ours. */
 export interface PV extends Stored {
   deleting: boolean;
   /** The back end's id for the volume, whoever recorded it. */
   volumeId?: string;
-  /** What a node would connect to: an iSCSI target or a Gluster volume's name. */
-  target?: string;
+  /** The reference that a node would connect to. */
+  source?: string;
+  references: readonly string[];
+  /** Present while it names a claim that it is not bound to. */
+  reservation?: { claim: ClaimRef; bytes: number; accessModes: readonly string[]; volumeMode: string };
   /** Present when our name provisioned it or our CSI driver serves it. */
   details?: PVDetails;
 }
 
 export interface PVDetails {
-  /** It carries our name in `provisioned-by`, which makes its deletion our job. */
+  /** It carries our name in `provisioned-by`, or Kubernetes has routed it there, which makes its deletion our job. */
   ours: boolean;
   phase: string;
   policy: string;
   bytes: number;
   className?: string;
-  claim?: { namespace: string; name: string; uid?: string };
+  claim?: ClaimRef;
   /** Ours, and those that retired drivers left for us to lift. */
   finalizers: readonly string[];
   record?: VolumeRecord;
+  provenance: Provenance;
   legacy?: LegacyRecord;
   /** The format of a PV that a later release wrote. */
   laterFormat?: string;
   chapSecret?: SecretName;
-  csi?: { handle: string; readOnly: boolean; servers?: string };
-  /** An administrator's replacement for the servers that a Gluster volume was made with. */
+  /** Present when it is attached through VolumeAttachments. `servers` are those that a Gluster volume was made with. */
+  csi?: { readOnly: boolean; isShared: boolean; servers?: string };
+  /** An administrator's replacement for those servers. */
   servers?: string;
   gid?: number;
   /** An expansion that was begun. One that cannot be read has no target and no deadline. */
-  expansion?: { text: string; bytes: number; deadline: number };
+  expansion?: Attempt & { bytes: number };
   lastFailure?: string;
 }
 
 export type ManagedPV = PV & { details: PVDetails };
 
-export function isManaged(volume: PV | undefined): volume is ManagedPV {
-  return volume?.details !== undefined;
+/** All that reading a PV depends on. */
+export interface Reader {
+  names: Names;
+  backendTypes: readonly BackendType[];
 }
 
-export function readPV(raw: Wire<V1PersistentVolume>, names: Names): PV {
-  const { metadata, spec = {} } = raw;
+export function isManaged(pv: PV | undefined): pv is ManagedPV {
+  return pv?.details !== undefined;
+}
+
+export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
+  const { metadata, spec = {}, status } = raw;
+  const { names, backendTypes } = reader;
   const { key, name, uid, resourceVersion } = identityOf(raw);
-  const legacy = readLegacyRecord(raw);
-  const ours = metadata.annotations?.[KUBERNETES_KEYS.provisionedBy] === names.provisioner;
-  const served = spec.csi !== undefined && spec.csi.driver === names.csiDriver;
+  const legacy = readLegacyVolume(raw, backendTypes);
+  const ids = [metadata.annotations?.[KEYS.volumeId], legacy?.id, spec.csi?.volumeHandle].flatMap((id) =>
+    id ? canonicalId(backendTypes, id) : [],
+  );
+  const source = sourceReference(backendTypes, spec) ?? legacy?.id;
+  const claim = claimRefOf(raw);
+  const ours = isProvisionedBy(raw, reader);
+  const served = names.csiDriver !== undefined && (spec.csi?.driver ?? legacy?.routedTo) === names.csiDriver;
   return {
     key,
     name,
     uid,
     resourceVersion,
     deleting: metadata.deletionTimestamp !== undefined,
-    volumeId: metadata.annotations?.[KEYS.volumeId] ?? legacy?.id ?? spec.csi?.volumeHandle,
-    target: spec.iscsi ? iscsiTarget(spec.iscsi) : (spec.glusterfs?.path ?? spec.csi?.volumeAttributes?.volume),
-    details: ours || served ? readDetails(raw, ours, legacy) : undefined,
+    volumeId: ids[0],
+    source,
+    references: [...new Set(source ? [...ids, source] : ids)],
+    reservation:
+      claim && status?.phase !== "Bound"
+        ? {
+            claim,
+            bytes: bytesOf(raw),
+            accessModes: spec.accessModes ?? [],
+            volumeMode: spec.volumeMode ?? "Filesystem",
+          }
+        : undefined,
+    details: ours || served ? readDetails(raw, ours, legacy ?? readBareHandle(raw, source, backendTypes)) : undefined,
   };
 }
 
-export function iscsiTarget({ iqn, lun }: { iqn: string; lun: number }): string {
-  return `${iqn}/${lun}`;
+function isProvisionedBy({ metadata: { annotations = {} } }: Wire, { names, backendTypes }: Reader): boolean {
+  const provisioner = annotations[KUBERNETES_KEYS.provisionedBy] ?? "";
+  const isRouted = annotations[KUBERNETES_KEYS.migratedTo] === names.provisioner;
+  return (isRouted ? routedName(backendTypes, provisioner) : provisioner) === names.provisioner;
 }
 
-function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: LegacyRecord | undefined): PVDetails {
+export function claimRefOf({ spec }: Wire<V1PersistentVolume>): ClaimRef | undefined {
+  const { namespace = "", name = "", uid } = spec?.claimRef ?? {};
+  return spec?.claimRef && { namespace, name, uid };
+}
+
+function bytesOf({ spec }: Wire<V1PersistentVolume>): number {
+  return parseQuantity(spec?.capacity?.storage ?? "") ?? 0;
+}
+
+function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: LegacyPV | undefined): PVDetails {
   const { metadata, spec = {}, status } = raw;
   const annotations = metadata.annotations ?? {};
-  const { claimRef, csi, iscsi } = spec;
+  const { csi, iscsi, accessModes = [] } = spec;
   const format = annotations[KEYS.format];
   const expansion = annotations[KEYS.expansion];
   const { name: secretName, namespace: secretNamespace } = iscsi?.secretRef ?? {};
@@ -98,31 +154,37 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     ours,
     phase: status?.phase ?? "Pending",
     policy: spec.persistentVolumeReclaimPolicy ?? "Retain",
-    bytes: parseQuantity(spec.capacity?.storage ?? "") ?? 0,
+    bytes: bytesOf(raw),
     className: classNameOf(raw),
-    claim: claimRef && { namespace: claimRef.namespace ?? "", name: claimRef.name ?? "", uid: claimRef.uid },
+    claim: claimRefOf(raw),
     finalizers: (metadata.finalizers ?? []).filter(
       (one) => one === VOLUME_FINALIZER || one === LEGACY_PROVISIONER_FINALIZER || isLegacyAttacherFinalizer(one),
     ),
     record: format === String(FORMAT) ? readRecord(annotations) : undefined,
-    legacy: format === undefined || legacy?.chapSecret ? legacy : undefined,
+    provenance: readProvenance(raw),
+    legacy: hasId(legacy) && (format === undefined || legacy.chapSecret) ? legacy : undefined,
     laterFormat: format === String(FORMAT) ? undefined : format,
     chapSecret: secretName && secretNamespace ? { namespace: secretNamespace, name: secretName } : undefined,
-    csi: csi && { handle: csi.volumeHandle, readOnly: csi.readOnly ?? false, servers: csi.volumeAttributes?.servers },
+    csi:
+      csi || legacy?.routedTo
+        ? {
+            readOnly: (csi ?? legacy)?.readOnly ?? false,
+            isShared: isShared(accessModes),
+            servers: csi?.volumeAttributes?.servers,
+          }
+        : undefined,
     servers: annotations[KEYS.servers],
     gid: Number(annotations[KUBERNETES_KEYS.gid]) || undefined,
     expansion:
-      expansion === undefined
-        ? undefined
-        : { text: expansion, bytes: 0, deadline: Infinity, ...parseJson(Expansion, expansion) },
+      expansion === undefined ? undefined : (parseJson(Expansion, expansion) ?? { bytes: 0, deadline: Infinity }),
     lastFailure: annotations[KEYS.lastFailure],
   };
 }
 
 function readRecord(annotations: Record<string, string>): VolumeRecord | undefined {
-  const keys = [KEYS.backend, KEYS.endpoint, KEYS.volumeId, KEYS.volumeName, KEYS.location];
-  const [backend, endpoint, id, name, location] = keys.map((key) => annotations[key]);
-  return backend && endpoint && id && name && location ? { backend, endpoint, id, name, location } : undefined;
+  const keys = [KEYS.backend, KEYS.endpoint, KEYS.volumeId, KEYS.volumeName, KEYS.location, KEYS.address];
+  const [backend, endpoint, id, name, location, address] = keys.map((key) => annotations[key]);
+  return backend && endpoint && id && name && location ? { backend, endpoint, id, name, location, address } : undefined;
 }
 
 export function recordAnnotations(record: VolumeRecord): Record<string, string> {
@@ -140,16 +202,20 @@ export function claimKeyOf({ claim }: PVDetails): string | undefined {
   return claim && keyOf(claim);
 }
 
-export function expansionText(bytes: number, deadline: number): string {
-  return JSON.stringify({ format: FORMAT, bytes, deadline });
+export function recordExpansion(bytes: number, { deadline, token }: Attempt): Edit {
+  return { annotations: { [KEYS.expansion]: JSON.stringify({ format: FORMAT, bytes, deadline, token }) } };
 }
 
 export function finishExpansion(bytes: number): Edit {
   return { annotations: { [KEYS.expansion]: null }, spec: { capacity: { storage: formatQuantity(bytes) } } };
 }
 
+/** Whether this is the volume that a node would mount for the PV. An edited copy can record one and mount another. */
+export function mounts({ source }: PV, volume: Volume): boolean {
+  return source !== undefined && referencesTo(volume).includes(source);
+}
+
 /** Whether the volume that an old PV's id leads to is the one that the PV describes. */
-export function isSameVolume(volume: PV, legacy: LegacyRecord, found: Volume): boolean {
-  if (legacy.name !== undefined) return found.name === legacy.name;
-  return found.access.kind === "iscsi" && iscsiTarget(found.access) === volume.target;
+export function isSameVolume(pv: PV, legacy: LegacyRecord, found: Volume): boolean {
+  return legacy.name === undefined ? mounts(pv, found) : found.name === legacy.name;
 }

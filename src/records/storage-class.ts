@@ -1,11 +1,12 @@
 import type { V1StorageClass, V1TopologySelectorTerm } from "@kubernetes/client-node";
-import type { BackendType } from "../backends/backend-type.ts";
+import { routedName, type BackendType } from "../backends/backend-type.ts";
 import { parseClass, type ParsedClass } from "../backends/class-config.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 import { KUBERNETES_KEYS } from "./keys.ts";
 
 export interface StorageClass extends Stored {
+  /** For an in-tree plugin that Kubernetes routes to a CSI driver, that driver. */
   provisioner: string;
   parameters: Readonly<Record<string, string>>;
   /** What the parameters mean to Stowage, whichever provisioner the class names. */
@@ -27,16 +28,17 @@ export function readStorageClass(
   storageNamespace: string,
 ): StorageClass {
   const parameters = raw.parameters ?? {};
+  const provisioner = routedName(backendTypes, raw.provisioner);
   let config: StorageClass["config"];
   try {
-    config = parseClass(backendTypes, parameters, storageNamespace);
+    config = parseClass(backendTypes, parameters, storageNamespace, provisioner);
   } catch (error) {
     const failure = asFailure(error);
     config = failure.with({ message: `StorageClass ${raw.metadata.name}: ${failure.message}` });
   }
   return {
     ...identityOf(raw),
-    provisioner: raw.provisioner,
+    provisioner,
     parameters,
     config,
     policy: raw.reclaimPolicy ?? "Delete",

@@ -5,7 +5,7 @@ import { readAttachment, recordAttachment } from "../../src/records/attachment.t
 import { intentText, readClaim } from "../../src/records/claim.ts";
 import { endpointKey, readAllowlist } from "../../src/records/allowlist.ts";
 import { buildPV } from "../../src/records/new-pv.ts";
-import { expansionText, readPV } from "../../src/records/pv.ts";
+import { readPV, recordExpansion } from "../../src/records/pv.ts";
 
 const names = deriveNames("gluster.org/glusterblock");
 const metadata = { name: "object", uid: "uid", resourceVersion: "1" };
@@ -61,13 +61,17 @@ test("a PV, its CHAP Secret's name and its expansion", () => {
 
   const expansion = '{"format":1,"bytes":2147483648,"deadline":1798200000000}';
   const annotations = { ...stored.annotations, "stowage.internal/expansion": expansion };
-  expect(readPV({ metadata: { ...metadata, ...stored, annotations } }, names).details).toMatchObject({
+  expect(
+    readPV({ metadata: { ...metadata, ...stored, annotations } }, { names, backendTypes: [] }).details,
+  ).toMatchObject({
     ours: true,
     record,
     finalizers: stored.finalizers,
     expansion: { bytes: 2 ** 31, deadline: 1798200000000 },
   });
-  expect(expansionText(2 ** 31, 1798200000000)).toBe(expansion);
+  expect(recordExpansion(2 ** 31, { deadline: 1798200000000 }).annotations).toEqual({
+    "stowage.internal/expansion": expansion,
+  });
 });
 
 test("an attachment's record", () => {

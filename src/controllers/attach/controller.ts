@@ -1,8 +1,14 @@
-import type { Attacher, Backend, Call, Machine } from "../../backends/backend.ts";
-import { Failure } from "../../base/failure.ts";
+import type { Attacher, Backend } from "../../backends/backend.ts";
+import { Failure, invalid } from "../../base/failure.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
+import { checkDetach, checkForceDetach, onFreshNodes } from "../../cluster/holders.ts";
+import { TOPICS } from "../../cluster/topics.ts";
 import type { Subject } from "../../kube/events.ts";
 import { ATTACHMENTS } from "../../kube/resources.ts";
 import type { Task } from "../../kube/work-queue.ts";
+import { attach, currentAttributes, detach, findMachine, lostDisk } from "../../lifecycle/attachment.ts";
+import type { LifecycleCall } from "../../lifecycle/locks.ts";
 import {
   markAttached,
   markFailed,
@@ -10,16 +16,15 @@ import {
   type Attachment,
   type AttachmentRecord,
 } from "../../records/attachment.ts";
-import type { Node } from "../../records/node.ts";
+import { isDiskId } from "../../records/legacy.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
-import { decideAttachment, checkForceDetach, checkDetach } from "./decide.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
-import type { Context, Controller } from "../controller.ts";
-import { currentServers } from "../gluster-servers.ts";
-import type { Reason } from "../events.ts";
-import { about } from "../events.ts";
-import { TOPICS } from "../../cluster/topics.ts";
-import { claimOf } from "../volume/controller.ts";
+import { lifecycleCall, type Context, type Controller } from "../controller.ts";
+import { about, claimOf, staleRun, type Reason } from "../events.ts";
+import { Waits } from "../waits.ts";
+import { decideAttachment } from "./decide.ts";
+
+/** Heketi is not in the data path, so a mount never waits long for it. */
+const SERVER_LOOKUP_MS = 1_000;
 
 /** Makes VolumeAttachments true, and undoes them. */
 export class AttachController implements Controller<Attachment> {
@@ -44,15 +49,34 @@ export class AttachController implements Controller<Attachment> {
     const { nodeName } = attachment;
     task.dependsOn(TOPICS.node(nodeName));
     task.dependsOn(TOPICS.references(attachment.volumeName));
+    const call = (progress: Reason, failure: Reason, doing: string): LifecycleCall =>
+      lifecycleCall(
+        this.#context,
+        task,
+        new Waits(report, task, () => this.#subjects(attachment), { progress, failure }, doing),
+      );
     switch (decideAttachment(cluster, attachment).do) {
-      case "attach":
-        return report.step("attach", `attach the volume to node ${nodeName}`, () => this.#attach(attachment, task));
+      case "attach": {
+        const doing = `attach the volume to node ${nodeName}`;
+        return report.step("attach", doing, () =>
+          this.#attach(attachment, task, call("Attaching", "AttachFailed", doing)),
+        );
+      }
       case "adopt":
         return report.step("adopt", "adopt the attachment", async () => {
-          await this.#record(attachment, await this.#describe(attachment, attachment.legacyMachineId, task));
+          await this.#record(attachment, await this.#describe(attachment, task));
         });
-      case "detach":
-        return report.step("detach", `detach the volume from node ${nodeName}`, () => this.#detach(attachment, task));
+      case "detach": {
+        const doing = `detach the volume from node ${nodeName}`;
+        return report.step("detach", doing, () =>
+          this.#detach(attachment, task, call("Detaching", "DetachFailed", doing)),
+        );
+      }
+      case "remove-finalizer":
+        await this.#removeFinalizers(attachment);
+        for (const subject of this.#subjects(attachment)) {
+          report.tell(subject, "Detaching", `Left the disk plugged in, since node ${nodeName} wants it again`);
+        }
     }
   }
 
@@ -63,89 +87,104 @@ export class AttachController implements Controller<Attachment> {
     await this.cache.edit(attachment, markFailed(attachment, failure.explanation), { ...leaderGuard, lane: "notice" });
   }
 
-  async #attach(started: Attachment, task: Task): Promise<void> {
-    const { backends, leaderGuard, leader } = this.#context;
-    const volume = await this.#volumeOf(started);
-    if (volume.details.csi?.servers !== undefined) {
+  async #attach(started: Attachment, task: Task, call: LifecycleCall): Promise<void> {
+    const { backends, cluster, leaderGuard } = this.#context;
+    const pv = await this.#pvOf(started);
+    const { readOnly = false, isShared = false, servers } = pv.details.csi ?? {};
+    if (servers !== undefined) {
       await this.cache.edit(
         started,
-        markAttached({ servers: await currentServers(backends, volume, task) }),
+        markAttached({ servers: (await this.#newerServers(pv, task)) ?? servers }),
         leaderGuard,
       );
       return;
     }
-    const record = await this.#describe(started, undefined, task);
-    const { volumeId, machineId } = record;
+    const record = await this.#describe(started, task);
+    const { volumeId } = record;
+    // A change to the holder's attachment may be what this one waits for.
+    task.dependsOn(TOPICS.references(volumeId));
     const attacher = attacherOf(await backends.open(record, task));
-    const call = this.#call(started, "Attaching");
-    const [machine, holders] = await Promise.all([attacher.machine(machineId, call), attacher.holders(volumeId, call)]);
-    if (!machine) {
-      throw new Failure("NotFound", `the back end has no VM with the node's system UUID ${machineId}`, {
-        fix: "Run the pod on a node that is a VM of this engine, or check that the engine's user may see that VM.",
-      });
-    }
-    if (!holders) throw lostDisk(volumeId);
-    for (const holder of holders.filter(({ id }) => id !== machineId)) {
-      const objection = checkForceDetach(this.#context.cluster, holder, await this.#freshNodes(holder, task), volumeId);
-      if (objection) throw objection;
-      leader.assertHeld();
-      await attacher.detach(volumeId, holder.id, call);
-      call.progress?.(`Detached disk ${volumeId} from VM ${holder.name}, which was no longer using it`);
-    }
     const attachment = await this.#record(started, record);
-    leader.assertHeld();
-    await attacher.attach(volumeId, machineId, { ...call, readOnly: volume.details.csi?.readOnly ?? false });
-    await this.cache.edit(attachment, markAttached(), leaderGuard);
+    const checkHolder = onFreshNodes(checkForceDetach, { cluster, attacher, volumeId }, task, leaderGuard);
+    const publishContext = await attach(attacher, { ...record, readOnly, isShared }, call, checkHolder);
+    await this.cache.edit(attachment, markAttached(publishContext), leaderGuard);
   }
 
-  async #detach(attachment: Attachment, task: Task): Promise<void> {
-    const { backends, report, leaderGuard, leader } = this.#context;
-    const record = attachment.record ?? (await this.#describe(attachment, attachment.legacyMachineId, task));
-    const { volumeId, machineId } = record;
+  /** A PV's source cannot be edited, so newer addresses reach the node through each attachment. */
+  async #newerServers({ details: { servers, record } }: ManagedPV, task: Task): Promise<string | undefined> {
+    if (servers !== undefined || !record) return servers;
+    const backend = await this.#context.backends.open(record, task).catch(() => undefined);
+    return backend && (await currentAttributes(backend, record, { signal: task.interrupt }, SERVER_LOOKUP_MS))?.servers;
+  }
+
+  async #detach(attachment: Attachment, task: Task, call: LifecycleCall): Promise<void> {
+    const { backends, cluster, report, leaderGuard } = this.#context;
+    const record = attachment.record ?? (await this.#describe(attachment, task));
+    const { volumeId } = record;
     const attacher = attacherOf(await backends.open(record, task));
-    const call = this.#call(attachment, "Detaching");
-    const holders = await attacher.holders(volumeId, call);
-    const holder = holders?.find(({ id }) => id === machineId);
-    if (!holders) report.fail(this.#subjects(attachment), "VolumeLost", lostDisk(volumeId));
-    if (holder) {
-      const objection = checkDetach(holder, await this.#freshNodes(holder, task), volumeId);
-      if (objection) throw objection;
-      leader.assertHeld();
-      await attacher.detach(volumeId, machineId, call);
+    const check = onFreshNodes(checkDetach, { cluster, attacher, volumeId }, task, leaderGuard);
+    try {
+      if (!(await detach(attacher, record, call, check)))
+        report.fail(this.#subjects(attachment), "VolumeLost", lostDisk(volumeId));
+    } catch (error) {
+      // The check has just read the Node, and may have found that a pod is back.
+      throw decideAttachment(cluster, attachment).do === "detach" ? error : staleRun();
     }
-    await this.cache.edit(attachment, { unconditional: true, removeFinalizers: attachment.finalizers }, leaderGuard);
+    await this.#removeFinalizers(attachment);
   }
 
-  /** Which disk and which VM. The VM is always that of the attachment's own Node. */
-  async #describe(attachment: Attachment, knownMachineId: string | undefined, task: Task): Promise<AttachmentRecord> {
-    const { backends, cluster } = this.#context;
-    const { name, details } = await this.#volumeOf(attachment);
-    const machineId = knownMachineId ?? cluster.nodes.get(attachment.nodeName)?.machineId;
-    if (!machineId) {
-      throw new Failure("NotFound", `node ${attachment.nodeName} does not exist or reports no system UUID`, {
-        fix: "Check that kubelet is running there; the VM is found by status.nodeInfo.systemUUID.",
-      });
-    }
-    if (details.record) return { ...details.record, volumeId: details.record.id, machineId };
-    if (!details.legacy) {
-      throw new Failure("InvalidInput", `the volumeHandle of PV ${name} is not a disk id`, {
-        fix: "Recreate the PV with the disk's id.",
-      });
-    }
-    await this.#context.allowlist.sync();
-    return {
-      ...(await backends.locate(details.legacy, details.className, task)),
-      volumeId: details.legacy.id,
-      machineId,
-    };
+  async #removeFinalizers(attachment: Attachment): Promise<void> {
+    const edit = { unconditional: true, removeFinalizers: attachment.finalizers };
+    await this.cache.edit(attachment, edit, this.#context.leaderGuard);
   }
 
-  async #volumeOf({ volumeName = "", name }: Attachment): Promise<ManagedPV> {
+  /** Which disk and which VM. The disk is the one that the node will look for, whatever the PV's annotations say. */
+  async #describe(attachment: Attachment, task: Task): Promise<AttachmentRecord> {
+    const { allowlist, backends, cluster } = this.#context;
+    const { name, source: volumeId = "", details } = await this.#pvOf(attachment);
+    let home: BackendRef | undefined = details.record?.id === volumeId ? details.record : undefined;
+    if (!home && !cluster.backendTypes.some((type) => isDiskId(type, volumeId))) {
+      throw invalid(`the volumeHandle of PV ${name} is not a disk id`, "Recreate the PV with the disk's id.");
+    }
+    if (!home) await allowlist.sync();
+    home ??= await backends.locate(details.legacy ?? { id: volumeId }, details.className, task);
+    const attacher = attacherOf(await backends.open(home, task));
+    return { ...home, volumeId, machineId: await this.#machineId(attachment, attacher, task) };
+  }
+
+  /** That of the attachment's own Node, unless the retired driver has noted another. */
+  async #machineId(
+    { nodeName, legacyMachineId, attached, deleting }: Attachment,
+    attacher: Attacher,
+    task: Task,
+  ): Promise<string> {
+    const isNew = !attached && !deleting;
+    const node = this.#context.cluster.nodes.get(nodeName);
+    const identities = [...(isNew ? [] : [{ systemUuid: legacyMachineId }]), node ?? {}];
+    const [firstId] = identities.flatMap((identity) => attacher.machineIdsOf(identity));
+    if (!firstId) {
+      throw new Failure("NotFound", `node ${nodeName} does not exist or reports no system UUID`, {
+        fix: "Check that kubelet is running there; the VM is found by spec.providerID or status.nodeInfo.systemUUID.",
+      });
+    }
+    for (const identity of identities) {
+      const machine = await findMachine(attacher, identity, { signal: task.interrupt });
+      if (machine) return machine.id;
+    }
+    // A VM that is gone holds nothing, so any of its ids will do for a detach.
+    if (!isNew) return firstId;
+    const identifiedBy = firstId === node?.systemUuid ? "system UUID" : "id";
+    throw new Failure("NotFound", `the back end has no VM with the node's ${identifiedBy} ${firstId}`, {
+      fix: "Run the pod on a node that is a VM of this back end, or check that the Secret's user may see that VM.",
+    });
+  }
+
+  async #pvOf({ volumeName = "", name }: Attachment): Promise<ManagedPV> {
     const { cluster, leaderGuard } = this.#context;
-    const volume =
+    const pv =
       cluster.pvs.get(volumeName) ??
       (volumeName ? await cluster.pvs.fetch({ name: volumeName }, leaderGuard) : undefined);
-    if (isManaged(volume)) return volume;
+    if (isManaged(pv)) return pv;
     throw new Failure("NotFound", `PV ${volumeName} does not exist or does not use driver ${cluster.names.csiDriver}`, {
       fix: `Restore the PV. Or detach the disk by hand and remove the finalizers of VolumeAttachment ${name}.`,
     });
@@ -154,22 +193,6 @@ export class AttachController implements Controller<Attachment> {
   async #record(attachment: Attachment, record: AttachmentRecord): Promise<Attachment> {
     if (attachment.record?.machineId === record.machineId && attachment.finalizers.length > 0) return attachment;
     return this.cache.edit(attachment, recordAttachment(record), this.#context.leaderGuard);
-  }
-
-  /** Unplugging can cost data, so it does not rest on a cached Node. */
-  async #freshNodes(machine: Machine, task: Task): Promise<Node[]> {
-    const { cluster, leaderGuard } = this.#context;
-    const cached = cluster.nodesOnMachine(machine.id);
-    for (const { name } of cached) task.dependsOn(TOPICS.node(name));
-    const nodes = await Promise.all(cached.map((node) => cluster.nodes.fetch(node, leaderGuard)));
-    return nodes.flatMap((node) => (node?.machineId === machine.id ? [node] : []));
-  }
-
-  #call(attachment: Attachment, reason: Reason): Call {
-    const { report, leader } = this.#context;
-    const progress = (message: string): void =>
-      this.#subjects(attachment).forEach((subject) => report.tell(subject, reason, message));
-    return { signal: leader.signal, progress };
   }
 
   /** The claim, or failing that the attachment itself. */
@@ -182,17 +205,5 @@ export class AttachController implements Controller<Attachment> {
 
 function attacherOf({ attacher }: Backend): Attacher {
   if (attacher) return attacher;
-  throw new Failure("InvalidInput", "this back end has no disks to attach", {
-    fix: "Check the PV's stowage.internal/backend annotation.",
-  });
-}
-
-function lostDisk(volumeId: string): Failure {
-  return new Failure(
-    "NotFound",
-    `disk ${volumeId} no longer exists; removing a VM also removes the disks attached to it`,
-    {
-      fix: "Restore the disk from a backup, or delete the claim. Stowage never puts an empty disk in its place.",
-    },
-  );
+  throw invalid("this back end has no disks to attach", "Check the PV's stowage.internal/backend annotation.");
 }

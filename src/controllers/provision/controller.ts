@@ -1,38 +1,42 @@
-import type { Backend, Volume } from "../../backends/backend.ts";
+import { isShared } from "../../backends/backend-type.ts";
+import type { Backend, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt, isObjectName } from "../../base/text.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
-import { attemptChange } from "../../lifecycle/attempt.ts";
-import type { Claim } from "../../records/claim.ts";
+import { ensure, findExisting, type Creation, type Search } from "../../lifecycle/ensure.ts";
+import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
-import { noteFailure, type Context, type Controller } from "../controller.ts";
+import type { StorageClass } from "../../records/storage-class.ts";
+import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
 import { about, staleRun } from "../events.ts";
-import { publish } from "./create-pv.ts";
+import { Waits } from "../waits.ts";
+import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
+import type { LateCreates } from "./late-creates.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
 const NUDGE_DELAY_MS = 200;
-/** Routine events wait for a burst to end. A claim that is queued for this long is told why all the same. */
-const BURST_PATIENCE_MS = 30_000;
-const IN_BURST = "Waiting behind a burst of claims, which the API server is taking as fast as it can";
 
 type Step<Name> = Extract<ClaimStep, { do: Name }>;
+type ClaimAttempts = ReturnType<Intents["store"]>;
 
-/** Takes a claim from assigned to bound: intent, create, publish, release. */
+/** Takes a claim from assigned to bound: intent, volume, PV, and the finalizer's removal. */
 export class ProvisionController implements Controller<Claim> {
   readonly cache: Context["cluster"]["claims"];
   readonly #context: Context;
   readonly #intents: Intents;
+  readonly #lateCreates: LateCreates;
 
-  constructor(context: Context) {
+  constructor(context: Context, lateCreates: LateCreates) {
     this.#context = context;
     this.#intents = new Intents(context);
+    this.#lateCreates = lateCreates;
     this.cache = context.cluster.claims;
   }
 
@@ -41,7 +45,7 @@ export class ProvisionController implements Controller<Claim> {
   }
 
   canWait(claim: Claim): boolean {
-    return claim.phase === "Bound" && !claim.deleting && this.#decide(claim).do === "release";
+    return claim.phase === "Bound" && !claim.deleting && this.#decide(claim).do === "remove-finalizer";
   }
 
   wakes(after: Claim, before: Claim): boolean {
@@ -59,46 +63,35 @@ export class ProvisionController implements Controller<Claim> {
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {
     const step = this.#decide(claim);
     task.dependsOn(TOPICS.storageClass(claim.className));
+    task.dependsOn(TOPICS.reservation(claim.key));
     switch (step.do) {
       case "refuse":
         throw step.failure;
-      case "nudge":
+      case "nudge": {
         await sleep(NUDGE_DELAY_MS, task.interrupt);
-        await this.cache.edit(
-          claim,
-          { annotations: { [KEYS.classSeen]: step.storageClass.uid } },
-          this.#context.leaderGuard,
-        );
-        return;
+        const annotations = { [KEYS.classSeen]: step.storageClass.uid };
+        return void (await this.cache.edit(claim, { annotations }, this.#context.leaderGuard));
+      }
       case "reschedule":
         return this.#reschedule(claim, step.node);
       case "create":
         return this.#create(claim, step, task);
-      case "settle":
-        // A stale copy of a claim that has since been bound and removed would put a retained volume up for deletion.
-        // An empty conditional write changes nothing, and fails unless the copy is current.
-        await this.cache.edit(claim, {}, this.#context.leaderGuard);
-        await this.#settle(claim, step, task);
-        // A PV that was published starts the next run by itself.
-        return { next: "recheck", afterMs: this.#intents.stateOf(claim) === "absent" ? 0 : 1_000 };
-      case "release":
-        return this.#intents.release(claim);
+      case "find-existing":
+        return this.#findExisting(claim, step.backendRef, task);
+      case "remove-finalizer":
+        return this.#intents.removeFinalizer(claim);
     }
   }
 
   async recordFailure(claim: Claim, failure: Failure, task: Task): Promise<void> {
     this.#context.report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
     // A claim whose back end made nothing must stay deletable, even if this process never runs again.
-    if (this.#intents.stateOf(claim) === "absent") await this.#intents.release(claim);
+    if (this.#intents.isEmpty(claim)) await this.#intents.removeFinalizer(claim);
     await noteFailure(this.#context, this.cache, claim, { noted: claim.lastFailure, failure, task });
   }
 
   #decide(claim: Claim): ClaimStep {
-    return decideClaim(this.#context.cluster, claim, this.#intents.stateOf(claim) === "absent");
-  }
-
-  #progress(claim: Claim): (message: string) => void {
-    return (message) => this.#context.report.tell(about(CLAIMS, claim), "Provisioning", message);
+    return decideClaim(this.#context.cluster, claim, this.#intents.isEmpty(claim));
   }
 
   async #open(claim: Claim, backendRef: BackendRef, task: Task): Promise<Backend> {
@@ -106,89 +99,104 @@ export class ProvisionController implements Controller<Claim> {
     return this.#context.backends.open(backendRef, task);
   }
 
-  async #create(started: Claim, { backendRef, config }: Step<"create">, task: Task): Promise<Result | void> {
-    const { client, report, leader, ownerTag } = this.#context;
-    const { uid, namespace, name, bytes } = started;
-    const backend = await report.step("open", "open the back end", () => this.#open(started, backendRef, task));
-    const isRetry = task.failures > 0 || started.intent !== undefined || started.lastFailure !== undefined;
-    const spec = { owner: { tag: ownerTag, uid }, namespace, claim: name, bytes, isRetry, settings: config.settings };
-    let claim = started;
-    let sent = false;
-    let reminder: NodeJS.Timeout | undefined;
-    const progress = this.#progress(claim);
-    const attempt = {
-      signal: leader.signal,
-      interrupt: task.interrupt,
-      progress,
-      queued: (ahead: number) => {
+  #search(claim: Claim, backendRef: BackendRef, task: Task, doing: string): Search & { waits: Waits } {
+    const { cluster, report, ownerTag } = this.#context;
+    const reasons = { progress: "Provisioning", failure: "ProvisioningFailed" } as const;
+    const waits = new Waits(report, task, () => [about(CLAIMS, claim)], reasons, doing);
+    return {
+      ...lifecycleCall(this.#context, task, waits),
+      waits,
+      owner: { tag: ownerTag, uid: claim.uid },
+      isRecorded: (id) => cluster.pvsReferringTo([id]).length > 0,
+      watchForLateCreate: () => this.#lateCreates.watch(claim, backendRef),
+    };
+  }
+
+  async #create(claim: Claim, { backendRef, storageClass, config }: Step<"create">, task: Task): Promise<Result> {
+    const { cluster, report, leader } = this.#context;
+    const { key, uid, namespace, name, bytes, request } = claim;
+    const backend = await report.step("open", "open the back end", () => this.#open(claim, backendRef, task));
+    const doing = `create the ${formatQuantity(bytes)} volume`;
+    const search = this.#search(claim, backendRef, task, doing);
+    // The claim may have changed, or a PV been reserved for it, while the create was queued.
+    const stillWaiting = (): Claim => {
+      const latest = this.cache.get(key);
+      if (latest?.uid !== uid || decideClaim(cluster, latest, true).do !== "create") throw staleRun();
+      return latest;
+    };
+    const attempts = this.#intents.store(claim, backendRef, { gidRange: config.gidRange, beforeNew: stillWaiting });
+    const creation: Creation<VolumeSpec> = {
+      ...search,
+      isRetry: task.failures > 0 || claim.intent !== undefined || claim.lastFailure !== undefined,
+      // A restore of etcd forgets intents and PVs. Only a claim that was seen to be created is known to have had none.
+      mayExist: this.cache.wasListed(claim) || this.#lateCreates.has(claim),
+      spec: () => ({
+        owner: search.owner,
+        namespace,
+        claim: name,
+        bytes,
+        isShared: isShared(request?.accessModes ?? []),
+        nodes: () => [...cluster.nodes.values()],
+        gid: attempts.claim().intent?.parsed?.gid,
+        settings: config.settings,
+      }),
+      queued(ahead) {
         const place = config.endpoint.url ? ` at ${config.endpoint.url}` : "";
         const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
-        const message = `Creating a ${formatQuantity(bytes)} ${backendRef.backend} volume${place}${queue}`;
-        report.tell(about(CLAIMS, claim), "Provisioning", message, { routine: true });
-        if (ahead > 0) reminder = setTimeout(() => client.traffic.isCongested && progress(IN_BURST), BURST_PATIENCE_MS);
+        search.waits.announce(`Creating a ${formatQuantity(bytes)} ${backendRef.backend} volume${place}${queue}`);
       },
-      record: async (deadline: number) => {
-        // The claim may have changed while the create was queued.
-        const latest = this.cache.get(claim.key);
-        if (latest?.uid !== uid || this.#decide(latest).do !== "create") throw staleRun();
-        claim = await this.#intents.record(latest, backendRef, deadline, config.gidRange);
-      },
-      sending: () => {
+      guard() {
         leader.assertHeld();
-        this.#intents.forget(claim);
-        clearTimeout(reminder);
-        sent = true;
+        stillWaiting();
       },
     };
-
-    let volume: Volume;
-    try {
-      volume = await report.step("create", `create the ${formatQuantity(bytes)} volume`, () =>
-        attemptChange(backend, attempt, (job) => backend.create({ ...spec, gid: claim.intent?.parsed?.gid }, job)),
-      );
-    } catch (error) {
-      if (!sent || leader.signal.aborted) throw error;
-      return this.#afterFailedCreate(claim, backendRef, asFailure(error), task);
-    } finally {
-      clearTimeout(reminder);
-    }
-    this.#intents.learn(claim, "delivered");
-    await publish(this.#context, claim, { backendRef, backend, volumes: [volume] });
+    const volumes = await report.step("create", doing, () => ensure(backend, backend.volumes, attempts, creation));
+    if (!attempts.claim().intent) await this.#reclaim(attempts, volumes);
+    await this.#commit(attempts.claim(), backendRef, volumes, storageClass);
     return { next: "recheck", afterMs: 0 };
   }
 
-  /** Settles a doubtful create at once, and backs off only if it made nothing. */
-  async #afterFailedCreate(claim: Claim, backendRef: BackendRef, failure: Failure, task: Task): Promise<Result> {
-    if (failure.outcome !== "unknown") this.#intents.learn(claim, failure.outcome === "known" ? "absent" : "delivered");
-    if (failure.outcome === "known") throw failure;
-    await this.recordFailure(claim, failure, task).catch(() => undefined);
-    await this.#settle(claim, { do: "settle", backendRef, deadline: claim.intent?.parsed?.deadline ?? Infinity }, task);
-    if (this.#intents.stateOf(claim) !== "absent") return { next: "recheck", afterMs: 0 };
-    const latest = this.cache.get(claim.key);
-    if (latest && this.#intents.stateOf(latest) === "absent") await this.#intents.release(latest);
-    return { next: "retry", atLeastMs: failure.retryAfterMs };
+  /** Takes up a volume that the claim has no record of. It may hold data, so a choice between two is not guessed. */
+  async #reclaim(attempts: ClaimAttempts, volumes: readonly Volume[]): Promise<void> {
+    if (volumes.length > 1) {
+      const ids = volumes.map(({ id }) => id).join(" and ");
+      throw new Failure("Conflict", `volumes ${ids} were both made for this claim, and either may hold its data`, {
+        fix: `Bind the right one: stowage audit --take-back ID --claim ${attempts.claim().key} | kubectl create -f -`,
+      });
+    }
+    await attempts.save({ deadline: 0 });
+    attempts.learn("unknown-delivered");
   }
 
-  async #settle(claim: Claim, { backendRef, deadline }: Step<"settle">, task: Task): Promise<void> {
-    const { cluster, report, ownerTag } = this.#context;
-    const accountedFor = (id: string): boolean => cluster.volumesWithId(id).length > 0;
-    const found = await report.step("settle", "find out whether an earlier attempt made a volume", async () => {
+  async #findExisting(claim: Claim, backendRef: BackendRef, task: Task): Promise<Result> {
+    const { report, leaderGuard } = this.#context;
+    // A stale copy of a claim that has since been bound and removed would put a retained volume up for deletion.
+    // An empty conditional write changes nothing, and fails unless the copy is current.
+    await this.cache.edit(claim, {}, leaderGuard);
+    const doing = "find out whether an earlier attempt made a volume";
+    const search = this.#search(claim, backendRef, task, doing);
+    const [first, ...others] = await report.step("settle", doing, async () => {
       const backend = await this.#open(claim, backendRef, task);
-      const call = { signal: task.interrupt, progress: this.#progress(claim) };
-      const volumes = await backend.settle(
-        { tag: ownerTag, uid: claim.uid },
-        {
-          ...call,
-          deadline: await settlingDeadline(backend, this.#intents.stateOf(claim) === "delivered" ? 0 : deadline, call),
-          accountedFor,
-        },
-      );
-      // A volume that some PV already stands for is that PV's, whatever mark it carries.
-      return { backendRef, backend, volumes: volumes.filter(({ id }) => !accountedFor(id)) };
+      return findExisting(backend, backend.volumes, this.#intents.store(claim, backendRef), search);
     });
-    if (found.volumes.length === 0) return this.#intents.learn(claim, "absent");
-    this.#intents.learn(claim, "delivered");
-    await publish(this.#context, claim, found);
+    if (first) await this.#commit(claim, backendRef, [first, ...others]);
+    // A new PV starts the next run by itself.
+    return { next: "recheck", afterMs: first ? 1_000 : 0 };
+  }
+
+  async #commit(
+    claim: Claim,
+    backendRef: BackendRef,
+    [volume, ...others]: readonly [Volume, ...Volume[]],
+    begunWith?: StorageClass,
+  ): Promise<void> {
+    const { cluster, leaderGuard } = this.#context;
+    const name = pvNameFor(claim);
+    if (others.length > 0) await this.#lateCreates.watch(claim, backendRef);
+    const isNew = await createPV(this.#context, claim, backendRef, volume, begunWith);
+    // An earlier leader's PV may have landed first, with another volume.
+    const rival = isNew ? undefined : await cluster.pvs.fetch({ name }, leaderGuard);
+    if (rival && !rival.references.includes(volume.id)) await this.#lateCreates.watch(claim, backendRef);
   }
 
   async #reschedule(claim: Claim, node: string): Promise<Result | void> {

@@ -1,78 +1,86 @@
-import type { Backend, Volume } from "../../backends/backend.ts";
-import { Failure } from "../../base/failure.ts";
+import type { Volume } from "../../backends/backend.ts";
+import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import { addressOf, type BackendRef } from "../../cluster/endpoints.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { CLAIMS } from "../../kube/resources.ts";
-import { pvNameFor, type Claim } from "../../records/claim.ts";
+import { isUnwanted, pvNameFor, type Claim } from "../../records/claim.ts";
 import { buildPV, type PVTerms } from "../../records/new-pv.ts";
-import { ensureChapSecret } from "../volume/chap-secrets.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
+import type { StorageClass } from "../../records/storage-class.ts";
 import type { Context } from "../controller.ts";
-import { removeIfDuplicate } from "./late-creates.ts";
 import { about } from "../events.ts";
-import type { BackendRef } from "../../cluster/endpoints.ts";
+import { ensureChapSecret } from "../volume/chap-secrets.ts";
+import { decideReserved } from "./decide.ts";
 
 const SHARED_DISK =
   "With ReadOnlyMany, Kubernetes lets several nodes mount it, even for writing: set persistentVolumeClaim.readOnly in each pod";
 
-export interface Found {
-  backendRef: BackendRef;
-  backend: Backend;
-  /** More than one only if the claim's intent was tampered with. */
-  volumes: readonly Volume[];
-}
-
-/** Gives the claim's volume its PV. Creating the PV is the commit point; any other volume is then a duplicate. */
-export async function publish(context: Context, started: Claim, found: Found): Promise<void> {
-  const { cluster, report, leaderGuard } = context;
-  const [volume, ...extras] = found.volumes;
+/**
+ * Gives the claim's volume its PV, which is the commit point, and resolves with whether it did. `begunWith` is the
+ * class under which the volume was made, if that is known.
+ */
+export async function createPV(
+  context: Context,
+  started: Claim,
+  backendRef: BackendRef,
+  volume: Volume,
+  begunWith?: StorageClass,
+): Promise<boolean> {
+  const { cluster, report, leaderGuard, ownerTag } = context;
   const latest = cluster.claims.get(started.key);
-  const claim = latest?.uid === started.uid ? latest : { ...started, deleting: true };
+  const claim = {
+    ...(latest?.uid === started.uid ? latest : { ...started, deleting: true }),
+    request: started.request,
+  };
   const name = pvNameFor(claim);
-  if (!volume || (claim.volumeName === name && !cluster.pvs.get(name))) return;
+  if (claim.volumeName === name && !cluster.pvs.get(name)) return false;
+  // A PV that was reserved meanwhile must not lose the claim to an empty one.
+  const reserved = isUnwanted(claim) ? undefined : decideReserved(cluster, claim);
+  if (reserved?.do === "refuse") throw reserved.failure;
+  if (reserved) return false;
 
-  const terms = termsFor(cluster, { ...claim, request: started.request }, found.backendRef);
-  await ensureChapSecret(context, volume);
+  const provenance = { ownerTag, address: addressOf(cluster, backendRef.endpoint) };
+  const terms = { ...termsFor(cluster, claim, backendRef, begunWith), provenance };
+  // Nothing will mount an unwanted volume, so a refused Secret need not keep its claim from going.
+  const { access } = volume;
+  const mounted =
+    isUnwanted(claim) && access.kind === "iscsi" ? { ...volume, access: { ...access, chap: undefined } } : volume;
+  await ensureChapSecret(context, mounted);
   const created = await report.step("publish", `create PV ${name} for volume ${volume.id}`, () =>
-    cluster.pvs.create(buildPV(cluster.names, cluster.namespace, volume, terms), leaderGuard).catch(tolerate(409)),
+    cluster.pvs.create(buildPV(cluster.names, cluster.namespace, mounted, terms), leaderGuard).catch(tolerate(409)),
   );
-  if (created && !claim.deleting && !claim.volumeName) {
-    const message = `Provisioned ${name}: ${formatQuantity(volume.bytes)}, ${found.backendRef.backend} volume ${volume.id}`;
-    const isSharedDisk = volume.access.kind === "iscsi" && terms.accessModes.includes("ReadOnlyMany");
-    report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", isSharedDisk ? `${message}. ${SHARED_DISK}` : message, {
-      routine: true,
-    });
-  }
-  for (const rival of created ? extras : found.volumes) await removeIfDuplicate(context, name, found.backend, rival);
+  if (!created || claim.deleting || claim.volumeName) return created !== undefined;
+  const message = `Provisioned ${name}: ${formatQuantity(volume.bytes)}, ${backendRef.backend} volume ${volume.id}`;
+  const isSharedDisk = access.kind === "iscsi" && terms.accessModes.includes("ReadOnlyMany");
+  report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", isSharedDisk ? `${message}. ${SHARED_DISK}` : message, {
+    routine: true,
+  });
+  return true;
 }
 
-function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef): PVTerms {
-  const name = pvNameFor(claim);
+function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef, begunWith?: StorageClass): PVTerms {
   // A volume that nobody wants gets a PV too, so that it leaves by the one guarded path.
-  const unwanted = claim.volumeName !== name && (claim.deleting || claim.volumeName !== undefined);
-  const storageClass = cluster.ownClassOf(claim);
-  if (!storageClass && !unwanted) {
-    throw new Failure(
-      "InvalidInput",
+  const unwanted = isUnwanted(claim);
+  const present = cluster.ownClassOf(claim);
+  if (!present && !unwanted) {
+    throw invalid(
       `the volume is ready, but StorageClass ${claim.className} is gone or names another provisioner`,
-      {
-        fix: "Recreate the class to bind the claim, or delete the claim to remove the volume.",
-      },
+      "Recreate the class to bind the claim, or delete the claim to remove the volume.",
     );
   }
+  const storageClass = begunWith ?? present;
   const config = storageClass?.config instanceof Failure ? undefined : storageClass?.config;
+  const backendType = cluster.backendTypeNamed(backendRef.backend);
   return {
     ...backendRef,
-    name,
+    name: pvNameFor(claim),
     claim: { namespace: claim.namespace, name: claim.name, uid: claim.uid },
     className: claim.className,
     accessModes: claim.request?.accessModes ?? [],
     volumeMode: claim.request?.volumeMode ?? "Filesystem",
     policy: storageClass && !unwanted ? storageClass.policy : "Delete",
-    fsType:
-      config?.backendType.name === backendRef.backend
-        ? config.fsType
-        : cluster.backendTypeNamed(backendRef.backend)?.defaultFsType,
+    fsType: config?.backendType === backendType ? config?.fsType : backendType?.defaultFsType,
     mountOptions: storageClass?.mountOptions,
     topologies: storageClass?.topologies,
   };

@@ -1,54 +1,58 @@
+import { checkModes, usesNodePlugin } from "../../backends/backend-type.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
 import { Failure, invalid } from "../../base/failure.ts";
+import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import { backendRefOf, classHasNamed, type BackendRef } from "../../cluster/endpoints.ts";
+import { isUnboundCopy, rebindCommand } from "../../cluster/ownership.ts";
 import { noCsiDriverName } from "../../config/names.ts";
 import { isNewer } from "../../kube/objects.ts";
 import { pvNameFor, type Claim, type ClaimRequest } from "../../records/claim.ts";
+import { isManaged, type PV } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
-import { classHasNamed, backendRefOf, type BackendRef } from "../../cluster/endpoints.ts";
 
 export type ClaimStep =
   | { do: "nothing"; why: string }
   /** Someone else acts next, and explains it. */
-  | { do: "wait"; why: string; onBinder?: true }
+  | { do: "wait"; why: string }
   | { do: "refuse"; failure: Failure }
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
   | { do: "nudge"; storageClass: StorageClass }
   | { do: "reschedule"; node: string }
   | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass }
-  | { do: "settle"; backendRef: BackendRef; deadline: number }
-  | { do: "release" };
+  | { do: "find-existing"; backendRef: BackendRef }
+  | { do: "remove-finalizer" };
 
 /** The next step for a claim. `provenAbsent` says that its intent is known to have made no volume. */
 export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false): ClaimStep {
-  const volume = cluster.pvs.get(pvNameFor(claim));
+  const pv = cluster.pvs.get(pvNameFor(claim));
   if (!claim.intent) {
-    if (claim.volumeName && claim.assigned && claim.lastFailure) return { do: "release" };
+    if (claim.volumeName && claim.assigned && claim.lastFailure) return { do: "remove-finalizer" };
     return decideProvisioning(cluster, claim);
   }
-  if (volume?.details?.ours) {
+  if (pv?.details?.ours) {
     // Releasing only once it is bound means that no stale cache ever shows an unbound claim with no intent.
-    const binding = !claim.deleting && claim.phase === "Pending" && (claim.volumeName ?? volume.name) === volume.name;
-    return binding ? binderIsNext(`bind it to ${volume.name}`) : { do: "release" };
+    const binding = !claim.deleting && claim.phase === "Pending" && (claim.volumeName ?? pv.name) === pv.name;
+    return binding ? binderIsNext(`bind it to ${pv.name}`) : { do: "remove-finalizer" };
   }
   // It was bound to our PV, which has been removed by force. Its volume may hold data, so it is left alone.
-  if (!volume && claim.volumeName === pvNameFor(claim)) return { do: "release" };
+  if (!pv && claim.volumeName === pvNameFor(claim)) return { do: "remove-finalizer" };
 
   const doubt = provenAbsent ? undefined : doubtOf(cluster, claim);
-  if (doubt) return { do: "settle", ...doubt };
+  if (doubt) return { do: "find-existing", backendRef: doubt };
   const next = decideProvisioning(cluster, claim);
-  return next.do === "create" ? next : { do: "release" };
+  return next.do === "create" ? next : { do: "remove-finalizer" };
 }
 
 /** Where a volume may exist. An intent that the claim's class cannot have led to is forged, and points nowhere. */
-function doubtOf(cluster: Cluster, claim: Claim): { backendRef: BackendRef; deadline: number } | undefined {
+function doubtOf(cluster: Cluster, claim: Claim): BackendRef | undefined {
   const intent = claim.intent?.parsed;
   if (intent && classHasNamed(cluster, claim.className ?? "", intent)) {
-    return { backendRef: { backend: intent.backend, endpoint: intent.endpoint }, deadline: intent.deadline };
+    return { backend: intent.backend, endpoint: intent.endpoint };
   }
   const config = cluster.ownClassOf(claim)?.config;
-  return config && !(config instanceof Failure) ? { backendRef: backendRefOf(config), deadline: Infinity } : undefined;
+  return config && !(config instanceof Failure) ? backendRefOf(config) : undefined;
 }
 
 function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {
@@ -93,30 +97,53 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
       "Delete that PV, or recreate the claim.",
     );
   }
+  const reserved = decideReserved(cluster, claim);
+  if (reserved) return reserved;
   if (selectedNode && !cluster.nodes.get(selectedNode)) return { do: "reschedule", node: selectedNode };
 
   const { config } = storageClass;
   if (config instanceof Failure) return { do: "refuse", failure: config };
-  if (config.backendType.accessKind === "csi" && !cluster.names.csiDriver) {
+  if (usesNodePlugin(config.backendType) && !cluster.names.csiDriver) {
     return { do: "refuse", failure: noCsiDriverName(cluster.names) };
   }
   return unsupported(request, config) ?? { do: "create", backendRef: backendRefOf(config), storageClass, config };
 }
 
+/** A PV that is reserved for the claim may hold its data, so the claim gets no new volume while there is one. */
+export function decideReserved(cluster: Cluster, claim: Claim): ClaimStep | undefined {
+  for (const pv of cluster.pvsReservedFor(claim.key)) {
+    const { reservation, name } = pv;
+    if (!reservation || pv.deleting || name === pvNameFor(claim)) continue;
+    const otherwise = `For a new, empty volume, set that PV's policy to Retain and delete it.`;
+    if ((reservation.claim.uid ?? claim.uid) === claim.uid) {
+      const misfit = describeMisfit(reservation, claim);
+      if (!misfit) return binderIsNext(`bind it to ${name}, which is reserved for it`);
+      return refuse(
+        `PV ${name} is reserved for this claim, but ${misfit}`,
+        `Recreate the claim to fit that PV. ${otherwise}`,
+      );
+    }
+    if (isManaged(pv) && isUnboundCopy(cluster, pv)) {
+      const fix = `${otherwise} To bind the two: ${rebindCommand(pv, claim)}`;
+      return refuse(`PV ${name} has been restored for an earlier claim of this name, and may hold its data`, fix);
+    }
+  }
+  return undefined;
+}
+
+function describeMisfit(
+  { bytes, accessModes, volumeMode }: NonNullable<PV["reservation"]>,
+  claim: Claim,
+): string | undefined {
+  if (bytes < claim.bytes) return `has only ${formatQuantity(bytes)}`;
+  if (volumeMode !== claim.request?.volumeMode) return `has volumeMode ${volumeMode}`;
+  const missing = claim.request.accessModes.find((mode) => !accessModes.includes(mode));
+  return missing && `lacks access mode ${missing}`;
+}
+
 function unsupported(request: ClaimRequest, { backendType }: ParsedClass): ClaimStep | undefined {
-  const badMode = request.accessModes.find((mode) => !backendType.accessModes.some((served) => served === mode));
-  if (badMode) {
-    return refuse(
-      `access mode ${badMode} is not supported by the ${backendType.name} back end`,
-      `Recreate the claim with ${backendType.accessModes.join(" or ")}, or with a class of shared file volumes.`,
-    );
-  }
-  if (request.volumeMode === "Block" && !backendType.isBlockDevice) {
-    return refuse(
-      `volumeMode Block is not supported by the ${backendType.name} back end`,
-      "Recreate the claim with volumeMode Filesystem, or with a class of block volumes.",
-    );
-  }
+  const failure = checkModes(backendType, request.volumeMode, request.accessModes);
+  if (failure) return { do: "refuse", failure };
   if (request.hasSelector) {
     return refuse(
       "a claim with a selector can only bind to an existing PV",
@@ -136,7 +163,7 @@ function unsupported(request: ClaimRequest, { backendType }: ParsedClass): Claim
 }
 
 function binderIsNext(task: string): ClaimStep {
-  return { do: "wait", why: `Kubernetes has yet to ${task}`, onBinder: true };
+  return { do: "wait", why: `Kubernetes has yet to ${task}` };
 }
 
 function refuse(cause: string, fix: string): ClaimStep {

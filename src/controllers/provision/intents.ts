@@ -1,16 +1,15 @@
 import type { ClassConfig } from "../../backends/backend-type.ts";
+import type { Attempt } from "../../backends/backend.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
+import { Outcomes, type AttemptStore } from "../../lifecycle/attempt.ts";
 import { freeGid } from "../../lifecycle/ensure.ts";
-import { clearIntent, intentText, recordIntent, type Claim } from "../../records/claim.ts";
+import { clearIntent, intentText, recordIntent, type Claim, type Intent } from "../../records/claim.ts";
 import type { Context } from "../controller.ts";
 
-/** `absent`: it made no volume. `delivered`: its create has arrived, so its deadline need not be waited out. */
-type State = "absent" | "delivered";
-
-/** Writes and clears intents, and remembers what this process knows of each. Losing that memory costs only time. */
+/** Writes and clears intents, and remembers what this process knows of each. */
 export class Intents {
   readonly #context: Context;
-  readonly #known = new Map<string, { text: string; state: State }>();
+  readonly #outcomes = new Outcomes();
   /** Group ids of intents that are being written. */
   readonly #gidsInFlight = new Set<number>();
 
@@ -18,48 +17,67 @@ export class Intents {
     this.#context = context;
   }
 
-  stateOf({ uid, intent }: Claim): State | undefined {
-    const known = this.#known.get(uid);
-    return known?.text === intent?.text ? known?.state : undefined;
-  }
-
-  learn({ uid, intent }: Claim, state: State): void {
-    if (intent) this.#known.set(uid, { text: intent.text, state });
+  /** Whether the claim has an intent that is known to have made no volume. */
+  isEmpty(claim: Claim): boolean {
+    return claim.intent !== undefined && this.#outcomes.of(claim.uid, attemptOf(claim)) === "known";
   }
 
   forget({ uid }: Claim): void {
-    this.#known.delete(uid);
+    this.#outcomes.forget(uid);
   }
 
-  async record(
+  /** `claim` gives the claim with the latest intent. `beforeNew` is its copy to put a new intent on, or throws. */
+  store(
+    started: Claim,
+    backendRef: BackendRef,
+    { gidRange, beforeNew }: Pick<ClassConfig, "gidRange"> & { beforeNew?(): Claim } = {},
+  ): AttemptStore & { claim(): Claim } {
+    let claim = started;
+    const write = async (attempt: Attempt): Promise<void> => {
+      const earlier = claim.intent?.parsed;
+      if (earlier?.deadline === attempt.deadline) {
+        // The create is on its way, so a change to the claim must not keep its token from being recorded.
+        claim = await this.#write(claim, { ...earlier, ...attempt }, true);
+      } else claim = await this.#writeNew(beforeNew?.() ?? claim, backendRef, attempt, gidRange);
+    };
+    return { ...this.#outcomes.store(claim.uid, attemptOf(claim), write), claim: () => claim };
+  }
+
+  async removeFinalizer(claim: Claim): Promise<void> {
+    const { cluster, report, leaderGuard } = this.#context;
+    const lane = claim.phase === "Bound" && !claim.deleting ? "routine" : "work";
+    await report.step("release", "remove the finalizer from the claim", () =>
+      cluster.claims.edit(claim, clearIntent(cluster.names, claim), { ...leaderGuard, lane }),
+    );
+    this.forget(claim);
+  }
+
+  async #writeNew(
     claim: Claim,
     backendRef: BackendRef,
-    deadline: number,
+    { deadline }: Attempt,
     gidRange: ClassConfig["gidRange"],
   ): Promise<Claim> {
-    const { cluster, report, leaderGuard } = this.#context;
     const earlier = claim.intent?.parsed;
     const isTaken = (gid: number): boolean =>
-      this.#gidsInFlight.has(gid) || (gid !== earlier?.gid && cluster.isGidTaken(gid));
+      this.#gidsInFlight.has(gid) || (gid !== earlier?.gid && this.#context.cluster.isGidTaken(gid));
     const gid = gidRange && freeGid(gidRange, isTaken);
-    const text = intentText({ attempt: (earlier?.attempt ?? 0) + 1, ...backendRef, deadline, gid });
-    // Until the create is sent, this intent is known to be empty, even if the reply to its write is lost.
-    this.#known.set(claim.uid, { text, state: "absent" });
     if (gid) this.#gidsInFlight.add(gid);
     try {
-      return await report.step("intent", "record the intent on the claim", () =>
-        cluster.claims.edit(claim, recordIntent(cluster.names, text), leaderGuard),
-      );
+      return await this.#write(claim, { attempt: (earlier?.attempt ?? 0) + 1, ...backendRef, deadline, gid }, false);
     } finally {
       if (gid) this.#gidsInFlight.delete(gid);
     }
   }
 
-  async release(claim: Claim): Promise<void> {
+  #write(claim: Claim, intent: Omit<Intent, "format">, unconditional: boolean): Promise<Claim> {
     const { cluster, report, leaderGuard } = this.#context;
-    await report.step("release", "remove the finalizer from the claim", () =>
-      cluster.claims.edit(claim, clearIntent(cluster.names, claim), leaderGuard),
-    );
-    this.forget(claim);
+    const edit = { ...recordIntent(cluster.names, intentText(intent)), unconditional };
+    return report.step("intent", "record the intent on the claim", () => cluster.claims.edit(claim, edit, leaderGuard));
   }
+}
+
+/** An intent that was tampered with may have had any deadline. */
+function attemptOf({ intent }: Claim): Attempt | undefined {
+  return intent && (intent.parsed ?? { deadline: Infinity });
 }

@@ -1,30 +1,175 @@
+import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { Backend, Volume } from "../../backends/backend.ts";
-import { Failure } from "../../base/failure.ts";
+import { mapLimited, sleep } from "../../base/async.ts";
+import { asFailure } from "../../base/failure.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
+import { tolerate } from "../../kube/errors.ts";
+import { CLAIMS, CONFIG_MAPS, type Target } from "../../kube/resources.ts";
+import { LATE_CREATE_WINDOW_MS } from "../../lifecycle/ensure.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
-import { deleteChapSecret } from "../volume/chap-secrets.ts";
+import { isUnwanted, type Claim } from "../../records/claim.ts";
+import { lateCreatesName, lateCreateText, readLateCreates, type LateCreate } from "../../records/late-creates.ts";
+import { referencesTo } from "../../records/references.ts";
 import type { Context } from "../controller.ts";
+import { about, isStale, leaseOf, staleRun } from "../events.ts";
+import { deleteChapSecret } from "../volume/chap-secrets.ts";
 
-/** Destroys a second volume of a claim, once a freshly read PV shows that another has won. */
-export async function removeIfDuplicate(
-  context: Context,
-  pvName: string,
-  backend: Backend,
-  volume: Volume,
-): Promise<void> {
-  const { cluster, report, leaderGuard, leader } = context;
-  const isDuplicate = async (): Promise<boolean> => {
-    const winner = await cluster.pvs.fetch({ name: pvName }, leaderGuard);
-    if (!winner) return false;
-    await cluster.pvs.caughtUpWith(winner, leader.signal);
-    return cluster.volumesUsing(volume).length === 0;
-  };
-  await report.step("delete", `remove duplicate volume ${volume.id}`, async () => {
-    if (!(await isDuplicate())) return;
-    await deleteChapSecret(context, volume.id);
+const TICK_MS = 1_000;
+const LONGEST_GAP_MS = 30_000;
+const PARALLEL_LOOKS = 16;
+/** An entry whose back end cannot be asked for a last look is dropped this long after its time. */
+const GRACE_MS = 24 * 3_600_000;
+
+/**
+ * Keeps looking for the volumes of creates that were never answered, since one can land after the search for it. It
+ * removes those that no PV ever recorded. Only the leader writes its ConfigMap, so that is read once and not watched.
+ */
+export class LateCreates {
+  readonly #context: Context;
+  readonly #entries = new Map<string, LateCreate>();
+  readonly #nextLook = new Map<string, number>();
+  /** Entries that have changed since they were written. */
+  readonly #unsaved = new Set<string>();
+  #loading?: Promise<void>;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  has({ uid }: Claim): boolean {
+    return this.#entries.has(uid);
+  }
+
+  /** Resolves once a successor would keep looking too. */
+  async watch(claim: Claim, { backend, endpoint }: BackendRef): Promise<void> {
+    await this.#load();
+    const until = Date.now() + LATE_CREATE_WINDOW_MS;
+    const kept = this.#entries.get(claim.uid)?.kept ?? (isUnwanted(claim) ? [] : undefined);
+    this.#entries.set(claim.uid, { claim: claim.key, backend, endpoint, until, kept });
+    this.#nextLook.delete(claim.uid);
+    await this.#save(claim.uid);
+  }
+
+  /** Runs until this process stops leading. */
+  async run(): Promise<void> {
+    const { cluster, leader } = this.#context;
+    cluster.pvs.subscribe(leader.signal, (name, pv) => pv && this.#keep(name.replace(/^pvc-/, ""), pv.references));
+    cluster.claims.subscribe(leader.signal, (_, after, before) => {
+      if (before && before.uid !== after?.uid && !before.volumeName) this.#keep(before.uid, []);
+    });
+    while (!leader.signal.aborted) {
+      // A back end's failure shows on the claims that wait for it, and here only costs a later look.
+      await this.#lookAtAll().catch(() => undefined);
+      await sleep(TICK_MS, leader.signal).catch(() => undefined);
+    }
+  }
+
+  async #lookAtAll(): Promise<void> {
+    await this.#load();
+    const due = [...this.#entries].filter(([uid]) => Date.now() >= (this.#nextLook.get(uid) ?? 0));
+    await mapLimited(due, PARALLEL_LOOKS, async ([uid, entry]) => {
+      const now = Date.now();
+      const ageMs = now - (entry.until - LATE_CREATE_WINDOW_MS);
+      this.#nextLook.set(uid, now + Math.min(LONGEST_GAP_MS, ageMs / 10));
+      const failure = await this.#look(uid, entry).catch(asFailure);
+      if (now < entry.until + (failure ? GRACE_MS : 0) || this.#entries.get(uid) !== entry) return;
+      this.#entries.delete(uid);
+      this.#nextLook.delete(uid);
+      this.#unsaved.add(uid);
+    });
+    for (const uid of this.#unsaved) await this.#save(uid);
+  }
+
+  async #look(uid: string, entry: LateCreate): Promise<void> {
+    const { backends, cluster, leader, ownerTag } = this.#context;
+    const pv = cluster.pvs.get(`pvc-${uid}`);
+    if (pv) this.#keep(uid, pv.references);
+    // A claim that still waits takes the volume itself, at its next try.
+    if (!entry.kept) return;
+    const call = { signal: leader.signal };
+    const backend = await backends.open(entry, { dependsOn: () => undefined, interrupt: leader.signal });
+    const isRecorded = (id: string): boolean => cluster.pvsReferringTo([id]).length > 0;
+    for (const volume of await backend.volumes.find({ tag: ownerTag, uid }, { ...call, isRecorded })) {
+      if (await this.#isSurplus(uid, volume)) await this.#remove(uid, entry, backend, volume);
+    }
+  }
+
+  async #isSurplus(uid: string, volume: Volume): Promise<boolean> {
+    const { cluster, leader, leaderGuard } = this.#context;
+    const pv = await cluster.pvs.fetch({ name: `pvc-${uid}` }, leaderGuard);
+    if (pv) await cluster.pvs.caughtUpWith(pv, leader.signal);
+    const references = referencesTo(volume);
+    const users = [
+      cluster.pvsReferringTo(references),
+      cluster.attachmentsUsing(references),
+      cluster.nodesUsing(references),
+    ];
+    if (users.some(({ length }) => length > 0)) this.#keep(uid, [volume.id]);
+    const { claim: key = "", kept } = this.#entries.get(uid) ?? {};
+    const claim = cluster.claims.get(key);
+    const mayTakeIt = !pv && claim?.uid === uid && !isUnwanted(claim);
+    return kept?.includes(volume.id) === false && !mayTakeIt;
+  }
+
+  async #remove(uid: string, entry: LateCreate, backend: Backend, volume: Volume): Promise<void> {
+    const { cluster, report, leader } = this.#context;
+    const claim = cluster.claims.get(entry.claim);
+    const subject = claim?.uid === uid ? about(CLAIMS, claim) : leaseOf(cluster);
+    const what = `volume ${volume.id}, which a delayed request made for claim ${entry.claim} and no PV ever recorded`;
     const prove = async (): Promise<void> => {
-      if (await isDuplicate()) return leader.assertHeld();
-      throw new Failure("InUse", "a PV has come to refer to it", { fix: "None is needed; it is kept." });
+      if (!(await this.#isSurplus(uid, volume))) throw staleRun();
     };
-    await removeVolume(backend, volume, { signal: leader.signal, prove });
-  });
+    try {
+      await report.step("delete", `remove ${what}`, async () => {
+        await deleteChapSecret(this.#context, volume.id);
+        await removeVolume(backend, volume, { signal: leader.signal, guard: leader.assertHeld, prove });
+      });
+      report.tell(subject, "VolumeDeleting", `Removed ${what}`);
+    } catch (error) {
+      if (!isStale(error)) report.fail([subject], "VolumeFailedDelete", asFailure(error));
+      throw error;
+    }
+  }
+
+  #keep(uid: string, references: readonly string[]): void {
+    const entry = this.#entries.get(uid);
+    if (!entry || (entry.kept && references.every((one) => entry.kept?.includes(one)))) return;
+    entry.kept = [...new Set([...(entry.kept ?? []), ...references])];
+    this.#unsaved.add(uid);
+  }
+
+  get #target(): Target {
+    const { names, namespace } = this.#context.cluster;
+    return { resource: CONFIG_MAPS, namespace, name: lateCreatesName(names) };
+  }
+
+  #load(): Promise<void> {
+    const { client, leaderGuard } = this.#context;
+    return (this.#loading ??= client.get<V1ConfigMap>(this.#target, leaderGuard).then(
+      (raw) => {
+        for (const [uid, entry] of raw ? readLateCreates(raw) : []) this.#entries.set(uid, entry);
+      },
+      (error: unknown) => {
+        this.#loading = undefined;
+        throw error;
+      },
+    ));
+  }
+
+  async #save(uid: string): Promise<void> {
+    const { client, leaderGuard } = this.#context;
+    const target = this.#target;
+    const entry = this.#entries.get(uid);
+    const patch = (): Promise<unknown> =>
+      client.patch(target, { data: { [uid]: entry ? lateCreateText(entry) : null } }, leaderGuard);
+    this.#unsaved.delete(uid);
+    try {
+      if (await patch().catch(tolerate(404))) return;
+      await client.create(target, { metadata: { name: target.name } }, leaderGuard).catch(tolerate(409));
+      await patch();
+    } catch (error) {
+      this.#unsaved.add(uid);
+      throw error;
+    }
+  }
 }

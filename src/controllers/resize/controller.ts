@@ -1,22 +1,22 @@
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Task } from "../../kube/work-queue.ts";
-import { attemptChange } from "../../lifecycle/attempt.ts";
+import { Outcomes } from "../../lifecycle/attempt.ts";
+import { expand } from "../../lifecycle/expand.ts";
 import { resizeCondition, resizeStage, type Claim } from "../../records/claim.ts";
-import { KEYS } from "../../records/keys.ts";
-import { expansionText, finishExpansion, type PV } from "../../records/pv.ts";
-import type { Context, Controller } from "../controller.ts";
+import { finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
+import { lifecycleCall, type Context, type Controller } from "../controller.ts";
 import { about } from "../events.ts";
+import { Waits } from "../waits.ts";
 import { decideExpansion, type ExpansionStep } from "./decide.ts";
 
 /** Grows a volume when its claim asks for more. The API server has already checked that the class allows it. */
 export class ResizeController implements Controller<Claim> {
   readonly cache: Cluster["claims"];
   readonly #context: Context;
-  /** By claim uid, the recorded expansion that is known not to arrive any more, so its deadline need not pass. */
-  readonly #spent = new Map<string, string>();
+  readonly #outcomes = new Outcomes();
 
   constructor(context: Context) {
     this.#context = context;
@@ -32,7 +32,7 @@ export class ResizeController implements Controller<Claim> {
   }
 
   forget({ uid }: Claim): void {
-    this.#spent.delete(uid);
+    this.#outcomes.forget(uid);
   }
 
   async reconcile(claim: Claim, task: Task): Promise<void> {
@@ -42,9 +42,7 @@ export class ResizeController implements Controller<Claim> {
       case "refuse":
         throw step.failure;
       case "grow":
-        return report.step("expand", `grow the volume to ${formatQuantity(step.bytes)}`, () =>
-          this.#grow(claim, step, task),
-        );
+        return report.step("expand", growing(step.bytes), () => this.#grow(claim, step, task));
       case "hand-over":
         await this.cache.edit(
           claim,
@@ -73,51 +71,27 @@ export class ResizeController implements Controller<Claim> {
   }
 
   async #grow(claim: Claim, step: Extract<ExpansionStep, { do: "grow" }>, task: Task): Promise<void> {
-    const { backends, cluster, report, leaderGuard, leader } = this.#context;
+    const { backends, cluster, report, leaderGuard } = this.#context;
     const { record, bytes } = step;
-    const progress = (message: string): void => report.tell(about(CLAIMS, claim), "Resizing", message);
+    const reasons = { progress: "Resizing", failure: "VolumeResizeFailed" } as const;
+    const waits = new Waits(report, task, () => [about(CLAIMS, claim)], reasons, growing(bytes));
     if (claim.resizing?.type !== "Resizing" || claim.bytes > (claim.allocated ?? Infinity)) {
       const message = `Growing the volume to ${formatQuantity(bytes)}`;
       await this.cache.edit(claim, resizeStage(claim, { type: "Resizing", message }), leaderGuard);
-      progress(message);
+      waits.progress(message);
     }
-    const backend = await backends.open(record, task);
-    const { expander } = backend;
-    if (!expander)
-      throw new Failure("InvalidInput", `${record.backend} volumes cannot grow`, {
-        fix: "Copy the data to a larger claim.",
-      });
-
-    const earlier = step.volume.details.expansion;
-    if (earlier) {
-      const call = { signal: task.interrupt, progress };
-      const deadline = this.#spent.get(claim.uid) === earlier.text ? 0 : earlier.deadline;
-      await expander.settle(record, { ...call, deadline: await settlingDeadline(backend, deadline, call) });
-    }
-
-    let volume: PV = step.volume;
-    let text = "";
-    const attempt = {
-      signal: leader.signal,
-      interrupt: task.interrupt,
-      progress,
-      record: async (deadline: number) => {
-        this.#spent.set(claim.uid, (text = expansionText(bytes, deadline)));
-        volume = await cluster.pvs.edit(volume, { annotations: { [KEYS.expansion]: text } }, leaderGuard);
-      },
-      sending: () => {
-        leader.assertHeld();
-        this.#spent.delete(claim.uid);
-      },
-    };
-    const grown = await attemptChange(backend, attempt, (job) =>
-      expander.expand(record, bytes, job).catch((error) => {
-        if (asFailure(error).outcome !== "unknown") this.#spent.set(claim.uid, text);
-        throw error;
-      }),
-    );
-    this.#spent.set(claim.uid, text);
-    await cluster.pvs.edit(volume, finishExpansion(grown.bytes), leaderGuard);
+    let pv: PV = step.pv;
+    const earlier = step.pv.details.expansion;
+    const attempts = this.#outcomes.store(claim.uid, earlier, async (attempt) => {
+      pv = await cluster.pvs.edit(pv, recordExpansion(bytes, attempt), leaderGuard);
+    });
+    const call = { ...lifecycleCall(this.#context, task, waits), isRetry: earlier !== undefined };
+    const grown = await expand(await backends.open(record, task), record, bytes, attempts, call);
+    await cluster.pvs.edit(pv, finishExpansion(grown.bytes), leaderGuard);
     this.forget(claim);
   }
+}
+
+function growing(bytes: number): string {
+  return `grow the volume to ${formatQuantity(bytes)}`;
 }

@@ -8,38 +8,42 @@ import type { Cluster } from "../../cluster/cluster.ts";
 export type ExpansionStep =
   | { do: "nothing" }
   | { do: "refuse"; failure: Failure }
-  | { do: "grow"; volume: ManagedPV; record: VolumeRecord; bytes: number }
+  | { do: "grow"; pv: ManagedPV; record: VolumeRecord; bytes: number }
   /** The back end has grown the volume, and the node's side is left to kubelet or to the operator. */
   | { do: "hand-over"; message: string; bytes: number }
   | { do: "wait"; why: string }
   | { do: "report"; bytes: number };
 
 export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
-  const volume = claim.phase === "Bound" ? cluster.pvs.get(claim.volumeName ?? "") : undefined;
-  if (!isManaged(volume) || volume.details.claim?.uid !== claim.uid) return { do: "nothing" };
-  const { ours, record, bytes, expansion } = volume.details;
+  const pv = claim.phase === "Bound" ? cluster.pvs.get(claim.volumeName ?? "") : undefined;
+  if (!isManaged(pv) || pv.details.claim?.uid !== claim.uid) return { do: "nothing" };
+  const { ours, record, bytes, expansion } = pv.details;
   if (!ours && claim.bytes > bytes) {
-    const fix = `Grow the volume in the back end, and then raise the capacity of PV ${volume.name}.`;
-    return { do: "refuse", failure: invalid(`PV ${volume.name} was not provisioned under our name`, fix) };
+    const fix = `Grow the volume in the back end, and then raise the capacity of PV ${pv.name}.`;
+    return { do: "refuse", failure: invalid(`PV ${pv.name} was not provisioned under our name`, fix) };
   }
   if (!ours || !record) return { do: "nothing" };
 
   if (claim.bytes > bytes || expansion) {
-    // A tenant may lower a request that failed. Growing to the size it has already just settles the attempt.
-    return { do: "grow", volume, record, bytes: Math.max(claim.bytes, bytes) };
+    if (cluster.backendTypeNamed(record.backend)?.access === "disk" && pv.source !== record.id) {
+      const cause = `PV ${pv.name} records disk ${record.id}, but its volumeHandle names another`;
+      return { do: "refuse", failure: invalid(cause, "Replace the PV with one from stowage audit --take-back.") };
+    }
+    // A tenant may lower a request that failed. Growing to the size it has already just ends the attempt.
+    return { do: "grow", pv, record, bytes: Math.max(claim.bytes, bytes) };
   }
   if (claim.capacity >= bytes) {
     return claim.resizing?.type === "Resizing" ? { do: "report", bytes: claim.capacity } : { do: "nothing" };
   }
   // Kubelet reports the size that was allocated, which the back end may have rounded up.
   if (!claim.resizing && claim.capacity >= Math.max(claim.bytes, claim.allocated ?? Infinity)) return { do: "nothing" };
-  const backendType = cluster.backendTypeNamed(record.backend);
+  const access = cluster.backendTypeNamed(record.backend)?.access ?? "gluster";
   const markedDone = (parseQuantity(claim.grownTo ?? "") ?? 0) === bytes;
-  if (!backendType?.isBlockDevice || (backendType.accessKind === "iscsi" && markedDone)) return { do: "report", bytes };
+  if (access === "gluster" || (access === "iscsi" && markedDone)) return { do: "report", bytes };
 
   const size = formatQuantity(bytes);
   const message =
-    backendType.accessKind === "csi"
+    access === "disk"
       ? `The disk has grown to ${size}. Kubelet finishes the job while a pod uses the volume.`
       : manualStep(claim, size);
   return claim.resizing?.message === message ? { do: "wait", why: message } : { do: "hand-over", message, bytes };

@@ -1,26 +1,22 @@
+import type { Volume } from "../../backends/backend.ts";
 import type { Failure } from "../../base/failure.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import { checkForceDetach, onFreshNodes } from "../../cluster/holders.ts";
+import { TOPICS } from "../../cluster/topics.ts";
 import { tolerate } from "../../kube/errors.ts";
-import type { Subject } from "../../kube/events.ts";
 import { keyOf, targetOf } from "../../kube/objects.ts";
-import { CLAIMS, SECRETS, PVS } from "../../kube/resources.ts";
+import { CLAIMS, PVS, SECRETS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
 import { KEYS, VOLUME_FINALIZER } from "../../records/keys.ts";
-import { chapSecretName } from "../../records/secret.ts";
-import { claimKeyOf, isManaged, type PV, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
+import { isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
+import { referencesTo } from "../../records/references.ts";
+import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
+import { about, claimOf, staleRun } from "../events.ts";
+import { Waits } from "../waits.ts";
 import { deleteChapSecret } from "./chap-secrets.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
-import { noteFailure, type Context, type Controller } from "../controller.ts";
-import { about, staleRun } from "../events.ts";
-import { TOPICS } from "../../cluster/topics.ts";
-import { decideVolume, shouldDelete } from "./decide.ts";
+import { decideVolume, shouldDelete, type VolumeStep } from "./decide.ts";
 import { VolumeRepairs } from "./repairs.ts";
-
-/** A PV's claim, if that still exists, as the subject of an event. */
-export function claimOf(cluster: Cluster, volume: PV | undefined): Subject[] {
-  const claim = volume?.details && cluster.claims.get(claimKeyOf(volume.details) ?? "");
-  return claim && claim.uid === volume?.details?.claim?.uid ? [about(CLAIMS, claim)] : [];
-}
 
 /** Looks after PVs: adopts old ones, keeps their CHAP Secrets, and deletes their volumes. */
 export class VolumeController implements Controller<PV> {
@@ -38,13 +34,13 @@ export class VolumeController implements Controller<PV> {
     this.cache = context.cluster.pvs;
   }
 
-  needsWork(volume: PV): boolean {
-    return decideVolume(this.#context.cluster, volume).do !== "nothing";
+  needsWork(pv: PV): boolean {
+    return decideVolume(this.#context.cluster, pv).do !== "nothing";
   }
 
   wakes(after: PV, before: PV): boolean {
     const gist = ({ deleting, details }: PV): string =>
-      JSON.stringify([deleting, details?.phase, details?.policy, details?.claim, details?.record]);
+      JSON.stringify([deleting, details?.phase, details?.policy, details?.claim, details?.record, details?.provenance]);
     return gist(after) !== gist(before);
   }
 
@@ -52,88 +48,116 @@ export class VolumeController implements Controller<PV> {
     this.#retired.delete(uid);
   }
 
-  async reconcile(volume: PV, task: Task): Promise<Result | void> {
-    if (!isManaged(volume) || this.#retired.has(volume.uid)) return;
+  async reconcile(pv: PV, task: Task): Promise<Result | void> {
+    if (!isManaged(pv) || this.#retired.has(pv.uid)) return;
     const { cluster, leaderGuard } = this.#context;
-    const step = decideVolume(cluster, volume);
+    const step = decideVolume(cluster, pv);
     switch (step.do) {
       case "refuse":
-        for (const name of [volume.name, volume.volumeId, volume.target]) task.dependsOn(TOPICS.references(name));
-        throw step.failure;
+        throw refusal(pv, step, task);
       case "adopt":
-        return this.#repairs.adopt(volume, step.legacy, task);
+        return this.#repairs.adopt(pv, step.legacy, task);
       case "protect":
-        return void (await this.cache.edit(volume, { addFinalizer: VOLUME_FINALIZER }, leaderGuard));
+        return void (await this.cache.edit(pv, { addFinalizer: VOLUME_FINALIZER }, leaderGuard));
       case "rebuild-secret":
-        return this.#repairs.rebuildSecret(volume, step.record, task);
+        return this.#repairs.rebuildSecret(pv, step.record, task);
       case "delete":
-        return this.#delete(volume, step.record, task);
-      case "release":
-        return void (await this.cache.edit(volume, { removeFinalizers: step.finalizers }, leaderGuard));
+        return this.#delete(pv, step.record, task);
+      case "remove-finalizer":
+        return void (await this.cache.edit(pv, { removeFinalizers: step.finalizers }, leaderGuard));
       case "clear-failure":
-        return void (await this.cache.edit(volume, { annotations: { [KEYS.lastFailure]: null } }, leaderGuard));
+        return void (await this.cache.edit(pv, { annotations: { [KEYS.lastFailure]: null } }, leaderGuard));
     }
   }
 
-  async recordFailure(volume: PV, failure: Failure, task: Task): Promise<void> {
+  async recordFailure(pv: PV, failure: Failure, task: Task): Promise<void> {
     const { cluster, report } = this.#context;
-    const reason = isManaged(volume) && shouldDelete(cluster, volume) ? "VolumeFailedDelete" : "VolumeNeedsAttention";
-    report.fail([about(PVS, volume), ...claimOf(cluster, volume)], reason, failure);
-    await noteFailure(this.#context, this.cache, volume, { noted: volume.details?.lastFailure, failure, task });
+    const reason = isManaged(pv) && shouldDelete(cluster, pv) ? "VolumeFailedDelete" : "VolumeNeedsAttention";
+    const naming = cluster.claimsNaming(pv.name).map((claim) => about(CLAIMS, claim));
+    const claims = naming.length > 0 ? naming : claimOf(cluster, pv);
+    report.fail([about(PVS, pv), ...claims], reason, failure);
+    await noteFailure(this.#context, this.cache, pv, { noted: pv.details?.lastFailure, failure, task });
   }
 
   async #delete(started: ManagedPV, record: VolumeRecord, task: Task): Promise<void> {
-    const { backends, client, cluster, report, leaderGuard, leader } = this.#context;
-    let volume: PV = started;
-    const stillProven = (): boolean => {
-      leader.assertHeld();
-      const latest = this.cache.get(volume.key);
-      return latest?.resourceVersion === volume.resourceVersion && decideVolume(cluster, latest).do === "delete";
+    const { backends, client, cluster, report, leaderGuard } = this.#context;
+    let pv: PV = started;
+    let shown: Volume | undefined;
+    const stepNow = (): VolumeStep | undefined => {
+      const latest = this.cache.get(pv.key);
+      return latest?.resourceVersion === pv.resourceVersion ? decideVolume(cluster, latest, shown) : undefined;
     };
-    const prove = async (): Promise<void> => {
-      // The write succeeds only if the PV is still the one that was judged.
-      volume = await this.cache.edit(
-        volume,
-        { annotations: { [KEYS.deleting]: new Date().toISOString() } },
-        leaderGuard,
-      );
+    const requireDue = async (): Promise<void> => {
+      const step = stepNow();
+      if (step?.do === "refuse") throw refusal(pv, step, task, shown);
+      if (step?.do === "remove-finalizer")
+        await this.cache.edit(pv, { removeFinalizers: step.finalizers }, leaderGuard);
+      if (step?.do !== "delete") throw staleRun();
+    };
+    const prove = async (found: Volume | undefined): Promise<void> => {
+      shown = found;
+      await requireDue();
+      const { claim } = started.details;
+      // The write succeeds only if the PV is still the one that was judged. A restored claim may not be cached yet.
+      [pv] = await Promise.all([
+        this.cache.edit(pv, { annotations: { [KEYS.deleting]: new Date().toISOString() } }, leaderGuard),
+        claim && cluster.claims.refresh(claim, task.interrupt),
+      ]);
       // Once the watch has echoed it, the cache holds every other PV that could refer to this volume.
-      await this.cache.caughtUpWith(volume, task.interrupt);
-      if (!stillProven()) throw staleRun();
+      await this.cache.caughtUpWith(pv, task.interrupt);
+      await requireDue();
     };
 
-    await report.step("delete", `delete volume ${record.id}`, async () =>
-      removeVolume(await backends.open(record, task), record, {
-        signal: leader.signal,
-        interrupt: task.interrupt,
-        progress: (message) => report.tell(about(PVS, volume), "VolumeDeleting", message),
-        failedBefore: started.details.lastFailure !== undefined,
-        prove,
-        stillProven,
-      }),
-    );
+    const doing = `delete volume ${record.id}`;
+    const reasons = { progress: "VolumeDeleting", failure: "VolumeFailedDelete" } as const;
+    const removal = {
+      ...lifecycleCall(this.#context, task, new Waits(report, task, () => [about(PVS, pv)], reasons, doing)),
+      failedBefore: started.details.lastFailure !== undefined,
+      prove,
+      stillProven: () => stepNow()?.do === "delete",
+    };
+    await report.step("delete", doing, async () => {
+      const backend = await backends.open(record, task);
+      const { attacher } = backend;
+      const checkHolder =
+        attacher && onFreshNodes(checkForceDetach, { cluster, attacher, volumeId: record.id }, task, leaderGuard);
+      await removeVolume(backend, record, removal, checkHolder);
+    });
     this.#onDestroyed(record.id);
     await report.step("retire", `remove the PV of deleted volume ${record.id}`, async () => {
       await this.#deleteSecrets(started, record);
       // With the finalizer still on, a crash here leaves a PV that the next leader finishes off.
-      if (!started.deleting) await client.delete(targetOf(PVS, volume), { uid: volume.uid }, leaderGuard);
+      if (!started.deleting) await client.delete(targetOf(PVS, pv), { uid: pv.uid }, leaderGuard);
       const lift = { unconditional: true, removeFinalizers: started.details.finalizers };
-      await this.cache.edit(volume, lift, leaderGuard).catch(tolerate(404));
+      await this.cache.edit(pv, lift, leaderGuard).catch(tolerate(404));
     });
-    if (this.cache.get(volume.key)?.uid === volume.uid) this.#retired.add(volume.uid);
+    if (this.cache.get(pv.key)?.uid === pv.uid) this.#retired.add(pv.uid);
   }
 
-  async #deleteSecrets(volume: ManagedPV, record: VolumeRecord): Promise<void> {
-    const { client, leaderGuard } = this.#context;
-    const { chapSecret, legacy } = volume.details;
-    if (chapSecret?.name === chapSecretName(record.id)) await deleteChapSecret(this.#context, record.id);
+  async #deleteSecrets(pv: ManagedPV, record: VolumeRecord): Promise<void> {
+    const { client, cluster, leaderGuard } = this.#context;
+    const { legacy } = pv.details;
+    if (cluster.backendTypeNamed(record.backend)?.access === "iscsi") await deleteChapSecret(this.#context, record.id);
     const old = legacy?.chapSecret;
     if (!old) return;
     const isShared = [...this.cache.values()].some(({ name, details }) => {
       const theirs = details?.legacy?.chapSecret;
-      return name !== volume.name && theirs && keyOf(theirs) === keyOf(old);
+      return name !== pv.name && theirs && keyOf(theirs) === keyOf(old);
     });
     // The right to delete Secrets in tenants' namespaces is an optional role.
     if (!isShared) await client.delete(targetOf(SECRETS, old), {}, leaderGuard).catch(tolerate(403));
   }
+}
+
+/** The step's failure, once the run has been made to depend on all that could end the wait. */
+function refusal(
+  pv: PV,
+  { failure, node }: Extract<VolumeStep, { do: "refuse" }>,
+  task: Task,
+  found?: Volume,
+): Failure {
+  const names = [pv.name, ...pv.references, ...(found ? referencesTo(found) : [])];
+  for (const name of names) task.dependsOn(TOPICS.references(name));
+  if (node) task.dependsOn(TOPICS.node(node));
+  return failure;
 }

@@ -1,91 +1,135 @@
+import type { Volume } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import { outOfServiceCommand } from "../../cluster/holders.ts";
+import { checkOriginal, checkOwnership, rebindCommand } from "../../cluster/ownership.ts";
 import { keyOf } from "../../kube/objects.ts";
+import type { Claim } from "../../records/claim.ts";
 import { VOLUME_FINALIZER } from "../../records/keys.ts";
 import { isLegacyAttacherFinalizer, type LegacyRecord } from "../../records/legacy.ts";
+import { claimKeyOf, isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
+import { referencesTo } from "../../records/references.ts";
 import { chapSecretName } from "../../records/secret.ts";
-import { claimKeyOf, isManaged, type PV, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
 
 export type VolumeStep =
   | { do: "nothing"; why: string }
-  | { do: "refuse"; failure: Failure }
+  /** `node` is the one that it waits for. */
+  | { do: "refuse"; failure: Failure; node?: string }
   | { do: "adopt"; legacy: LegacyRecord }
   | { do: "protect" }
   | { do: "rebuild-secret"; record: VolumeRecord }
   | { do: "delete"; record: VolumeRecord }
   /** Let the PV go, and leave its volume as it is. */
-  | { do: "release"; finalizers: readonly string[] }
+  | { do: "remove-finalizer"; finalizers: readonly string[] }
   | { do: "clear-failure" };
 
 /** Whether Kubernetes has asked for the volume to be destroyed. */
-export function shouldDelete(cluster: Cluster, volume: ManagedPV): boolean {
-  const { ours, phase, policy, claim } = volume.details;
+export function shouldDelete(cluster: Cluster, pv: ManagedPV): boolean {
+  const { ours, phase, policy, claim } = pv.details;
   // A retired provisioner's failed attempts leave a PV in phase Failed, and Kubernetes never moves it back.
   if (!ours || policy !== "Delete" || !["Released", "Failed"].includes(phase) || !claim?.uid) return false;
   // The phase lags when an administrator hands the PV to a new claim.
-  const holder = cluster.claims.get(claimKeyOf(volume.details) ?? "");
-  return holder?.uid !== claim.uid || (holder.volumeName !== undefined && holder.volumeName !== volume.name);
+  const holder = cluster.claims.get(keyOf(claim));
+  return holder?.uid !== claim.uid || (holder.volumeName !== undefined && holder.volumeName !== pv.name);
 }
 
-export function decideVolume(cluster: Cluster, volume: PV): VolumeStep {
-  if (!isManaged(volume)) return { do: "nothing", why: "it is not ours" };
-  const { ours, record, legacy, laterFormat, finalizers, lastFailure } = volume.details;
-  const doomed = shouldDelete(cluster, volume);
-  if (volume.deleting && !doomed && !mayYetBeDoomed(volume)) return releaseStep(cluster, volume);
+/** `found` is the volume as the back end shows it, which can tell more than the PV does. */
+export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeStep {
+  if (!isManaged(pv)) return { do: "nothing", why: "it is not ours" };
+  const { ours, record, legacy, laterFormat, finalizers, lastFailure } = pv.details;
+  const isDue = shouldDelete(cluster, pv);
+  if (pv.deleting && !isDue && !mayComeDue(pv)) return letGo(cluster, pv);
   if (!ours) return { do: "nothing", why: "another provisioner, or a person, made it" };
   if (laterFormat) return refuse(`the PV is in format ${laterFormat}, from a later release`, "Upgrade Stowage.");
 
   if (!record) {
     if (legacy) return { do: "adopt", legacy };
-    if (!doomed) return { do: "nothing", why: "it does not record its volume" };
+    if (!isDue) return { do: "nothing", why: "it does not record its volume" };
     return refuse(
       "the PV does not record which volume it stands for",
       "Delete the volume in the back end by hand, and then the PV.",
     );
   }
-  if (!volume.deleting && !finalizers.includes(VOLUME_FINALIZER)) return { do: "protect" };
-  if (doomed) return decideDeletion(cluster, volume, record);
-  if (lacksChapSecret(cluster, volume, record)) return { do: "rebuild-secret", record };
-  return lastFailure ? { do: "clear-failure" } : { do: "nothing", why: "it is not released with policy Delete" };
+  if (!pv.deleting && !finalizers.includes(VOLUME_FINALIZER)) return { do: "protect" };
+  if (isDue) return decideDeletion(cluster, pv, record, found);
+  if (lacksChapSecret(cluster, pv, record)) return { do: "rebuild-secret", record };
+  if (lastFailure) return { do: "clear-failure" };
+  return { do: "nothing", why: "its volume is deleted only once the PV is Released with policy Delete" };
 }
 
 /** While it is bound the policy can still change, and a Delete PV with a claim is on its way to Released. */
-function mayYetBeDoomed({ details: { ours, phase, policy, claim } }: ManagedPV): boolean {
+function mayComeDue({ details: { ours, phase, policy, claim } }: ManagedPV): boolean {
   return phase === "Bound" || (ours && policy === "Delete" && claim?.uid !== undefined);
 }
 
-function releaseStep(cluster: Cluster, volume: ManagedPV): VolumeStep {
-  const attached = cluster.attachmentsOfPV(volume.name).length > 0;
-  const { ours, finalizers } = volume.details;
+function letGo(cluster: Cluster, pv: ManagedPV): VolumeStep {
+  const attached = cluster.attachmentsOfPV(pv.name).length > 0;
+  const { ours, finalizers } = pv.details;
   const liftable = finalizers.filter((one) => (isLegacyAttacherFinalizer(one) ? !attached : ours));
-  return liftable.length > 0 ? { do: "release", finalizers: liftable } : { do: "nothing", why: "it is being removed" };
+  return liftable.length > 0
+    ? { do: "remove-finalizer", finalizers: liftable }
+    : { do: "nothing", why: "it is being removed" };
 }
 
-function decideDeletion(cluster: Cluster, volume: ManagedPV, record: VolumeRecord): VolumeStep {
-  const [sharer] = sharersOf(cluster, volume);
+function decideDeletion(cluster: Cluster, pv: ManagedPV, record: VolumeRecord, found: Volume | undefined): VolumeStep {
+  const unproven = checkOwnership(cluster, pv, found) ?? checkOriginal(cluster, pv, found);
+  // Deleting such a PV is how an operator gets rid of it and keeps the data.
+  if (unproven && pv.deleting) return letGo(cluster, pv);
+
+  // The volume's own claim names a PV that may be gone, with this one a copy under another name.
+  const names = [pv.name, ...(found?.owner ? [`pvc-${found.owner.uid}`] : [])];
+  const [claim] = names.flatMap((name) =>
+    name === pv.name || !cluster.pvs.get(name) ? cluster.claimsNaming(name) : [],
+  );
+  if (claim) return { do: "refuse", failure: namedByClaim(pv, claim) };
+
+  const references = [...pv.references, ...(found ? referencesTo(found) : [])];
+  const sharer = cluster.pvsReferringTo(references).find(({ name }) => name !== pv.name);
   if (sharer) {
     // Of two PVs that are both being removed, one must stay to see the volume off.
-    if (volume.deleting && (!sharer.deleting || sharer.name < volume.name)) return releaseStep(cluster, volume);
+    if (pv.deleting && (!sharer.deleting || sharer.name < pv.name)) return letGo(cluster, pv);
     return refuse(
       `PV ${sharer.name} refers to the same volume ${record.id}, so it is not deleted`,
-      `To keep the data, delete PV ${volume.name}. To destroy it, delete PV ${sharer.name}.`,
+      `To keep the data, delete PV ${pv.name}. To destroy it, delete PV ${sharer.name}.`,
       "InUse",
     );
   }
-  const [attachment] = cluster.attachmentsUsing(record.id);
+  if (unproven) return { do: "refuse", failure: unproven };
+  return checkUnused(cluster, record, references) ?? { do: "delete", record };
+}
+
+function namedByClaim(pv: ManagedPV, claim: Claim): Failure {
+  const toDestroy = "To destroy the volume, delete that claim.";
+  const cause = `claim ${claim.key} names PV ${claim.volumeName}, as after a restore, so its volume is not deleted`;
+  if (claim.volumeName !== pv.name) {
+    const fix = `To give the claim its data, delete PV ${pv.name} after setting its policy to Retain, and run stowage audit. ${toDestroy}`;
+    return new Failure("InUse", cause, { fix });
+  }
+  const before = claimKeyOf(pv.details);
+  const caution =
+    before === claim.key ? "To bind the two again" : `The data was ${before}'s. If this claim is to have it`;
+  return new Failure("InUse", cause, { fix: `${toDestroy} ${caution}: ${rebindCommand(pv, claim)}` });
+}
+
+function checkUnused(
+  cluster: Cluster,
+  { id, backend }: VolumeRecord,
+  references: readonly string[],
+): VolumeStep | undefined {
+  const [attachment] = cluster.attachmentsUsing(references);
   if (attachment) {
     return refuse(
-      `volume ${record.id} is still attached to node ${attachment.nodeName}`,
+      `volume ${id} is still attached to node ${attachment.nodeName}`,
       `It is deleted once it is detached. If that is stuck, see kubectl describe volumeattachment ${attachment.name}`,
       "InUse",
     );
   }
-  return { do: "delete", record };
-}
-
-function sharersOf(cluster: Cluster, volume: PV): PV[] {
-  const users = [...cluster.volumesWithId(volume.volumeId ?? ""), ...cluster.anonymousVolumesAt(volume.target ?? "")];
-  return users.filter(({ name }) => name !== volume.name);
+  // Who has a disk is asked of its back end, which knows better than a Node that may be dead.
+  const [node] = cluster.backendTypeNamed(backend)?.access === "disk" ? [] : cluster.nodesUsing(references);
+  if (!node) return undefined;
+  const fix = `It is deleted once kubelet has unmounted it. If that node is shut down: ${outOfServiceCommand(node)}`;
+  const failure = new Failure("InUse", `node ${node.name} still lists volume ${id} as in use`, { fix });
+  return { do: "refuse", failure, node: node.name };
 }
 
 function lacksChapSecret(cluster: Cluster, { details: { chapSecret } }: ManagedPV, record: VolumeRecord): boolean {

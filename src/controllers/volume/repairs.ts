@@ -1,16 +1,18 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
+import { addressOf } from "../../cluster/endpoints.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { PVS } from "../../kube/resources.ts";
 import type { Task } from "../../kube/work-queue.ts";
 import { VOLUME_FINALIZER } from "../../records/keys.ts";
 import type { LegacyRecord } from "../../records/legacy.ts";
-import { chapSecretName } from "../../records/secret.ts";
+import { provenanceAnnotations } from "../../records/provenance.ts";
 import { isSameVolume, recordAnnotations, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
-import { ensureChapSecret } from "./chap-secrets.ts";
+import { chapSecretName } from "../../records/secret.ts";
 import type { Context } from "../controller.ts";
 import { about } from "../events.ts";
+import { ensureChapSecret } from "./chap-secrets.ts";
 
 /** A first start can find thousands of PVs to adopt. They must swamp neither the back end nor new claims. */
 const REPAIRS_PER_CLASS = 2;
@@ -24,50 +26,46 @@ export class VolumeRepairs {
     this.#context = context;
   }
 
-  async adopt(volume: ManagedPV, legacy: LegacyRecord, task: Task): Promise<void> {
-    const { backends, cluster, allowlist, report, leaderGuard } = this.#context;
-    await this.#inTurn(volume, task, "adopt", "adopt the PV", async () => {
+  async adopt(pv: ManagedPV, legacy: LegacyRecord, task: Task): Promise<void> {
+    const { backends, cluster, allowlist, report, leaderGuard, ownerTag } = this.#context;
+    await this.#inTurn(pv, task, "adopt", "adopt the PV", async () => {
       await allowlist.sync();
-      const { volume: found, ...backendRef } = await backends.locate(legacy, volume.details.className, task);
-      if (!isSameVolume(volume, legacy, found)) {
+      const { volume: found, ...backendRef } = await backends.locate(legacy, pv.details.className, task);
+      if (!isSameVolume(pv, legacy, found)) {
         const cause = `volume ${legacy.id} is named ${found.name}, which is not what this PV records`;
         const fix = "Correct the PV's annotations, or delete the volume and the PV by hand.";
         throw new Failure("NotOwned", cause, { fix });
       }
       // The API server takes no new finalizer on an object that is being deleted.
-      const addFinalizer = volume.deleting ? undefined : VOLUME_FINALIZER;
-      const annotations = recordAnnotations({ ...found, ...backendRef });
-      await cluster.pvs.edit(volume, { annotations, addFinalizer }, leaderGuard);
+      const addFinalizer = pv.deleting ? undefined : VOLUME_FINALIZER;
+      const provenance = { boundUid: pv.uid, ownerTag, address: addressOf(cluster, backendRef.endpoint) };
+      const annotations = { ...recordAnnotations({ ...found, ...backendRef }), ...provenanceAnnotations(provenance) };
+      await cluster.pvs.edit(pv, { annotations, addFinalizer }, leaderGuard);
+      report.tell(about(PVS, pv), "VolumeAdopted", `Adopted ${backendRef.backend} volume ${legacy.id}`, {
+        routine: true,
+      });
     });
-    const message = `Adopted ${legacy.backend} volume ${legacy.id}`;
-    report.tell(about(PVS, volume), "VolumeAdopted", message, { routine: true });
   }
 
-  async rebuildSecret(volume: ManagedPV, record: VolumeRecord, task: Task): Promise<void> {
+  async rebuildSecret(pv: ManagedPV, record: VolumeRecord, task: Task): Promise<void> {
     const { backends, cluster, report, leaderGuard } = this.#context;
     const secret = { namespace: cluster.namespace, name: chapSecretName(record.id) };
-    await this.#inTurn(volume, task, "rebuild", `rebuild Secret ${keyOf(secret)}`, async () => {
+    await this.#inTurn(pv, task, "rebuild", `rebuild Secret ${keyOf(secret)}`, async () => {
       // The cache of Secrets can trail the cache of PVs.
       if (await cluster.secrets.fetch(secret, leaderGuard)) return;
-      const found = await (await backends.open(record, task)).inspect(record.id, { signal: task.interrupt });
+      const found = await (await backends.open(record, task)).volumes.get(record.id, { signal: task.interrupt });
       if (found?.access.kind !== "iscsi" || !found.access.chap) {
         throw new Failure("NotFound", `the back end shows no CHAP credentials for volume ${record.id}`, {
           fix: "Check that the volume still exists, with stowage audit.",
         });
       }
       await ensureChapSecret(this.#context, found);
-      report.tell(about(PVS, volume), "ChapSecretRebuilt", `Rebuilt the missing Secret ${keyOf(secret)}`);
+      report.tell(about(PVS, pv), "ChapSecretRebuilt", `Rebuilt the missing Secret ${keyOf(secret)}`);
     });
   }
 
-  async #inTurn(
-    volume: ManagedPV,
-    task: Task,
-    step: string,
-    doing: string,
-    repair: () => Promise<void>,
-  ): Promise<void> {
-    const { className } = volume.details;
+  async #inTurn(pv: ManagedPV, task: Task, step: string, doing: string, repair: () => Promise<void>): Promise<void> {
+    const { className } = pv.details;
     const limit = this.#limitsByClass.get(className) ?? pLimit(REPAIRS_PER_CLASS);
     this.#limitsByClass.set(className, limit);
     await inTurn(limit, task.interrupt, () => this.#context.report.step(step, doing, repair));

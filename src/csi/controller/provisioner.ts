@@ -1,19 +1,27 @@
-// Creates, grows and deletes volumes with nowhere to record an intent. It looks before every change instead, once
-// any earlier attempt, its own or a predecessor's, has run out of time.
-import type { Backend, Call, Volume, VolumeSpec } from "../../backends/backend.ts";
-import { asFailure, Failure } from "../../base/failure.ts";
+// Creates, grows and deletes volumes with nowhere but memory to record an attempt. So it looks before every create,
+// and takes any process before it to have had an attempt in flight.
+import type { ClassConfig } from "../../backends/backend-type.ts";
+import type { Attempt, Backend, Call, Owner, Volume, VolumeSpec } from "../../backends/backend.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import { attemptChange, FURTHEST_DEADLINE_MS } from "../../lifecycle/attempt.ts";
-import { freeGid } from "../../lifecycle/ensure.ts";
+import { FURTHEST_DEADLINE_MS, Outcomes, timeAt, type AttemptStore } from "../../lifecycle/attempt.ts";
+import { ensure, freeGid, LATE_CREATE_WINDOW_MS } from "../../lifecycle/ensure.ts";
+import { expand } from "../../lifecycle/expand.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
 import type { VolumeId } from "../volume-id.ts";
+
+const LATE_LOOK_PERIOD_MS = 5_000;
 
 /** The caller runs one call at a time for each owner, and for each volume. */
 export class Provisioner {
   readonly #backend: Backend;
   readonly #tag: string;
-  /** The deadlines of changes whose outcome is unknown, by owner uid or volume id. */
-  readonly #inDoubt = new Map<string, number>();
+  readonly #outcomes = new Outcomes();
+  /** By owner uid or volume id, the attempts of this process that have not succeeded. */
+  readonly #attempts = new Map<string, Attempt>();
+  /** By owner uid, for creates that may still land: the volume that callers have been given, once there is one. */
+  readonly #lateCreates = new Map<string, { until: number; issued?: string }>();
   /** Group ids handed out, by owner uid. A listing does not show a volume that is still being made. */
   readonly #gids = new Map<string, number>();
 
@@ -23,44 +31,50 @@ export class Provisioner {
   }
 
   /** The owner's volume, made now if there is none. */
-  async ensure(spec: VolumeSpec, gidRange: { min: number; max: number } | undefined, call: Call): Promise<Volume> {
-    const { uid } = spec.owner;
-    const deadline = await this.#latestDeadline(uid, call);
-    const found = await this.#backend.settle(spec.owner, { ...call, deadline, accountedFor: () => false });
-    this.#inDoubt.delete(uid);
-    const [existing] = found.toSorted((one, other) => one.id.localeCompare(other.id));
-    if (existing) return existing;
-
-    this.#gids.delete(uid);
-    const gid = gidRange && (await this.#reserveGid(uid, gidRange, call));
-    try {
-      return await this.#change(uid, call, (job) => this.#backend.create({ ...spec, gid, isRetry: true }, job));
-    } catch (error) {
-      if (!this.#inDoubt.has(uid)) this.#gids.delete(uid);
-      throw error;
-    }
+  async ensure(spec: VolumeSpec, gidRange: ClassConfig["gidRange"], call: Call): Promise<Volume> {
+    const { owner } = spec;
+    const { uid } = owner;
+    let gid: number | undefined;
+    const reserveGid = async (): Promise<void> =>
+      void (gid ??= gidRange && (await this.#reserveGid(uid, gidRange, call)));
+    const found = await this.#withAttempts(uid, call, reserveGid, (attempts) =>
+      ensure(this.#backend, this.#backend.volumes, attempts, {
+        ...call,
+        owner,
+        mayExist: true,
+        isRetry: true,
+        isRecorded: () => false,
+        spec: () => ({ ...spec, gid }),
+        watchForLateCreate: async () => void (this.#attempts.has(uid) && this.#watchForLateCreate(owner)),
+      }),
+    );
+    const late = this.#lateCreates.get(uid);
+    const volume =
+      found.find(({ id }) => id === late?.issued) ?? found.reduce((one, other) => (one.id < other.id ? one : other));
+    if (late) late.issued = volume.id;
+    return volume;
   }
 
-  async grow(volume: Volume, bytes: number, call: Call): Promise<Volume> {
-    const { expander } = this.#backend;
-    if (!expander) throw new Failure("InvalidInput", "this back end cannot grow volumes", { fix: "Make a new one." });
+  grow(volume: Volume, bytes: number, call: Call): Promise<Volume> {
     this.#requireOwned(volume.id, volume.owner?.tag);
-    await expander.settle(volume, { ...call, deadline: await this.#latestDeadline(volume.id, call) });
-    return this.#change(volume.id, call, (job) => expander.expand(volume, bytes, job));
+    return this.#withAttempts(volume.id, call, undefined, (attempts) =>
+      expand(this.#backend, volume, bytes, attempts, { ...call, isRetry: true }),
+    );
   }
 
   /** Resolves when the volume is proven gone, or when the id is none that this deployment could have issued. */
   async remove({ id, location, tag }: VolumeId, call: Call): Promise<void> {
-    const volume = await this.#backend.inspect(id, call);
+    const volume = await this.#backend.volumes.get(id, call);
     // Out of sight is not gone, so the back end that held it is asked for proof. No volume has an empty name, so one
     // that comes back into sight meanwhile is refused until a repeated call has read its mark.
     const target = volume ?? (location && tag === this.#tag ? { id, name: "", location } : undefined);
     if (!target) return;
-    const prove = async (): Promise<void> => this.#requireOwned(id, volume ? volume.owner?.tag : tag);
-    await prove();
+    const prove = async (found: Volume | undefined): Promise<void> =>
+      this.#requireOwned(id, found ? found.owner?.tag : this.#tag);
+    await prove(volume);
     await removeVolume(this.#backend, target, { ...call, prove });
     if (volume?.owner) this.#gids.delete(volume.owner.uid);
-    this.#inDoubt.delete(id);
+    this.#forget(id);
   }
 
   #requireOwned(id: string, tag: string | undefined): void {
@@ -70,29 +84,68 @@ export class Provisioner {
     });
   }
 
-  /** An earlier process set its last deadline before this one started. */
-  async #latestDeadline(key: string, call: Call): Promise<number> {
-    const startedAt = (await backendTime(this.#backend, call)) - performance.now();
-    return Math.max(startedAt + FURTHEST_DEADLINE_MS, this.#inDoubt.get(key) ?? 0);
-  }
-
-  async #change(key: string, call: Call, send: (job: DeadlineJob) => Promise<Volume>): Promise<Volume> {
-    const record = async (deadline: number): Promise<void> => void this.#inDoubt.set(key, deadline);
+  async #withAttempts<T>(
+    key: string,
+    call: Call,
+    onSave: (() => Promise<void>) | undefined,
+    change: (attempts: AttemptStore) => Promise<T>,
+  ): Promise<T> {
+    // An earlier process set its last deadline before this one started.
+    const startedAt = (await timeAt(this.#backend, call)) - performance.now();
+    const latest = this.#attempts.get(key) ?? { deadline: startedAt + FURTHEST_DEADLINE_MS };
+    const attempts = this.#outcomes.store(key, latest, async (attempt) => {
+      this.#attempts.set(key, attempt);
+      await onSave?.();
+    });
     try {
-      const volume = await attemptChange(this.#backend, { ...call, record }, send);
-      this.#inDoubt.delete(key);
-      return volume;
+      const result = await change(attempts);
+      this.#forget(key);
+      return result;
     } catch (error) {
-      const { outcome } = asFailure(error);
-      if (outcome === "known") this.#inDoubt.delete(key);
-      if (outcome === "unknown-delivered") this.#inDoubt.set(key, 0);
+      if (attempts.latest().outcome === "known") {
+        this.#forget(key);
+        this.#gids.delete(key);
+      }
       throw error;
     }
   }
 
+  #forget(key: string): void {
+    this.#attempts.delete(key);
+    this.#outcomes.forget(key);
+  }
+
+  #watchForLateCreate(owner: Owner): void {
+    const watched = this.#lateCreates.get(owner.uid);
+    const late = Object.assign(watched ?? {}, { until: Date.now() + LATE_CREATE_WINDOW_MS });
+    this.#lateCreates.set(owner.uid, late);
+    if (watched) return;
+    const look = async (): Promise<void> => {
+      await this.#removeUnissued(owner).catch(() => undefined);
+      if (Date.now() < late.until) setTimeout(look, LATE_LOOK_PERIOD_MS).unref();
+      else this.#lateCreates.delete(owner.uid);
+    };
+    setTimeout(look, LATE_LOOK_PERIOD_MS).unref();
+  }
+
+  /** Removes a second volume of the owner, but only beside the one that callers know. */
+  async #removeUnissued(owner: Owner): Promise<void> {
+    const issued = (): string | undefined => this.#lateCreates.get(owner.uid)?.issued;
+    const call = { signal: UNINTERRUPTED, isRecorded: () => false };
+    const found = await this.#backend.volumes.find(owner, call);
+    const kept = found.find(({ id }) => id === issued());
+    const prove = async (): Promise<void> => {
+      if (issued() !== kept?.id) throw new Error("another volume has been issued");
+    };
+    for (const volume of kept ? found.filter((one) => one !== kept) : []) {
+      await removeVolume(this.#backend, volume, { ...call, prove });
+    }
+  }
+
   async #reserveGid(uid: string, range: { min: number; max: number }, call: Call): Promise<number> {
-    const listed = (await this.#backend.list(call)).map((volume) => volume.gid);
-    const taken = new Set([...listed, ...this.#gids.values()]);
+    this.#gids.delete(uid);
+    const { items } = await this.#backend.volumes.list(call);
+    const taken = new Set([...items.map((volume) => volume.gid), ...this.#gids.values()]);
     const gid = freeGid(range, (candidate) => taken.has(candidate));
     this.#gids.set(uid, gid);
     return gid;

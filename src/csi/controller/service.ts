@@ -1,17 +1,18 @@
 import * as z from "zod/mini";
+import { volumeAttributes, type BackendType } from "../../backends/backend-type.ts";
 import type { Call, Volume } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
-import { formatQuantity } from "../../base/quantity.ts";
-import { excerpt } from "../../base/text.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
-import { attach, detach, attributesOf } from "./attachments.ts";
+import { formatQuantity } from "../../base/quantity.ts";
+import { clean, excerpt } from "../../base/text.ts";
+import { Capability, Range, Text, TextMap } from "../requests.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
-import { Provisioner } from "./provisioner.ts";
-import { Capability, objectionTo, Range, requireSupported, Text, TextMap } from "../requests.ts";
 import { Refusal } from "../transport/status.ts";
-import { existingVolume, isWellFormed, notFound, type Storage } from "./storage.ts";
 import { formatVolumeId, parseVolumeId } from "../volume-id.ts";
-import { ownerOf, parseVolumeParameters, sizeWithin } from "./volume-request.ts";
+import { publishVolume, unpublishVolume } from "./attachments.ts";
+import { Provisioner } from "./provisioner.ts";
+import { existingVolume, isWellFormed, notFound, type Storage } from "./storage.ts";
+import { checkCapabilities, isMultiNode, ownerOf, parseVolumeParameters, sizeWithin } from "./volume-request.ts";
 
 const Capabilities = z.array(Capability).check(z.minLength(1, "is missing"));
 const Create = z.object({
@@ -52,46 +53,60 @@ export function controllerService(storage: Storage, mutex: KeyedMutex): Service<
       const grown = isLargeEnough
         ? volume
         : await provisioner.grow(volume, sizeWithin(capacityRange, backendType), call);
-      return { capacityBytes: grown.bytes, nodeExpansionRequired: backendType.isBlockDevice };
+      return { capacityBytes: grown.bytes, nodeExpansionRequired: backendType.access === "disk" };
     }),
     ControllerPublishVolume: volumeHandler(mutex, Publish, async ({ volumeId, nodeId, volumeCapability }, call) => {
-      requireSupported([volumeCapability], backendType.isBlockDevice);
+      requireSupported(backendType, [volumeCapability]);
       const { id } = parseVolumeId(volumeId);
       if (!isWellFormed(storage, id)) throw notFound(id);
-      return attacher ? attach(attacher, id, nodeId, call) : { publishContext: await attributesOf(backend, id, call) };
+      const target = { id, nodeId, isShared: isMultiNode(volumeCapability) };
+      return { publishContext: await publishVolume(storage, target, call) };
     }),
     ControllerUnpublishVolume: volumeHandler(mutex, Unpublish, async ({ volumeId, nodeId }, call) => {
       const { id } = parseVolumeId(volumeId);
-      if (attacher && isWellFormed(storage, id)) await detach(attacher, id, nodeId, call);
+      if (attacher && isWellFormed(storage, id)) await unpublishVolume(attacher, id, clean(nodeId ?? ""), call);
     }),
     ValidateVolumeCapabilities: handler(Validate, async ({ volumeId, volumeCapabilities }, call) => {
       await existingVolume(storage, parseVolumeId(volumeId).id, call);
-      const objection = volumeCapabilities.map((one) => objectionTo(one, backendType.isBlockDevice)).find(Boolean);
-      return objection ? { message: `${objection.cause}. ${objection.fix}` } : { confirmed: { volumeCapabilities } };
+      const objection = checkCapabilities(backendType, volumeCapabilities);
+      return objection ? { message: `${objection.message}. ${objection.fix}` } : { confirmed: { volumeCapabilities } };
     }),
     ListVolumes: handler(List, (request, call) => list(storage, request, call)),
   };
 }
 
-function describe(volume: Volume, tag: string, context: Record<string, string> = {}): object {
-  const attributes = volume.access.kind === "csi" ? volume.access.attributes : {};
+function requireSupported(backendType: BackendType, capabilities: readonly Capability[]): void {
+  const failure = checkCapabilities(backendType, capabilities);
+  if (failure) throw failure;
+}
+
+function describe({ backendType, tag }: Storage, volume: Volume, context: Record<string, string> = {}): object {
+  const attributes = volumeAttributes(backendType.name, volume.access);
   const volumeContext = { ...attributes, ...context, ...(volume.gid ? { gid: String(volume.gid) } : {}) };
   return { volumeId: formatVolumeId(volume, tag), capacityBytes: volume.bytes, volumeContext };
 }
 
 async function create(
-  { backendType, connection, tag }: Storage,
+  storage: Storage,
   provisioner: Provisioner,
   mutex: KeyedMutex,
   request: z.infer<typeof Create>,
   call: Call,
 ): Promise<object> {
+  const { backendType, connection, tag } = storage;
   const { name, capacityRange: range } = request;
   if (request.volumeContentSource) throw invalid("volumes cannot be cloned or restored", "Create an empty one.");
-  requireSupported(request.volumeCapabilities, backendType.isBlockDevice);
+  requireSupported(backendType, request.volumeCapabilities);
   const { scope, settings, gidRange, context } = parseVolumeParameters(backendType, connection, request.parameters);
   const owner = ownerOf(tag, scope, name);
-  const spec = { owner, namespace: scope, claim: name, bytes: sizeWithin(range, backendType), settings };
+  const spec = {
+    owner,
+    namespace: scope,
+    claim: name,
+    bytes: sizeWithin(range, backendType),
+    isShared: request.volumeCapabilities.some(isMultiNode),
+    settings,
+  };
 
   const volume = await mutex.run(`owner ${owner.uid}`, call.signal, () => provisioner.ensure(spec, gidRange, call));
   if (volume.bytes < range.requiredBytes || volume.bytes > (range.limitBytes || Infinity)) {
@@ -101,20 +116,20 @@ async function create(
       "Ask for that size, expand it, or choose another name.",
     );
   }
-  return { volume: describe(volume, tag, context) };
+  return { volume: describe(storage, volume, context) };
 }
 
-async function list({ backend, tag }: Storage, request: z.infer<typeof List>, call: Call): Promise<object> {
+async function list(storage: Storage, request: z.infer<typeof List>, call: Call): Promise<object> {
   const token = request.startingToken || PAGE_AFTER;
   if (!token.startsWith(PAGE_AFTER)) {
     throw new Failure("Conflict", "starting_token is not one that this plugin gave", { fix: "Start without one." });
   }
-  const rest = (await backend.list(call))
-    .filter(({ id, owner }) => owner?.tag === tag && id > token.slice(PAGE_AFTER.length))
+  const rest = (await storage.backend.volumes.list(call)).items
+    .filter(({ id, owner }) => owner?.tag === storage.tag && id > token.slice(PAGE_AFTER.length))
     .toSorted((one, other) => (one.id < other.id ? -1 : 1));
   const page = rest.slice(0, request.maxEntries || undefined);
   return {
-    entries: page.map((volume) => ({ volume: describe(volume, tag) })),
+    entries: page.map((volume) => ({ volume: describe(storage, volume) })),
     nextToken: page.length < rest.length ? `${PAGE_AFTER}${page.at(-1)?.id}` : "",
   };
 }

@@ -1,8 +1,9 @@
-import type { BackendType, Credentials } from "../../backends/backend-type.ts";
+import type { BackendType } from "../../backends/backend-type.ts";
 import type { Backend, Call, Volume } from "../../backends/backend.ts";
-import { Parameters } from "../../backends/parameters.ts";
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
-import { excerpt, isUuid } from "../../base/text.ts";
+import { excerpt } from "../../base/text.ts";
+import { selectByVariables } from "../../config/csi.ts";
+import type { Environment } from "../../config/environment.ts";
 
 /** The one back end that a controller serves. */
 export interface Storage {
@@ -13,35 +14,32 @@ export interface Storage {
   tag: string;
 }
 
-interface StorageConfig {
-  backend: string;
-  url?: string;
-  user?: string;
-  credentials: Credentials;
-  tag: string;
-}
-
-/** Drivers know credentials only as the keys of a Secret, so the environment poses as one. */
+/** Back ends know credentials only as the keys of a Secret, so the environment poses as one. */
 const SECRET = { namespace: "stowage", name: "environment" };
 
-export function openStorage(backendTypes: readonly BackendType[], config: StorageConfig): Storage {
-  const { url, user = "", credentials, tag } = config;
-  const backendType = backendTypes.find(({ name }) => name === config.backend);
-  if (!backendType) throw new Error(`no driver is named ${config.backend}`);
+/** Opens the back end whose variables are set. */
+export function openStorage(backendTypes: readonly BackendType[], environment: Environment, tag: string): Storage {
+  const choices = backendTypes.flatMap((backendType) => {
+    const { variables } = backendType;
+    return variables ? [{ backendType, read: variables.read, variables: Object.keys(variables.help) }] : [];
+  });
+  const { backendType, read, variables, values } = selectByVariables(environment, choices);
   try {
-    if (!url) return { backendType, backend: backendType.open({ secret: SECRET }, credentials), connection: {}, tag };
-    const login = { restuser: user, secretName: SECRET.name, secretNamespace: SECRET.namespace };
-    const connection = { resturl: url, ...(credentials.key ? login : { restauthenabled: "false" }) };
-    const { endpoint } = backendType.parseParameters(new Parameters(connection), SECRET.namespace);
-    return { backendType, backend: backendType.open(endpoint, credentials), connection, tag };
+    const { endpoint, credentials, parameters } = read(values, SECRET);
+    return { backendType, backend: backendType.open(endpoint, credentials), connection: parameters, tag };
   } catch (error) {
-    throw invalid(asFailure(error).message, `Correct the ${url ? "HEKETI" : "OVIRT"}_ variable that stands for it.`);
+    const { message, fix } = asFailure(error);
+    const namesVariable = variables.some((variable) => message.includes(variable));
+    throw invalid(
+      message,
+      namesVariable ? fix : `Correct the ${variables[0]?.split("_")[0]}_ variable that stands for it.`,
+    );
   }
 }
 
 /** Whether the back end could have issued this id. It is asked about no other. */
 export function isWellFormed({ backendType }: Storage, id: string): boolean {
-  return backendType.isBlockDevice ? isUuid(id) : /^[0-9a-f]{32}$/.test(id);
+  return backendType.parseId(id) !== undefined;
 }
 
 export function notFound(id: string): Failure {
@@ -51,7 +49,7 @@ export function notFound(id: string): Failure {
 }
 
 export async function existingVolume(storage: Storage, id: string, call: Call): Promise<Volume> {
-  const volume = isWellFormed(storage, id) ? await storage.backend.inspect(id, call) : undefined;
+  const volume = isWellFormed(storage, id) ? await storage.backend.volumes.get(id, call) : undefined;
   if (!volume) throw notFound(id);
   return volume;
 }

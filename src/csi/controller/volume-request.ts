@@ -1,16 +1,14 @@
 // Turns a CreateVolume request's name, sizes and parameters into what a back end takes.
-import type { BackendType, ClassConfig } from "../../backends/backend-type.ts";
+import { checkModes, type BackendType, type ClassConfig } from "../../backends/backend-type.ts";
 import type { Owner } from "../../backends/backend.ts";
 import { parseClass } from "../../backends/class-config.ts";
 import { Parameters } from "../../backends/parameters.ts";
-import { asFailure, invalid } from "../../base/failure.ts";
-import { formatQuantity, GIB, MIB } from "../../base/quantity.ts";
+import { asFailure, invalid, type Failure } from "../../base/failure.ts";
+import { formatQuantity, GIB } from "../../base/quantity.ts";
 import { digest } from "../../base/text.ts";
-import type { Range } from "../requests.ts";
+import { isReaderOnly, objectionToMounting, type Capability, type Range } from "../requests.ts";
 import { Refusal } from "../transport/status.ts";
 
-/** Whoever may create a volume must not be able to send the plugin's credentials elsewhere. */
-const CONNECTION_PARAMETER = /^(rest|secret)/i;
 const FS_TYPE_PARAMETER = /(^|\/)fstype$/i;
 const HIGHEST_UID = 2 ** 32 - 2;
 const STORAGE_CLASS_ADVICE = / Parameters cannot be edited.*/;
@@ -30,7 +28,8 @@ export function parseVolumeParameters(
   try {
     const parameters = new Parameters(typed);
     for (const name of parameters.names) {
-      if (CONNECTION_PARAMETER.test(name)) {
+      // Whoever may create a volume must not be able to send the plugin's credentials elsewhere.
+      if (backendType.connectionParameters.some((one) => one.toLowerCase() === name.toLowerCase())) {
         throw invalid(`parameter ${name} cannot be set on a volume`, "Remove it; the plugin has its own endpoint.");
       }
       if (FS_TYPE_PARAMETER.test(name)) {
@@ -48,6 +47,26 @@ export function parseVolumeParameters(
   }
 }
 
+export function isMultiNode({ accessMode }: Capability): boolean {
+  return accessMode.mode.startsWith("MULTI_NODE");
+}
+
+/** Why the back end's volumes cannot be used in one of these ways, if they cannot. */
+export function checkCapabilities(backendType: BackendType, capabilities: readonly Capability[]): Failure | undefined {
+  for (const capability of capabilities) {
+    const shared = isReaderOnly(capability) ? "ReadOnlyMany" : "ReadWriteMany";
+    const unmountable = objectionToMounting(capability, backendType.access === "disk");
+    if (unmountable) return invalid(unmountable.cause, unmountable.fix);
+    if (isMultiNode(capability) && checkModes(backendType, capability.block ? "Block" : "Filesystem", [shared])) {
+      return invalid(
+        `a disk serves one node at a time, not ${capability.accessMode.mode}`,
+        "Use a single-node access mode.",
+      );
+    }
+  }
+  return undefined;
+}
+
 /** The same name in the same scope always has the same owner, which is how a repeated create finds its volume. */
 export function ownerOf(tag: string, scope: string, name: string): Owner {
   const hex = digest(30, tag, scope, name);
@@ -56,8 +75,7 @@ export function ownerOf(tag: string, scope: string, name: string): Owner {
 }
 
 /** The size to ask for. It is rounded here, so that a limit is never found broken after the volume is made. */
-export function sizeWithin({ requiredBytes, limitBytes }: Range, backendType: BackendType): number {
-  const unit = backendType.isBlockDevice ? MIB : GIB;
+export function sizeWithin({ requiredBytes, limitBytes }: Range, { sizeUnit: unit }: BackendType): number {
   const most = Math.floor((limitBytes || Number.MAX_SAFE_INTEGER) / unit) * unit;
   const bytes = requiredBytes ? Math.ceil(requiredBytes / unit) * unit : Math.min(GIB, most);
   if (bytes > 0 && bytes <= most) return bytes;

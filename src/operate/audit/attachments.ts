@@ -1,8 +1,9 @@
 import type { Stored } from "../../kube/objects.ts";
 import type { Attachment } from "../../records/attachment.ts";
-import { problem, recorded, type Entry, type Verdict } from "../report.ts";
+import { referencesTo } from "../../records/references.ts";
 import type { ClusterView } from "../cluster-view.ts";
-import type { Inventory, FoundVolume } from "./inventory.ts";
+import { problem, recorded, type Entry, type Verdict } from "../report.ts";
+import type { FoundVolume, Inventory } from "./inventory.ts";
 import type { References } from "./ownership.ts";
 
 const ABOUT = { group: "Attachments", code: "stray-attachment" };
@@ -24,14 +25,20 @@ export function strayAttachments(
   return [...disks, ...attachments];
 }
 
-function strayHolders(view: ClusterView, references: References, { volume, holders = [] }: FoundVolume): Entry[] {
-  const volumes = view.volumesWithId(volume.id);
+function strayHolders(
+  view: ClusterView,
+  references: References,
+  { volume, backend, holders = [] }: FoundVolume,
+): Entry[] {
+  const volumes = view.pvsReferringTo(referencesTo(volume));
   // A FlexVolume is attached with no VolumeAttachment to show for it.
   const isJudged = volumes.length > 0 ? volumes.every(({ details }) => details?.csi) : references.isOurs(volume);
   const wanted = new Set(
     view
-      .attachmentsUsing(volume.id)
-      .map(({ record, nodeName }) => record?.machineId ?? view.nodes.get(nodeName)?.machineId),
+      .attachmentsUsing(referencesTo(volume))
+      .flatMap(
+        ({ record, nodeName }) => record?.machineId ?? backend.attacher?.machineIdsOf(view.nodes.get(nodeName) ?? {}),
+      ),
   );
   return (isJudged ? holders : [])
     .filter(({ id }) => !wanted.has(id))
@@ -40,7 +47,7 @@ function strayHolders(view: ClusterView, references: References, { volume, holde
       subject: volume.id,
       ...problem(
         `disk ${volume.name} is attached to VM ${name} (${id}) with no VolumeAttachment`,
-        "Make sure that nothing there has it mounted, and detach it in the engine.",
+        "Make sure that nothing there has it mounted, and detach it by hand.",
       ),
       facts: { volumeId: volume.id, machineId: id },
     }));

@@ -1,16 +1,18 @@
 // Compares the back ends with the cluster. The cluster is read before and after them, and a difference counts only
 // if it holds for both readings, so that work in flight is not taken for a fault.
+import type { Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
+import { checkOwnership, makerOf } from "../../cluster/ownership.ts";
 import { decideVolume, shouldDelete } from "../../controllers/volume/decide.ts";
 import type { Stored } from "../../kube/objects.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
+import type { ClusterView } from "../cluster-view.ts";
 import { checkLeader } from "../leadership.ts";
 import { outOfReach } from "../probe.ts";
 import { failed, isFailure, note, outcomeOf, problem, recorded, type Entry } from "../report.ts";
-import type { ClusterView } from "../cluster-view.ts";
 import { strayAttachments } from "./attachments.ts";
 import { listChapSecrets, orphanedSecrets } from "./chap-secrets.ts";
-import { PARALLEL_READS, requireWholeView, takeInventory, type Inventory, type FoundVolume } from "./inventory.ts";
+import { PARALLEL_READS, requireWholeView, takeInventory, type FoundVolume, type Inventory } from "./inventory.ts";
 import { isRemovable, References } from "./ownership.ts";
 import { judgeVolume, type Judgement } from "./wording.ts";
 
@@ -40,11 +42,19 @@ export async function audit(view: ClusterView): Promise<Entry[]> {
         ...problem(failure.message, fix),
       };
     }),
+    ...inventory.unreadable.map(({ backendRef, id, failure }) => ({
+      group: view.describe(backendRef),
+      subject: id,
+      code: "unreadable",
+      ...failed(failure),
+      facts: { volumeId: id, backend: backendRef.backend },
+    })),
     ...volumes.flat(),
     ...known.flatMap((volume) => {
+      const found = inventory.shownAs.get(volume.volumeId ?? "");
       const judgement = shouldDelete(view, volume)
-        ? judgeDelete(view, volume, leader)
-        : isSteady(volume) && judgeAbsence(view, inventory, volume);
+        ? judgeDelete(view, volume, found, leader)
+        : (judgeOwnership(view, volume, found) ?? (isSteady(volume) && judgeAbsence(view, inventory, volume)));
       return judgement
         ? [{ group: "PVs", subject: volume.name, ...judgement, facts: { pv: volume.name, volumeId: volume.volumeId } }]
         : [];
@@ -71,7 +81,7 @@ async function auditVolume(
   const pv = ownership.is === "referenced" ? ownership.volumes[0] : undefined;
   // It may have been deleted with its PV, or have grown, since it was listed.
   const isInDoubt = isRemovable(ownership) || (pv && !isSteady(pv));
-  const again = isInDoubt ? await outcomeOf(backend.inspect(listed.id, view.call)) : listed;
+  const again = isInDoubt ? await outcomeOf(backend.volumes.get(listed.id, view.call)) : listed;
   if (!again) return [];
   const volume = isFailure(again) ? listed : again;
   const facts = {
@@ -85,8 +95,8 @@ async function auditVolume(
   return [{ group: view.describe(backendRef), subject: volume.id, ...judgeVolume(volume, ownership), facts }];
 }
 
-function judgeDelete(view: ClusterView, volume: ManagedPV, leader: Entry): Judgement {
-  const step = decideVolume(view, volume);
+function judgeDelete(view: ClusterView, volume: ManagedPV, found: Volume | undefined, leader: Entry): Judgement {
+  const step = decideVolume(view, volume, found);
   const { lastFailure } = volume.details;
   const stuck =
     step.do === "refuse"
@@ -98,20 +108,36 @@ function judgeDelete(view: ClusterView, volume: ManagedPV, leader: Entry): Judge
   return { code: "stuck-delete", status: "problem", detail: `its delete is stuck: ${stuck.detail}`, fix: stuck.fix };
 }
 
+function judgeOwnership(view: ClusterView, pv: ManagedPV, found: Volume | undefined): Judgement | undefined {
+  const failure = pv.details.ours && pv.details.record ? checkOwnership(view, pv, found) : undefined;
+  if (!failure) return undefined;
+  const tag = makerOf(pv, found);
+  const fix = `If this cluster has taken over for good: stowage audit ${tag ? `--accept-tag ${tag}` : `--accept ${pv.name}`}`;
+  return { code: "not-accepted", ...note(`${failure.message}. It is never deleted from here`, fix) };
+}
+
 function judgeAbsence(
   view: ClusterView,
-  { volumes, silent }: Inventory,
+  { shownAs, silent, unreadable }: Inventory,
   { volumeId = "", details }: ManagedPV,
 ): Judgement | undefined {
   const { record, legacy } = details;
   const backend = (record ?? legacy)?.backend;
-  if (!backend || volumes.has(volumeId)) return undefined;
+  if (!(record ?? legacy) || shownAs.has(volumeId) || unreadable.some(({ id }) => id === volumeId)) return undefined;
   const isHome = (backendRef: { backend: string; endpoint: string }): boolean =>
-    backendRef.backend === backend && (record?.endpoint ?? backendRef.endpoint) === backendRef.endpoint;
+    backendRef.backend === (backend ?? backendRef.backend) &&
+    (record?.endpoint ?? backendRef.endpoint) === backendRef.endpoint;
   if (silent.some(({ backendRef }) => isHome(backendRef))) return undefined;
   if (!view.backendRefs.some(isHome)) {
-    const fix = "Create a StorageClass that names it, or mend its entry in the ledger; stowage doctor says which.";
-    return { code: "untrusted", ...problem(`the back end of volume ${volumeId} is not one that Stowage trusts`, fix) };
+    const fix =
+      "Create a StorageClass that names it, or mend its entry in the endpoint allowlist; stowage doctor says which.";
+    return {
+      code: "untrusted",
+      ...problem(
+        `the back end of volume ${volumeId}${record?.address ? ` (${record.address})` : ""} is not one that Stowage trusts`,
+        fix,
+      ),
+    };
   }
   const fix =
     "Check that the address still leads to the same back end. If the volume is lost, restore it or delete the claim.";

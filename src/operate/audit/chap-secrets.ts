@@ -18,14 +18,17 @@ export async function listChapSecrets({ client, namespace, names }: ClusterView)
 
 export function orphanedSecrets(
   view: ClusterView,
-  { volumes, silent }: Inventory,
+  { volumes, silent, unreadable }: Inventory,
   secrets: ReadonlyMap<string, string>,
 ): Entry[] {
-  if (silent.some(({ backendRef }) => view.backendTypeNamed(backendRef.backend)?.accessKind === "iscsi")) return [];
+  if (silent.some(({ backendRef }) => view.backendTypeNamed(backendRef.backend)?.access === "iscsi")) return [];
   return [...secrets]
     .filter(
       ([id, name]) =>
-        !volumes.has(id) && view.volumesWithId(id).length === 0 && view.secrets.get(`${view.namespace}/${name}`),
+        !volumes.has(id) &&
+        !unreadable.some((one) => one.id === id) &&
+        view.pvsReferringTo([id]).length === 0 &&
+        view.secrets.get(`${view.namespace}/${name}`),
     )
     .map(([volumeId, name]) => ({
       group: "CHAP Secrets",

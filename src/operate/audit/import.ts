@@ -1,15 +1,16 @@
 // A PV for a volume that has none. Its owner tag does not matter, since a new cluster has a new one.
 import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import { accessModesOf } from "../../backends/backend-type.ts";
 import { Failure, invalid } from "../../base/failure.ts";
-import { backendRefOf, type BackendRef } from "../../cluster/endpoints.ts";
+import { addressOf, backendRefOf, type BackendRef } from "../../cluster/endpoints.ts";
 import { CLAIMS, named } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
 import { buildPV } from "../../records/new-pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import { isFailure } from "../report.ts";
 import { listAll, type ClusterView } from "../cluster-view.ts";
+import { isFailure } from "../report.ts";
 import { lookFor, notSeen, requireWholeView } from "./inventory.ts";
-import { References, importedPVName } from "./ownership.ts";
+import { importedPVName, References } from "./ownership.ts";
 import { judgeVolume } from "./wording.ts";
 
 export interface Import {
@@ -34,7 +35,7 @@ export async function importVolume(
     throw new Failure("InUse", judgeVolume(volume, ownership).detail, { fix: "None is needed; it has or gets a PV." });
   }
 
-  const claimKey = wanted.claim ?? (ownership.is === "lost-pv" ? ownership.claim.key : undefined);
+  const claimKey = wanted.claim ?? ("claim" in ownership ? ownership.claim.key : undefined);
   if (!claimKey)
     throw invalid("any tenant's claim could take a PV that is reserved for none", "Add --claim NAMESPACE/CLAIM.");
   const [namespace = "", name = ""] = claimKey.split("/");
@@ -48,9 +49,9 @@ export async function importVolume(
     );
   }
   const config = storageClass && !isFailure(storageClass.config) ? storageClass.config : undefined;
-  const backendType = view.backendTypeNamed(found.backendRef.backend);
+  const backendType = view.requireBackendType(found.backendRef.backend);
   const volumeMode = spec?.volumeMode ?? wanted.volumeMode ?? "Filesystem";
-  if (volumeMode === "Block" && !backendType?.isBlockDevice)
+  if (accessModesOf(backendType, volumeMode).length === 0)
     throw invalid("a file volume cannot be a raw block device", "Use volume mode Filesystem.");
 
   const pv = buildPV(view.names, view.namespace, volume, {
@@ -60,12 +61,13 @@ export async function importVolume(
     className: claim ? claim.className : storageClass?.name,
     accessModes:
       spec?.accessModes ??
-      (backendType?.isBlockDevice ? ["ReadWriteOnce"] : ["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"]),
+      (backendType.access !== "gluster" ? ["ReadWriteOnce"] : ["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"]),
     volumeMode,
     policy: "Retain",
-    fsType: config?.backendType === backendType ? config?.fsType : backendType?.defaultFsType,
+    fsType: config?.backendType === backendType ? config?.fsType : backendType.defaultFsType,
     mountOptions: storageClass?.mountOptions,
     topologies: storageClass?.topologies,
+    provenance: { acceptedBy: view.ownerTag, address: addressOf(view, found.backendRef.endpoint) },
   });
   const isOthers = ownership.is === "unknown" || ownership.is === "other-deployment";
   return {

@@ -1,10 +1,11 @@
 // What the back ends hold.
 import type { Backend, Machine, Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
+import { asFailure, Failure, isOutage } from "../../base/failure.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
-import { isFailure, outcomeOf } from "../report.ts";
+import { referencesTo } from "../../records/references.ts";
 import type { ClusterView } from "../cluster-view.ts";
+import { isFailure, outcomeOf } from "../report.ts";
 
 export const PARALLEL_READS = 8;
 
@@ -19,30 +20,48 @@ export interface FoundVolume {
 export interface Inventory {
   /** By volume id. Several endpoints can lead to one server, and the first to show a volume keeps it. */
   volumes: ReadonlyMap<string, FoundVolume>;
+  /** The same volumes, by each of their references. */
+  shownAs: ReadonlyMap<string, Volume>;
   silent: readonly { backendRef: BackendRef; failure: Failure }[];
+  /** Volumes that a back end lists but cannot describe. */
+  unreadable: readonly { backendRef: BackendRef; id: string; failure: Failure }[];
 }
 
 export function requireWholeView(view: ClusterView): void {
   const { claims, pvs, classes, attachments, nodes, secrets, allowlists } = view;
   view.require(claims, pvs, classes, attachments, nodes, secrets, allowlists);
+  view.requireOwnerTag();
 }
 
-export function takeInventory(view: ClusterView): Promise<Inventory> {
-  return gather(view, async (backendRef, backend) => {
-    const volumes = await backend.list(view.call);
+export async function takeInventory(view: ClusterView): Promise<Inventory> {
+  const unreadable = new Map<string, Inventory["unreadable"][number]>();
+  const inventory = await gather(view, async (backendRef, backend) => {
+    const listing = await backend.volumes.list(view.call);
+    const noteUnreadable = (id: string, failure: Failure): undefined =>
+      void unreadable.set(id, { backendRef, id, failure });
+    for (const { id, failure } of listing.unreadable) noteUnreadable(id, failure);
     let done = 0;
-    return mapLimited(volumes, PARALLEL_READS, async (volume) => {
-      const mayBeOurs = volume.owner ?? view.volumesWithId(volume.id).some(({ details }) => details);
-      const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, view.call) : undefined;
-      view.caller.progress(`Reading ${view.describe(backendRef)}: ${++done} of ${volumes.length} volumes`);
-      return { backendRef, backend, volume, holders };
+    return mapLimited(listing.items, PARALLEL_READS, async (volume) => {
+      const mayBeOurs = volume.owner ?? view.pvsReferringTo(referencesTo(volume)).some(({ details }) => details);
+      const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, view.call).catch(asFailure) : undefined;
+      if (isFailure(holders) && isOutage(holders)) throw holders;
+      view.caller.progress(`Reading ${view.describe(backendRef)}: ${++done} of ${listing.items.length} volumes`);
+      return {
+        backendRef,
+        backend,
+        volume,
+        holders: isFailure(holders) ? noteUnreadable(volume.id, holders) : holders,
+      };
     });
   });
+  return { ...inventory, unreadable: [...unreadable.values()] };
 }
 
 export function lookFor(view: ClusterView, id: string): Promise<Inventory> {
   return gather(view, async (backendRef, backend) => {
-    const volume = await backend.inspect(id, view.call);
+    // An id that one back end could not have issued must not make it look out of order.
+    const isItsOwn = view.backendTypeNamed(backendRef.backend)?.parseId(id) !== undefined;
+    const volume = isItsOwn ? await backend.volumes.get(id, view.call) : undefined;
     return volume ? [{ backendRef, backend, volume }] : [];
   });
 }
@@ -62,6 +81,8 @@ async function gather(
   }
   return {
     volumes,
+    shownAs: new Map([...volumes.values()].flatMap(({ volume }) => referencesTo(volume).map((one) => [one, volume]))),
+    unreadable: [],
     silent: answers.flatMap(({ backendRef, answer }) => (isFailure(answer) ? [{ backendRef, failure: answer }] : [])),
   };
 }

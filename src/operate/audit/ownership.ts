@@ -1,22 +1,21 @@
 // Whose a volume is, and what refers to it.
 import type { Volume } from "../../backends/backend.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
-import { ownerTag } from "../../config/names.ts";
-import { CLUSTER_ANCHOR } from "../../cluster/permissions.ts";
 import { keyOf } from "../../kube/objects.ts";
 import type { Claim } from "../../records/claim.ts";
-import { KEYS } from "../../records/keys.ts";
-import { chapSecretName } from "../../records/secret.ts";
 import type { PV } from "../../records/pv.ts";
-import { listJournals } from "../migrate/journals.ts";
+import { referencesTo } from "../../records/references.ts";
+import { chapSecretName } from "../../records/secret.ts";
 import type { ClusterView } from "../cluster-view.ts";
+import { listJournals } from "../migrate/journals.ts";
 
 export type Ownership =
   | { is: "referenced"; volumes: readonly [PV, ...PV[]] }
   | { is: "in-progress"; why: string }
   /** Its claim is still there, and names a PV that is not. */
   | { is: "lost-pv"; claim: Claim }
+  /** Its claim waits, and has no record of it, as after a restore of etcd. */
+  | { is: "unbound-claim"; claim: Claim }
   | { is: "other-deployment"; provisioner?: string }
   | { is: "unknown" }
   // The rest carry our tag, and nothing refers to them.
@@ -27,15 +26,13 @@ export type Ownership =
 /** The cluster's references to volumes, read after those volumes were seen at the back end. */
 export class References {
   readonly #view: ClusterView;
-  readonly #clusterId: string;
   readonly #claimsByUid: ReadonlyMap<string, Claim>;
   /** Claims that name a PV which does not exist, by that name. */
   readonly #lostClaims = new Map<string, Claim>();
   readonly #migrating: ReadonlySet<string>;
 
-  private constructor(view: ClusterView, clusterId: string, migrating: ReadonlySet<string>) {
+  private constructor(view: ClusterView, migrating: ReadonlySet<string>) {
     this.#view = view;
-    this.#clusterId = clusterId;
     this.#migrating = migrating;
     this.#claimsByUid = new Map(Array.from(view.claims.values(), (claim) => [claim.uid, claim]));
     for (const claim of view.claims.values()) {
@@ -44,44 +41,40 @@ export class References {
   }
 
   static async read(view: ClusterView): Promise<References> {
-    const anchor = await view.client.get(CLUSTER_ANCHOR);
-    if (!anchor) throw new Failure("NotFound", "namespace kube-system is missing", { fix: "Check the cluster." });
     // An intent or a journal is closed only once its PV exists, so in this order one of the two is always seen.
     const [journals] = await Promise.all([listJournals(view), view.claims.load(UNINTERRUPTED)]);
-    await Promise.all([view.pvs, view.attachments, view.secrets].map((cache) => cache.load(UNINTERRUPTED)));
+    await Promise.all([view.pvs, view.attachments, view.secrets, view.nodes].map((cache) => cache.load(UNINTERRUPTED)));
     const open = [...journals.values(), ...(await listJournals(view)).values()].filter(({ finished }) => !finished);
-    return new References(view, anchor.metadata.uid, new Set(open.map(({ volumeId }) => volumeId)));
+    return new References(view, new Set(open.map(({ volumeId }) => volumeId)));
   }
 
   isOurs({ owner }: Volume): boolean {
-    return owner?.tag === ownerTag(this.#clusterId, this.#view.names.provisioner);
+    return owner?.tag === this.#view.ownerTag;
   }
 
   ownershipOf(volume: Volume): Ownership {
     const view = this.#view;
     const { id, owner } = volume;
-    const [first, ...others] = view.volumesUsing(volume);
+    const references = referencesTo(volume);
+    const [first, ...others] = view.pvsReferringTo(references);
     if (first) return { is: "referenced", volumes: [first, ...others] };
     if (this.#migrating.has(id)) return { is: "in-progress", why: "stowage migrate is replacing its PV" };
-    const [attachment] = view.attachmentsWithId(id);
+    const [attachment] = view.attachmentsUsing(references);
     if (attachment) return { is: "in-progress", why: `VolumeAttachment ${attachment.name} still refers to it` };
     const lost = [importedPVName(id), `pvc-${owner?.uid}`].flatMap((name) => this.#lostClaims.get(name) ?? []);
     if (lost[0]) return { is: "lost-pv", claim: lost[0] };
+    const [node] = view.nodesUsing(references);
+    if (node && this.isOurs(volume)) return { is: "in-progress", why: `node ${node.name} still lists it as in use` };
     if (!owner) return { is: "unknown" };
 
     const claim = this.#claimsByUid.get(owner.uid);
     const winner = view.pvs.get(`pvc-${owner.uid}`);
-    if (claim && (claim.intent || !claim.volumeName))
-      return { is: "in-progress", why: `claim ${claim.key} is being provisioned` };
-    if (!this.isOurs(volume)) return { is: "other-deployment", provisioner: this.#nameBehind(owner.tag) };
+    if (claim?.intent) return { is: "in-progress", why: `claim ${claim.key} is being provisioned` };
+    if (claim && !claim.volumeName) return { is: "unbound-claim", claim };
+    if (!this.isOurs(volume)) return { is: "other-deployment", provisioner: view.provisionerWithTag(owner.tag) };
     if (winner) return { is: "duplicate", of: winner };
     const hasChapSecret = view.secrets.get(keyOf({ namespace: view.namespace, name: chapSecretName(id) }));
     return { is: hasChapSecret ? "retained" : "orphan" };
-  }
-
-  #nameBehind(tag: string): string | undefined {
-    const names = Array.from(this.#view.leases.values(), ({ annotations }) => annotations[KEYS.provisioner] ?? "");
-    return names.find((name) => ownerTag(this.#clusterId, name) === tag);
   }
 }
 

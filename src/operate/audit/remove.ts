@@ -29,9 +29,9 @@ async function remove(view: ClusterView, id: string): Promise<string> {
   const found = inventory.volumes.get(id);
   if (!found) return removeLoneSecret(view, id, inventory);
   const { backend, volume } = found;
-  const prove = (): Promise<void> => requireUnwanted(view, volume);
+  const prove = (shown: Volume | undefined): Promise<void> => requireUnwanted(view, shown ?? volume);
   view.caller.progress(`Removing volume ${id}`);
-  await prove();
+  await prove(volume);
   await removeVolume(backend, volume, { ...view.call, prove });
   const secret = (await listChapSecrets(view)).get(id);
   if (secret) await deleteSecret(view, secret);
@@ -53,7 +53,7 @@ async function removeLoneSecret(view: ClusterView, id: string, inventory: Invent
   const secret = (await listChapSecrets(view)).get(id);
   if (!secret || inventory.silent.length > 0) throw notSeen(id, inventory);
   await view.pvs.load(UNINTERRUPTED);
-  const [volume] = view.volumesWithId(id);
+  const [volume] = view.pvsReferringTo([id]);
   if (volume)
     throw new Failure("InUse", `PV ${volume.name} refers to it`, { fix: "Delete the claim or the PV first." });
   await deleteSecret(view, secret);

@@ -9,8 +9,8 @@ export type Judgement = Verdict & { code: string };
 export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
   const { id, name, bytes } = volume;
   const what = `${name}, ${formatQuantity(bytes)}`;
-  const importVolume = `stowage audit --take-back ${id}`;
-  const choice = `To use its data: ${importVolume} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
+  const importCommand = `stowage audit --take-back ${id}`;
+  const choice = `To use its data: ${importCommand} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
   const judge = (verdict: Verdict): Judgement => ({ code: ownership.is, ...verdict });
   switch (ownership.is) {
     case "referenced":
@@ -19,7 +19,14 @@ export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
       return judge(note(`${what}: ${ownership.why}`));
     case "lost-pv":
       return judge(
-        problem(`${what}: claim ${ownership.claim.key} has lost its PV`, `${importVolume} | kubectl create -f -`),
+        problem(`${what}: claim ${ownership.claim.key} has lost its PV`, `${importCommand} | kubectl create -f -`),
+      );
+    case "unbound-claim":
+      return judge(
+        problem(
+          `${what}: made for claim ${ownership.claim.key}, which has no record of it, as after a restore of etcd. It may hold data`,
+          `The controller gives it to the claim when that is next provisioned. To bind it now: ${importCommand} | kubectl create -f -`,
+        ),
       );
     case "other-deployment":
       return judge(
@@ -29,7 +36,10 @@ export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
       return judge(ok(`${what}: no Stowage made it, and no PV here refers to it`));
     case "duplicate":
       return judge(
-        problem(`${what}: a second volume for the claim of PV ${ownership.of.name}, which has another`, choice),
+        problem(
+          `${what}: a second volume for the claim of PV ${ownership.of.name}, which has another. After a restore of etcd, this one may hold the data`,
+          choice,
+        ),
       );
     case "retained":
       return judge(

@@ -1,12 +1,13 @@
 import { distance } from "fastest-levenshtein";
+import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
+import { Peers } from "../../cluster/peers.ts";
 import { noCsiDriverName } from "../../config/names.ts";
 import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
-import { Peers } from "../../cluster/peers.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
+import type { ClusterView } from "../cluster-view.ts";
 import { probeClass, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, problem, type Entry, type Verdict } from "../report.ts";
-import type { ClusterView } from "../cluster-view.ts";
 
 const PARALLEL_CLASSES = 4;
 const MOST_TYPOS = 2;
@@ -43,7 +44,7 @@ function judgeNearMiss(view: ClusterView, peers: Peers, storageClass: StorageCla
 async function checkClass(view: ClusterView, { config }: StorageClass): Promise<Finding[]> {
   const parameters = { subject: "parameters", code: "parameters" };
   if (isFailure(config)) return [{ ...parameters, ...failed(config) }];
-  const lacksDriver = config.backendType.accessKind === "csi" && !view.names.csiDriver;
+  const lacksDriver = usesNodePlugin(config.backendType) && !view.names.csiDriver;
   const verdict = lacksDriver ? failed(noCsiDriverName(view.names)) : ok(`valid for ${config.backendType.name}`);
   return [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
 }

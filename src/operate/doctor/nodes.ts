@@ -1,11 +1,13 @@
 import type { Attacher } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
+import { nodesOn } from "../../cluster/holders.ts";
+import { findMachine } from "../../lifecycle/attachment.ts";
 import type { Node } from "../../records/node.ts";
-import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
 import type { ClusterView } from "../cluster-view.ts";
+import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
 
 const PARALLEL_NODES = 8;
-const FIX = "Keep pods that use its disks off this node, or check that the engine's user may see the node's VM.";
+const FIX = "Keep pods that use its disks off this node, or check that the Secret's user may see the node's VM.";
 
 /** A disk can only be attached to a Node that is a VM of its back end. */
 export async function checkNodes(view: ClusterView, attachers: readonly Attacher[]): Promise<Entry[]> {
@@ -19,18 +21,20 @@ export async function checkNodes(view: ClusterView, attachers: readonly Attacher
   });
 }
 
-async function judge(view: ClusterView, { machineId }: Node, attachers: readonly Attacher[]): Promise<Verdict> {
-  if (!machineId) return problem("it reports no system UUID", "Check that kubelet is running there.");
-  const twins = view.nodesOnMachine(machineId).map(({ name }) => name);
-  if (twins.length > 1) {
+async function judge(view: ClusterView, node: Node, attachers: readonly Attacher[]): Promise<Verdict> {
+  const [firstId] = attachers.flatMap((attacher) => attacher.machineIdsOf(node));
+  if (!firstId) return problem("it reports no system UUID", "Check that kubelet is running there.");
+  const twins = new Set(attachers.flatMap((attacher) => nodesOn(view, attacher, firstId).map(({ name }) => name)));
+  if (twins.size > 1) {
     return problem(
-      `nodes ${twins.join(" and ")} share system UUID ${machineId}`,
+      `nodes ${[...twins].join(" and ")} share system UUID ${firstId}`,
       "Delete the Node that is out of date.",
     );
   }
-  const answers = await Promise.all(attachers.map((attacher) => outcomeOf(attacher.machine(machineId, view.call))));
+  const answers = await Promise.all(attachers.map((attacher) => outcomeOf(findMachine(attacher, node, view.call))));
   const answer = answers.find((one) => one && !isFailure(one)) ?? answers.find(isFailure);
-  if (!answer) return problem(`the back end has no VM with its system UUID ${machineId}`, FIX);
+  if (!answer) return problem(`the back end has no VM with its system UUID ${firstId}`, FIX);
   if (isFailure(answer)) return failed(answer);
+  if (answer.misconfiguration) return failed(answer.misconfiguration);
   return (answer.power === "up" ? ok : note)(`VM ${answer.name} is ${answer.status}`);
 }

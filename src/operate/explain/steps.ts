@@ -1,21 +1,25 @@
 // The controller's decisions, put into words. Each comes with what the back end would say to that step now.
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import { decideClaim } from "../../controllers/provision/decide.ts";
-import { decideExpansion } from "../../controllers/resize/decide.ts";
-import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
-import { Peers } from "../../cluster/peers.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
+import { checkForceDetach, nodesOn } from "../../cluster/holders.ts";
+import { Peers } from "../../cluster/peers.ts";
+import { decideClaim } from "../../controllers/provision/decide.ts";
+import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
+import { decideExpansion } from "../../controllers/resize/decide.ts";
 import { decideVolume } from "../../controllers/volume/decide.ts";
 import type { Claim } from "../../records/claim.ts";
 import type { PV, VolumeRecord } from "../../records/pv.ts";
+import type { ClusterView } from "../cluster-view.ts";
 import { probeClass, reach, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, recorded, type Verdict } from "../report.ts";
-import type { ClusterView } from "../cluster-view.ts";
+
+/** Programs read these names in `facts.step`. */
+const STEP_NAMES: Record<string, string> = { "find-existing": "settle", "remove-finalizer": "release" };
 
 /** `due` marks a step that only a running controller takes. */
 export function next(step: string, verdict: Verdict, due = true): Finding {
-  return { subject: "next", code: "next", ...verdict, facts: { step, needsController: due } };
+  return { subject: "next", code: "next", ...verdict, facts: { step: STEP_NAMES[step] ?? step, needsController: due } };
 }
 
 export function lastFailure(explanation: string | undefined): Finding[] {
@@ -41,7 +45,7 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
     case "reschedule":
       return [due(`Stowage hands the claim back to the scheduler, since node ${step.node} is gone`)];
     case "create": {
-      // The drivers work with any clock, so skew is never why a claim waits.
+      // The back ends work with any clock, so skew is never why a claim waits.
       const findings = await probeClass(view, step.config);
       const obstacles = findings.filter(({ status, code }) => status !== "ok" && code !== "clock");
       return [
@@ -49,11 +53,11 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
         ...obstacles,
       ];
     }
-    case "settle": {
+    case "find-existing": {
       const what = `A create has been begun on ${view.describe(step.backendRef)}. Stowage waits for it, or finds out whether it made a volume, before it tries again or lets the claim go`;
       return [due(what), ...(await obstaclesAt(view, step.backendRef))];
     }
-    case "release":
+    case "remove-finalizer":
       return [due("Stowage removes its finalizer and notes from the claim")];
   }
 }
@@ -136,22 +140,24 @@ export async function volumeSteps(view: ClusterView, volume: PV): Promise<Findin
     case "delete":
       return [
         due(`Stowage deletes volume ${step.record.id}, and then the PV`),
-        ...(await deletionObstacles(view, step.record)),
+        ...(await deletionObstacles(view, volume, step.record)),
       ];
-    case "release":
+    case "remove-finalizer":
       return [due("Stowage lets the PV go, and keeps its volume")];
     case "clear-failure":
       return [due("Stowage clears a failure that no longer applies")];
   }
 }
 
-async function deletionObstacles(view: ClusterView, record: VolumeRecord): Promise<Finding[]> {
+async function deletionObstacles(view: ClusterView, pv: PV, record: VolumeRecord): Promise<Finding[]> {
   const reached = await reach(view, record);
   if ("obstacle" in reached) return [reached.obstacle];
-  const holders = (await reached.backend.attacher?.holders(record.id, view.call)) ?? [];
-  return holders.map(({ name, id }) => ({
-    subject: "holder",
-    code: "holder",
-    ...problem(`the disk is attached to VM ${name} (${id})`, "Detach it there once nothing needs it."),
-  }));
+  const { volumes, attacher } = reached.backend;
+  const step = decideVolume(view, pv, await volumes.get(record.id, view.call));
+  if (step.do === "refuse") return [{ subject: "volume", code: "volume", ...failed(step.failure) }];
+  const holders = (await attacher?.holders(record.id, view.call)) ?? [];
+  return holders.flatMap((holder) => {
+    const failure = attacher && checkForceDetach(view, holder, nodesOn(view, attacher, holder.id), record.id);
+    return failure ? [{ subject: "holder", code: "holder", ...failed(failure) }] : [];
+  });
 }

@@ -1,12 +1,13 @@
 // What each old PV needs, and the PV that would replace it.
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { Failure } from "../../base/failure.ts";
 import { hashOfName, noCsiDriverName } from "../../config/names.ts";
 import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
-import type { LegacyRecord } from "../../records/legacy.ts";
+import { hasId, type LegacyRecord } from "../../records/legacy.ts";
 import { buildReplacement, type MigratingPV } from "../../records/migration.ts";
 import { isSameVolume } from "../../records/pv.ts";
 import type { ClusterView } from "../cluster-view.ts";
@@ -35,18 +36,18 @@ export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: num
   if (side === "new") return { code: "migrated", why: `it has been migrated from ${origin}` };
   const peer = homeOfPeer(view, provisionedBy);
   if (peer) return { code: "other-deployment", why: `it belongs to ${provisionedBy} in namespace ${peer}` };
-  if (origin === "glusterfs") {
+  if (manifest.spec.glusterfs) {
     return minorVersion >= GLUSTERFS_REMOVED_IN
       ? { code: "will-not-mount", why: `it will not mount, since Kubernetes 1.${minorVersion} has no GlusterFS plugin` }
       : { code: "replace", why: `it mounts now, but will not from Kubernetes 1.${GLUSTERFS_REMOVED_IN} on` };
   }
-  if (origin === "ovirt-flex") {
+  if (manifest.spec.flexVolume) {
     return { code: "replace", why: "it mounts only on nodes that have the retired FlexVolume driver" };
   }
   if (manifest.spec.csi && manifest.spec.csi.driver !== csiDriver) {
     return { code: "replace", why: `it mounts only while the retired driver ${manifest.spec.csi.driver} runs` };
   }
-  if (provisionedBy === provisioner) return { code: "works", why: "it works as it is, and Stowage looks after it" };
+  if (volume.details?.ours) return { code: "works", why: "it works as it is, and Stowage looks after it" };
   if (!provisionedBy) return { code: "works", why: "it works as it is; it was made by hand, so nothing deletes it" };
   const handOver = `kubectl annotate --overwrite pv ${name} ${KUBERNETES_KEYS.provisionedBy}=${provisioner}`;
   return {
@@ -58,11 +59,11 @@ export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: num
 /** Finds the PV's volume at a trusted back end, and makes sure that it is the same one. It writes nothing. */
 export async function draftJournal(view: ClusterView, volume: MigratingPV): Promise<Journal> {
   const legacy = recordOf(volume);
-  const backendType = view.requireBackendType(legacy.backend);
-  if (backendType.accessKind === "csi" && !view.names.csiDriver) throw noCsiDriverName(view.names);
+  const backendType = view.requireBackendType(legacy.backend ?? "");
+  if (usesNodePlugin(backendType) && !view.names.csiDriver) throw noCsiDriverName(view.names);
   const found = await view.backends.locate(legacy, volume.className, view.task);
   // A hand-written CSI PV has any name, and its handle alone says which disk it mounts.
-  const isNamedFreely = legacy.origin === "ovirt-csi" && !volume.provisionedBy;
+  const isNamedFreely = volume.manifest.spec.csi !== undefined && !volume.provisionedBy;
   if (!isNamedFreely && !isSameVolume(volume, legacy, found.volume)) {
     throw new Failure(
       "NotOwned",
@@ -77,12 +78,11 @@ export async function draftJournal(view: ClusterView, volume: MigratingPV): Prom
   return { volumeId: legacy.id, goal: "new", finished: true, old: volume.manifest, new: replacement };
 }
 
-function recordOf({ legacy, name, origin }: MigratingPV): LegacyRecord {
-  if (legacy) return legacy;
+function recordOf({ legacy }: MigratingPV): LegacyRecord {
+  if (hasId(legacy)) return legacy;
   const fix =
-    origin === "glusterfs"
-      ? `Find it with "heketi-cli volume list", then: kubectl annotate pv ${name} gluster.kubernetes.io/heketi-volume-id=ID`
-      : "Find the disk with stowage audit --all, and make a PV for it with stowage audit --take-back.";
+    legacy?.missingIdFix ??
+    "Find the disk with stowage audit --all, and make a PV for it with stowage audit --take-back.";
   throw new Failure("NotOwned", "the PV does not record its volume's id", { fix });
 }
 

@@ -118,7 +118,7 @@ function isInterrupted({ journal, volume }: Case): boolean {
 }
 
 async function findCases(view: ClusterView, chosen: readonly string[]): Promise<Case[]> {
-  const { client, names } = view;
+  const { client } = view;
   view.require(view.pvs, view.classes, view.allowlists, view.leases, view.attachments, view.nodes);
   const version = await client.get<{ minor: string }>({ resource: SERVER_VERSION });
   // Hosted clusters say "27+".
@@ -130,7 +130,7 @@ async function findCases(view: ClusterView, chosen: readonly string[]): Promise<
     if (!journal.finished) cases.set(name, { name, journal, claim: claim && keyOf({ namespace, name: claim }) });
   }
   await client.list<V1PersistentVolume>({ resource: PVS }, {}, UNINTERRUPTED, (raw) => {
-    const volume = readMigratingPV(raw, names);
+    const volume = readMigratingPV(raw, view);
     const { name, origin, claim } = volume;
     if (!origin) return;
     cases.set(name, {

@@ -5,9 +5,9 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resources.ts";
-import { foreignFinalizers, type MigratingPV } from "../../records/migration.ts";
-import { usesVolume } from "../../records/node.ts";
 import { claimsInUse } from "../../records/claim.ts";
+import { foreignFinalizers, type MigratingPV } from "../../records/migration.ts";
+import { listsInUse } from "../../records/node.ts";
 import { listAll, type ClusterView } from "../cluster-view.ts";
 
 const refusal = (cause: string, fix: string): Failure => new Failure("InUse", cause, { fix });
@@ -37,7 +37,7 @@ export class Users {
     this.#view = view;
   }
 
-  async requireNone({ name, claim, volumeId = "", manifest }: MigratingPV): Promise<void> {
+  async requireNone({ name, claim, references }: MigratingPV): Promise<void> {
     // Rebinding would have the claim report the PV's size, which its file system does not have yet.
     if (claim && this.#view.claims.get(keyOf(claim))?.resizing?.type === "FileSystemResizePending") {
       throw refusal(`claim ${keyOf(claim)} is waiting for its file system to grow`, "Let that finish.");
@@ -49,13 +49,7 @@ export class Users {
         "Scale the workload down to zero, and run this again.",
       );
     }
-    // Kubelet lists a FlexVolume by its PV's name, and an iSCSI volume as portal:iqn:lun.
-    const { iscsi } = manifest.spec;
-    const endings = [`/${name}`, ...(iscsi ? [`:${iscsi.iqn}:${iscsi.lun}`] : [])];
-    const mounter = [...this.#view.nodes.values()].find(
-      (node) =>
-        usesVolume(node, volumeId) || node.volumesInUse.some((one) => endings.some((ending) => one.endsWith(ending))),
-    );
+    const mounter = [...this.#view.nodes.values()].find((node) => listsInUse(node, [name, ...references]));
     const node = this.#view.attachmentsOfPV(name)[0]?.nodeName ?? mounter?.name;
     if (node) {
       throw refusal(

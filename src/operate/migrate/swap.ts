@@ -46,7 +46,7 @@ export class Swap {
       try {
         if (!volume) await this.#view.pvs.create(withPolicySuspended(this.#journal[this.#goal]), {});
         else if (this.#mustGo(volume)) await this.#takeDown(volume);
-        else if (await this.#settle(volume)) return volume;
+        else if (await this.#finish(volume)) return volume;
       } catch (error) {
         // Controllers write to these objects too. Every write here is conditional, so it is enough to look again.
         if (!hasStatus(error, 404, 409)) throw error;
@@ -63,9 +63,9 @@ export class Swap {
   }
 
   async #read(): Promise<MigratingPV | undefined> {
-    const { client, names } = this.#view;
+    const { client } = this.#view;
     const raw = await client.get<V1PersistentVolume>({ resource: PVS, name: this.#name });
-    const volume = raw && readMigratingPV(raw, names);
+    const volume = raw && readMigratingPV(raw, this.#view);
     if (volume ? volume.volumeId === this.#journal.volumeId : !this.#journal.finished) return volume;
     throw new Failure("NotOwned", `PV ${this.#name} no longer stands for volume ${this.#journal.volumeId}`, {
       fix: "Someone has removed or replaced it. Look for the volume with stowage audit.",
@@ -101,7 +101,7 @@ export class Swap {
   }
 
   /** Resolves with whether there is nothing left to do. */
-  async #settle(volume: MigratingPV): Promise<boolean> {
+  async #finish(volume: MigratingPV): Promise<boolean> {
     const claim = await this.#claimOf(volume);
     if (!this.#journal.finished) {
       if (claim && !(await this.#isRebound(volume, claim))) return sleep(POLL_MS).then(() => false);
