@@ -47,7 +47,8 @@ export class RequestPriority {
   }
 
   #runLater(): void {
-    this.#timer ??= setTimeout(() => {
+    if (this.#timer) return;
+    this.#timer = setTimeout(() => {
       this.#timer = undefined;
       this.#runDeferred();
     }, SHORTEST_DEFERRAL_MS / 2);

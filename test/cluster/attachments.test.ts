@@ -1,4 +1,4 @@
-import { addMachine, readiness, requestAttachment, setNodeStatus } from "../support/machines.ts";
+import { addMachine, inUse, readiness, requestAttachment, setNodeStatus } from "../support/machines.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { until } from "../support/wait.ts";
@@ -6,7 +6,6 @@ import { until } from "../support/wait.ts";
 const attached = (rig, attachment) => rig.when(attachment, ({ status }) => status.attached);
 const callsOf = (rig, method) =>
   rig.sim.requests.filter((one) => one.method === method && one.path.includes("diskattachments"));
-const inUse = (pv) => ({ volumesInUse: [`kubernetes.io/csi/${pv.spec.csi.driver}^${pv.spec.csi.volumeHandle}`] });
 
 /** A bound claim and one machine. */
 async function stageDisk(stage) {

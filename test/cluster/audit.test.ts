@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "vitest";
-import { BACK_ENDS } from "../support/back-ends.ts";
+import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
 import { keyOf, unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
@@ -149,7 +149,7 @@ scenario("it finds stray attachments, and spares an attached disk", async ({ sta
   rig.expected.retained.push(orphan);
 });
 
-describe.each(Object.keys(BACK_ENDS))("%s", (backend) => {
+describe.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a volume with another tag is taken back, and then served", async ({ stage, expect }) => {
     // A new name changes the tag just as a new cluster does.
     const before = await stage({ backend });

@@ -2,7 +2,7 @@
 import { describe, inject } from "vitest";
 import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 import { deferred } from "../../src/base/async.ts";
-import { BACK_ENDS } from "../support/back-ends.ts";
+import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { forever } from "../support/proxy.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
 import { volumeIdOf } from "../support/rig.ts";
@@ -43,7 +43,7 @@ function stopClock(heketi) {
   return () => Object.defineProperty(heketi, "skewMs", { value: 0 });
 }
 
-describe.concurrent.each(Object.keys(BACK_ENDS))("%s", (backend) => {
+describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a create that arrives after the successor's first search is found", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
     const isHeketi = backend !== "ovirt";

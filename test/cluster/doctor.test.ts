@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { outOfReach } from "../../src/operate/probe.ts";
-import { BACK_ENDS } from "../support/back-ends.ts";
+import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { addMachine } from "../support/machines.ts";
 import { freePort } from "../support/ports.ts";
 import { unique } from "../support/rig.ts";
@@ -12,7 +12,7 @@ const events = ({ sim }) => sim.history.map(({ event }) => event);
 // Other tests' nodes share the cluster, and are no VMs of this engine.
 const ownProblems = ({ problems }) => problems.filter(({ code }) => code !== "vm");
 
-describe.each(Object.keys(BACK_ENDS))("%s", (backend) => {
+describe.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a healthy deployment passes, from outside and from its own pod", async ({ stage, expect }) => {
     const rig = await stage({ backend });
     for (const env of [{}, asController(rig)]) {

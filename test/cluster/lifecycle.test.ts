@@ -1,9 +1,9 @@
 import { describe } from "vitest";
-import { BACK_ENDS } from "../support/back-ends.ts";
+import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 
-describe.concurrent.each(Object.keys(BACK_ENDS))("%s", (backend) => {
+describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a claim gets one volume, and deleting the claim removes it", async ({ stage, expect }) => {
     const rig = await stage({ backend });
     const { claim, pv } = await rig.provision({ size: "2Gi" });

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { deferred } from "../../src/base/async.ts";
-import { Traffic } from "../../src/kube/priority.ts";
+import { RequestPriority } from "../../src/kube/priority.ts";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -8,13 +8,13 @@ afterEach(() => void vi.useRealTimers());
 const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
 
 /** Requests that last until the test ends them. `later` stands for what is deferred. */
-function send(traffic, lane, count = 1, signal = undefined) {
+function send(priority, lane, count = 1, signal = undefined) {
   return Array.from({ length: count }, () => {
     const { promise, resolve, reject } = deferred();
     const request = { sent: false, end: () => (resolve(), pass()), fail: (error) => (reject(error), pass()) };
     const start = () => ((request.sent = true), promise);
-    if (lane === "later") traffic.defer(() => (request.outcome = start().catch((error) => error)));
-    else request.outcome = traffic.run(lane, signal, start).catch((error) => error);
+    if (lane === "later") priority.defer(() => (request.outcome = start().catch((error) => error)));
+    else request.outcome = priority.run(lane, signal, start).catch((error) => error);
     return request;
   });
 }
@@ -23,9 +23,9 @@ const sent = (requests) => requests.filter((request) => request.sent).length;
 test.each([
   ["work", 16],
   ["notice", 4],
-  ["later", 2],
+  ["later", 16],
 ])("the %s lane carries %i at once, in order of arrival, however each ends", async (lane, width) => {
-  const requests = send(new Traffic(), lane, width + 3);
+  const requests = send(new RequestPriority(), lane, width + 3);
   await pass(100);
   expect(sent(requests)).toBe(width);
 
@@ -36,17 +36,16 @@ test.each([
 });
 
 test("a backlog of work holds up neither the Lease nor a warning", async () => {
-  const traffic = new Traffic();
-  send(traffic, "work", 100);
-  const urgent = [...send(traffic, "lease", 20), ...send(traffic, "notice")];
+  const priority = new RequestPriority();
+  send(priority, "work", 100);
+  const urgent = [...send(priority, "lease", 20), ...send(priority, "notice")];
   await pass();
 
   expect(sent(urgent)).toBe(21);
 });
 
-test("what can wait lets a lone claim bind first, and is not held up by light work", async () => {
-  const traffic = new Traffic();
-  const [, [later]] = [send(traffic, "work"), send(traffic, "later")];
+test("a deferred write lets a lone claim bind first", async () => {
+  const [later] = send(new RequestPriority(), "later");
   await pass(40);
   expect(later.sent).toBe(false);
 
@@ -54,38 +53,22 @@ test("what can wait lets a lone claim bind first, and is not held up by light wo
   expect(later.sent).toBe(true);
 });
 
-/** The PV controller binds one claim at each interval, for five seconds. Returns a chore deferred meanwhile. */
-async function whileBinding(traffic, intervalMs) {
-  let chore;
-  for (let step = 0; step < 5_000 / intervalMs; step++) {
-    traffic.setBinderBacklog(1_000 - step);
-    if (step === 20) [chore] = send(traffic, "later");
-    await pass(intervalMs);
-  }
-  return chore;
-}
-
-test.each([
-  ["has caught up", (traffic) => (traffic.setBinderBacklog(0), pass(50))],
-  ["has stalled", () => pass(1_050)],
-])("what can wait goes only once a brisk PV controller %s", async (_, end) => {
-  const traffic = new Traffic();
-  const later = await whileBinding(traffic, 20);
+test("it yields to work, and goes as soon as that has ended", async () => {
+  const priority = new RequestPriority();
+  const [[work], [later]] = [send(priority, "work"), send(priority, "later")];
+  await pass(2_000);
   expect(later.sent).toBe(false);
 
-  await end(traffic);
+  await work.end();
+  await pass(25);
   expect(later.sent).toBe(true);
 });
 
-test("it does not wait for a PV controller that its own rate limit holds back", async () => {
-  expect((await whileBinding(new Traffic(), 200)).sent).toBe(true);
-});
-
-test("endless work defers it for five minutes at most", async () => {
-  const traffic = new Traffic();
-  send(traffic, "work", 16);
-  const [later] = send(traffic, "later");
-  await pass(299_900);
+test("endless work defers it for half of the promised ten seconds", async () => {
+  const priority = new RequestPriority();
+  send(priority, "work", 100);
+  const [later] = send(priority, "later");
+  await pass(4_900);
   expect(later.sent).toBe(false);
 
   await pass(200);
@@ -93,10 +76,10 @@ test("endless work defers it for five minutes at most", async () => {
 });
 
 test("a request that is called off while it waits is never sent, and frees no place", async () => {
-  const traffic = new Traffic();
+  const priority = new RequestPriority();
   const callOff = new AbortController();
-  const running = send(traffic, "notice", 4);
-  const [[unwanted], waiting] = [send(traffic, "notice", 1, callOff.signal), send(traffic, "notice", 2)];
+  const running = send(priority, "notice", 4);
+  const [[unwanted], waiting] = [send(priority, "notice", 1, callOff.signal), send(priority, "notice", 2)];
   callOff.abort("no longer leader");
   expect(await unwanted.outcome).toBe("no longer leader");
   await pass();

@@ -6,13 +6,13 @@ import { mapLimited } from "../../src/base/async.ts";
 import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 import { ownerTag } from "../../src/config/names.ts";
 import { CLUSTER_ANCHOR } from "../../src/cluster/permissions.ts";
-import { isWrite, succeeded, Trace } from "./crash-trace.ts";
+import { randomStream } from "./chaos/random.ts";
+import { describe, succeeded, Trace } from "./crash-trace.ts";
 import { unique } from "./rig.ts";
 import { sleep, until } from "./wait.ts";
 
 const RECORDED_RUNS = 3;
 const CUT_OFF = { answer: { status: 502, type: "text/html", text: "<h1>Cut off</h1>" } };
-const isHousekeeping = ({ path, isWatch }) => isWatch || /\/leases|\/selfsubject|\/sso\//.test(path);
 
 export interface Operation {
   /** Brings a claim to where the operation starts. Without it, the subject has no claim yet. */
@@ -43,9 +43,10 @@ export class CrashTest {
   async record() {
     const rig = this.#rig;
     this.#tag = ownerTag((await rig.api.get("Namespace", CLUSTER_ANCHOR.name)).metadata.uid, rig.name);
-    // This leaves start-up behind: the ledger, the sign-on and the first look at the back end.
+    // This leaves start-up behind: the allowlist, the sign-on and the first look at the back end.
     await rig.provision();
-    for (const proxy of [rig.kube, rig.storage]) proxy.intercept((call) => this.#intercept(call));
+    rig.kube.intercept((call) => this.#intercept(describe(call)));
+    rig.storage.intercept((call) => this.#intercept(describe(call, rig.descriptor.describeCall)));
     const subjects = await this.#prepare(Array.from({ length: RECORDED_RUNS }, () => ({})));
     for (const subject of subjects) {
       await this.#operation.begin(subject);
@@ -57,16 +58,17 @@ export class CrashTest {
   }
 
   /** Crashes at every point of those steps, lets a successor finish, and resolves with the subjects. */
-  async crashAt(steps) {
+  async crashAt(steps, { sample = Infinity, seed = 1 } = {}) {
     const rig = this.#rig;
     const operation = this.#operation;
-    const timingsOf = (step) => (step.startsWith("GET") ? ["before", "after"] : ["before", "after", "late"]);
+    const timingsOf = (step) => (step.includes(" after ") ? ["before", "after"] : ["before", "after", "late"]);
     // The earliest points go last, so that the successor still meets their deadlines running.
     const points = steps
       .toReversed()
       .flatMap((step) =>
         timingsOf(step).flatMap((timing) => [false, true].map((varied) => ({ step, timing, varied }))),
       );
+    for (const random = randomStream(seed, "points"); points.length > sample;) random.takeFrom(points);
     const subjects = await this.#prepare(points);
 
     this.#isVictimAlive = true;
@@ -99,7 +101,8 @@ export class CrashTest {
       const subject = { ...point, trace: new Trace(name) };
       subject.create = async () => {
         subject.claim = await this.#rig.claim({ name });
-        subject.trace.identify({ tag: this.#tag, uid: subject.claim.metadata.uid });
+        const owner = { tag: this.#tag, uid: subject.claim.metadata.uid };
+        subject.trace.identify(owner.uid, () => this.#rig.descriptor.idsOf?.(this.#rig.sim, owner) ?? []);
       };
       return subject;
     });
@@ -121,12 +124,12 @@ export class CrashTest {
   }
 
   #intercept(call) {
-    if (isHousekeeping(call)) return undefined;
+    if (call.isShared) return undefined;
     const subject = this.#subjects.find(({ trace }) => trace.owns(call));
     const overdue = this.#isVictimAlive ? [] : this.#subjects.filter(isOverdue);
     const before = () => Promise.all(overdue.map(({ deliver }) => deliver()));
     if (!subject) {
-      if (isWrite(call) && this.#isVictimAlive && !call.path.includes("/events")) this.strayWrites.push(call.path);
+      if (call.isWrite && this.#isVictimAlive && !call.path.includes("/events")) this.strayWrites.push(call.path);
       const isVolume = /^\/(block)?volumes\//.test(call.path);
       return { before, after: () => isVolume && this.#subjects.forEach(({ trace }) => trace.overhear(call)) };
     }
@@ -138,8 +141,8 @@ export class CrashTest {
 }
 
 /**
- * An oVirt engine cannot refuse a create that outlives its deadline, and Stowage does not promise to survive one. So on
- * a machine too slow for the late call to be in time, it still arrives ahead of the successor's calls.
+ * A create that outlives its deadline may make a second volume for a moment, which has tests of its own. So on a
+ * machine too slow for the late call to be in time, it still arrives ahead of the successor's calls.
  */
 function isOverdue({ deliver, begunAt }) {
   return deliver && Date.now() > begunAt + DEADLINE_WINDOW_MS;

@@ -10,6 +10,7 @@ const isOurs = (finalizer) => finalizer.startsWith("stowage.internal/");
  * - `doomed`: ids of planted volumes that an adopted PV handed over for deletion
  * - `pending`: claims that are meant to stay unbound
  * - `wantedUntil`: by claim uid, the length of the back end's history when the claim was deleted
+ * - `spares`: a late create may have made a second volume, which must be gone by now
  * - `growths`: how often any one volume may have grown
  */
 export async function violations(rig, scenario = {}, { leaksLast = false } = {}) {
@@ -24,7 +25,7 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
   const pvs = allVolumes.filter(
     ({ metadata }) => metadata.annotations?.["pv.kubernetes.io/provisioned-by"] === rig.name,
   );
-  const existing = new Set(sim.volumes().map(({ id }) => id));
+  const existing = new Set((await sim.volumes()).map(({ id }) => id));
   const made = sim.history.filter(({ event }) => event === "created");
   const idsOf = (kind) => new Set(sim.history.filter(({ event }) => event === kind).map(({ id }) => id));
   const [deleted, planted] = [idsOf("deleted"), idsOf("planted")];
@@ -47,8 +48,10 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
   const claimsServed = new Set();
   for (const { id, name } of made) {
     const uid = name.slice(-36);
-    require(!claimsServed.has(uid), `a second volume was made for claim ${uid}`);
-    claimsServed.add(uid);
+    const mayYetGo = scenario.spares || rig.descriptor.makesSpareVolumes;
+    const isSpare = mayYetGo && deleted.has(id);
+    require(isSpare || !claimsServed.has(uid), `${mayYetGo ? "still, " : ""}a second volume was made for claim ${uid}`);
+    if (!isSpare) claimsServed.add(uid);
     require(!existing.has(id) || referenced.has(id) || retained.includes(id), `volume ${name} has no PV`);
   }
 
@@ -96,7 +99,9 @@ function misdeeds(history, { wantedUntil = new Map(), growths = Infinity }) {
   const timesGrown = new Map();
   return history.flatMap(({ event, id, name }, index) => {
     if (event === "created") ownerOf.set(id, name.slice(-36));
-    if (event === "deleted" && index < wantedUntil.get(ownerOf.get(id))) {
+    const isOnlyOne = () =>
+      !history.some((other) => other.event === "created" && other.id !== id && other.name === name);
+    if (event === "deleted" && index < wantedUntil.get(ownerOf.get(id)) && isOnlyOne()) {
       return `volume ${id} was deleted while its claim was live`;
     }
     if (event !== "expanded") return [];

@@ -1,10 +1,18 @@
 import { unique } from "./rig.ts";
 
 export const setNodeStatus = (rig, node, status) => rig.patch(node, { status }, "/status");
+export const inUse = ({ spec: { csi, iscsi } }) => ({
+  volumesInUse: [
+    csi
+      ? `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`
+      : `kubernetes.io/iscsi/${iscsi.targetPortal}:${iscsi.iqn}:${iscsi.lun}`,
+  ],
+});
 export const readiness = (status) => ({ conditions: [{ type: "Ready", status }] });
 
-/** A VM in the rig's engine and its Ready Node, which reports the system UUID in upper case as old kernels do. */
-export async function addMachine(rig, vm = rig.sim.addVm({ name: unique("vm") })) {
+/** A VM in the rig's back end and its Ready Node, which reports the system UUID in upper case as old kernels do. */
+export async function addMachine(rig, existingVm?) {
+  const vm = existingVm ?? (await rig.sim.addVm({ name: unique("vm") }));
   const annotations = {
     "volumes.kubernetes.io/controller-managed-attach-detach": "true",
     "csi.volume.kubernetes.io/nodeid": JSON.stringify({ [rig.name.replace("/", ".")]: vm.id }),
@@ -13,6 +21,7 @@ export async function addMachine(rig, vm = rig.sim.addVm({ name: unique("vm") })
     apiVersion: "v1",
     kind: "Node",
     metadata: { name: unique("node"), annotations },
+    spec: rig.descriptor.nodeSpec?.(vm),
   });
   await setNodeStatus(rig, node, { ...readiness("True"), nodeInfo: { systemUUID: vm.id.toUpperCase() } });
   return { vm, node };

@@ -1,7 +1,7 @@
 // A rig whose controllers reach the API server and the back end only through proxies.
 import { BACK_ENDS } from "./back-ends.ts";
 import { proxyApiServer, startProxy } from "./proxy.ts";
-import { deploy } from "./rig.ts";
+import { closeServer, deploy } from "./rig.ts";
 
 /**
  * Takes `deploy`'s options. Adds `rig.kube` and `rig.storage`, the two proxies. `rig.sim` is the simulator itself.
@@ -9,13 +9,13 @@ import { deploy } from "./rig.ts";
  */
 export async function deployProxied(cluster, options = {}, stage = (all) => deploy(cluster, all)) {
   const { backend = "heketi-block", record } = options;
-  const tls = backend === "ovirt" ? cluster.tls : undefined;
+  const tls = BACK_ENDS[backend].servesTls ? cluster.tls : undefined;
   const sim = await BACK_ENDS[backend].start({ tls, ...options.simulator });
   const [kube, storage] = await Promise.all([
     proxyApiServer(cluster, { record }),
     startProxy(sim.url, { tls, record }),
   ]);
-  const front = { ...sim, url: storage.url, credentials: { ...sim.credentials, ovirt_url: storage.url } };
+  const front = { ...sim, url: storage.url };
   const rig = await stage({ ...options, sim: front, start: false });
 
   const { close, env } = rig;
@@ -33,7 +33,7 @@ export async function deployProxied(cluster, options = {}, stage = (all) => depl
     },
     async close() {
       await close();
-      await Promise.all([...proxies.map((proxy) => proxy.close()), sim.stop()]);
+      await Promise.all([...proxies.map((proxy) => proxy.close()), closeServer(sim)]);
     },
   });
   if (options.start !== false) await rig.start();

@@ -24,6 +24,8 @@ export interface Disturbance {
   drop?: "before" | "in-transit" | "after";
   /** Answers in the server's place, which never sees the call. */
   answer?: { status: number; type: string; text: string; headers?: object };
+  /** With `answer`: the server does see the call, and only its reply is replaced. */
+  afterEffect?: boolean;
 }
 
 export const forever = () => new Promise(() => {});
@@ -78,13 +80,14 @@ export async function startProxy(target, { tls, record = true } = {}) {
     if (record) calls.push(call);
     let disturbance: Disturbance | undefined;
     for (const intercept of interceptors) disturbance ||= intercept(call);
-    const { before, after, drop, answer } = disturbance || {};
+    const { before, after, drop, answer, afterEffect } = disturbance || {};
 
     if (drop === "in-transit") response.destroy();
     await before?.();
     if (drop === "before") return response.destroy();
-    if (answer)
-      return response.writeHead(answer.status, { "content-type": answer.type, ...answer.headers }).end(answer.text);
+    const substitute = () =>
+      response.writeHead(answer.status, { "content-type": answer.type, ...answer.headers }).end(answer.text);
+    if (answer && !afterEffect) return substitute();
     const upstream = await forward(incoming, body);
     call.reply = { status: upstream.statusCode, headers: upstream.headers };
     if (call.isWatch) return stream(call, upstream, response);
@@ -92,6 +95,7 @@ export async function startProxy(target, { tls, record = true } = {}) {
     call.reply.text = content.toString();
     await after?.();
     if (drop === "after") return response.destroy();
+    if (answer) return substitute();
     response.writeHead(upstream.statusCode, upstream.headers).end(content);
   }
 

@@ -11,6 +11,7 @@ import { until } from "./wait.ts";
 
 export const unique = (prefix) => `${prefix}-${randomBytes(4).toString("hex")}`;
 export const keyOf = ({ metadata: { namespace, name } }) => (namespace ? `${namespace}/${name}` : name);
+export const closeServer = (sim) => (sim.close ?? sim.stop).call(sim);
 export const volumeIdOf = (pv) => pv.metadata.annotations["stowage.internal/volume-id"];
 
 /**
@@ -40,6 +41,7 @@ export async function deploy(cluster, options = {}) {
     api,
     sim,
     backend,
+    descriptor: BACK_ENDS[backend],
     name,
     namespace,
     tenant,
@@ -176,7 +178,7 @@ export async function deploy(cluster, options = {}) {
 
     async close() {
       await Promise.all(processes.map((one) => one.kill()));
-      if (!options.sim) await sim.stop();
+      if (!options.sim) await closeServer(sim);
       api.close();
     },
   };

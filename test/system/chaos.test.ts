@@ -1,10 +1,11 @@
 import { describe, test } from "vitest";
+import { BACK_ENDS, LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { runChaos } from "../support/chaos/run.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 
 // Twelve rounds deal every fault once. `npm run chaos` is the long form.
-describe.concurrent.each(["heketi-block", "ovirt"])("%s", (backend) => {
-  test("every invariant holds after a short chaos run", { timeout: 400_000 }, async ({ expect }) => {
+describe.concurrent.each(LIGHT_BACK_ENDS.filter((name) => name !== "heketi-file"))("%s", (backend) => {
+  test("every invariant holds after a short chaos run", { timeout: 600_000 }, async ({ expect }) => {
     const controlPlane = await startControlPlane();
     try {
       const { faults, claims, volumes } = await runChaos(controlPlane, { backend, seed: 1, kills: 12, claims: 96 });
@@ -12,6 +13,7 @@ describe.concurrent.each(["heketi-block", "ovirt"])("%s", (backend) => {
       expect(faults).toMatchObject({ SIGKILLs: 12, "pauses past the Lease": 1, "API server restarts": 1 });
       expect(claims).toMatchObject({ created: 96, deleted: 96 });
       expect(volumes.made).toBeGreaterThanOrEqual(claims.survivors);
+      expect(volumes.detached > 0).toBe("nodeSpec" in BACK_ENDS[backend]);
       expect(volumes.deleted).toBeGreaterThan(0);
     } finally {
       await controlPlane.stop();

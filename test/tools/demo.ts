@@ -1,4 +1,4 @@
-// Runs Stowage from a claim to its clean-up, on a real control plane with a simulated back end.
+// Runs Stowage from a claim to its clean-up, on a real control plane.
 import { once } from "node:events";
 import { dirname } from "node:path";
 import { parseArgs } from "node:util";
@@ -6,7 +6,7 @@ import { BACK_ENDS } from "../support/back-ends.ts";
 import { setup as build } from "../support/build.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
-import { deploy } from "../support/rig.ts";
+import { deploy, volumeIdOf } from "../support/rig.ts";
 
 const USAGE = `Usage: npm run demo -- [--backend ${Object.keys(BACK_ENDS).join("|")}] [--keep]`;
 const NAME = "example.org/stowage";
@@ -30,15 +30,8 @@ async function tour(rig) {
     const { stdout, stderr } = await rig.shell(command);
     console.log(`$ ${command}\n${(stdout + stderr).trimEnd()}`);
   };
-  const showBackEnd = () =>
-    console.log(
-      `The back end holds: ${
-        rig.sim
-          .volumes()
-          .map(({ name }) => name)
-          .join(", ") || "nothing"
-      }`,
-    );
+  const showBackEnd = async () =>
+    console.log(`The back end holds: ${(await rig.sim.volumes()).map(({ name }) => name).join(", ") || "nothing"}`);
 
   say("A 10Gi claim, for a class whose Secret does not exist yet.");
   const claim = await rig.claim({ name: "data", size: "10Gi" });
@@ -53,15 +46,17 @@ async function tour(rig) {
   await show(
     `kubectl -n demo get events --field-selector source=${NAME} --sort-by=.metadata.resourceVersion -o custom-columns=REASON:.reason,MESSAGE:.message`,
   );
-  showBackEnd();
+  await showBackEnd();
 
-  if (rig.backend === "ovirt") {
+  if (rig.descriptor.nodeSpec) {
     say("Kubernetes asks for the disk on a node, and later lets it go.");
     const { vm, node } = await addMachine(rig);
     const attachment = await requestAttachment(rig, pv, node);
     await rig.when(attachment, ({ status }) => status.attached);
     await show("kubectl get volumeattachments");
-    console.log(`The node is VM ${vm.id}; the disk is on: ${rig.sim.volumes()[0].holders}`);
+    console.log(
+      `The node is VM ${vm.id}; the disk is on: ${(await rig.sim.volumes()).find(({ id }) => id === volumeIdOf(pv)).holders}`,
+    );
     await rig.delete(attachment);
     await rig.gone(attachment);
   }
@@ -70,13 +65,13 @@ async function tour(rig) {
   await show("kubectl -n demo delete pvc data");
   await rig.gone(pv);
   await show("kubectl get pv");
-  showBackEnd();
+  await showBackEnd();
 }
 
 const { backend, keep } = readFlags();
 const interrupted = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 build();
-console.log(`# Starting etcd, kube-apiserver, the controller manager, a simulated ${backend} back end and Stowage.`);
+console.log(`# Starting etcd, kube-apiserver, the controller manager, ${BACK_ENDS[backend].title} and Stowage.`);
 const cluster = await startControlPlane();
 let rig;
 try {

@@ -1,8 +1,10 @@
 // The faults of a chaos run. `armed` ones are set before a burst of work; the others strike in the middle of it.
 import { sleep } from "../wait.ts";
 
+// These read what `describe` has put on each call.
 const isWork = ({ path, isWatch }) => !isWatch && !/\/(leases|events|selfsubject)/.test(path);
-const isChange = (call) => isWork(call) && call.method !== "GET";
+const isChange = (call) => isWork(call) && call.isWrite && !call.isShared;
+const page = (status, text) => ({ answer: { status, type: "text/html", text: `<h1>${text}</h1>` } });
 
 /** Disturbs the next `count` calls that match. */
 function disturbNext(proxy, count, matches, disturbance) {
@@ -25,19 +27,18 @@ export const ARMED = {
   },
   "lost API replies": ({ rig }) => disturbNext(rig.kube, 12, isChange, { drop: "after" }),
   "calls delivered late"({ rig, random }) {
-    // An oVirt engine cannot refuse a create that outlives its deadline, so these stay well within it.
+    // A create that outlives its deadline may make a second volume for a moment, so these stay well within it.
     const delayMs = random.below(1_500);
     for (const proxy of [rig.kube, rig.storage]) {
       disturbNext(proxy, 2, isChange, { drop: "in-transit", before: () => sleep(delayMs) });
     }
   },
-  "back-end 429s": ({ rig }) => rig.sim.inject({ method: "POST", status: 429, text: "Server busy", count: 6 }),
-  "back-end 500s"({ rig }) {
-    rig.sim.inject({ method: "GET", status: 500, html: "<h1>Internal Server Error</h1>", count: 2 });
-    for (const method of ["POST", "DELETE"]) {
-      rig.sim.inject({ method, status: 502, html: "<h1>Bad Gateway</h1>", afterEffect: true });
-      if (rig.backend !== "ovirt") rig.sim.inject({ method, jobError: "a storage node did not answer" });
-    }
+  "back-end 429s": ({ rig }) =>
+    disturbNext(rig.storage, 6, isChange, { answer: { status: 429, type: "text/plain", text: "Server busy" } }),
+  async "back-end 500s"({ rig }) {
+    disturbNext(rig.storage, 2, (call) => isWork(call) && !call.isWrite, page(500, "Internal Server Error"));
+    disturbNext(rig.storage, 2, isChange, { ...page(502, "Bad Gateway"), afterEffect: true });
+    await rig.descriptor.armFaults?.(rig.sim);
   },
   "API 429s and 500s"({ rig }) {
     for (const status of [429, 500]) disturbNext(rig.kube, 4, isWork, refusal(status));
@@ -62,7 +63,7 @@ export const STRIKING = {
   SIGTERMs: ({ replicas, leader }) => replicas.replace(leader, "SIGTERM"),
 };
 
-/** Resolves when changes have ceased for a moment. Settling an intent, which takes seconds, may be under way. */
+/** Resolves when changes have ceased for a moment. Resolving an intent, which takes seconds, may be under way. */
 export async function lull({ kube, storage }) {
   let changes = 1;
   const removers = [kube, storage].map((proxy) => proxy.intercept((call) => void (isChange(call) && changes++)));

@@ -1,4 +1,5 @@
 // A seeded chaos run. The seed fixes the claims and the faults; how real processes interleave differs each time.
+import { describe } from "../crash-trace.ts";
 import { checkInvariants } from "../invariants.ts";
 import { deployProxied } from "../proxy-rig.ts";
 import { unique } from "../rig.ts";
@@ -22,9 +23,12 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
   const env = { LEASE_SECONDS: String(LEASE_SECONDS) };
   const simulator = { jobMs: JOB_MS, lockMs: JOB_MS };
   const rig = await deployProxied(controlPlane.info, { backend, env, simulator, record: false, start: false });
+  rig.kube.intercept((call) => void describe(call));
+  rig.storage.intercept((call) => void describe(call, rig.descriptor.describeCall));
   try {
     const retaining = await rig.putClass({ name: unique("retaining"), reclaimPolicy: "Retain" });
     const tenants = new Tenants(rig, randomStream(seed, "tenants"), retaining.metadata.name);
+    await tenants.addMachines();
     const run = { controlPlane, rig, tenants, replicas: new Replicas(rig), random: randomStream(seed, "faults") };
     const faults = await torment(run, { kills, claims, progress });
 
@@ -37,11 +41,17 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
     await comeToRest(run);
 
     const tally = (kind) => rig.sim.history.filter(({ event }) => event === kind).length;
-    const volumes = { made: tally("created"), grown: tally("expanded"), deleted: tally("deleted") };
+    const volumes = {
+      made: tally("created"),
+      grown: tally("expanded"),
+      attached: tally("attached"),
+      detached: tally("detached"),
+      deleted: tally("deleted"),
+    };
     return {
       faults,
       claims: { ...tenants.counts, survivors },
-      volumes: { ...volumes, left: rig.sim.volumes().length },
+      volumes: { ...volumes, left: (await rig.sim.volumes()).length },
       takeoverMs,
     };
   } finally {
@@ -68,7 +78,7 @@ async function torment(run, { kills, claims, progress }) {
     const leader = await replicas.leader();
     // Heketi does this by itself now and then. Until it has, the operations that a restart cut off stay stale.
     if (round % 4 === 0) rig.sim.cleanUpOperations?.();
-    ARMED[fault]?.(run);
+    await ARMED[fault]?.(run);
     const firstHalf = fault in STRIKING ? Math.floor(size / 2) : 0;
     if (fault in STRIKING) {
       const strike = midWork(rig, strikeAt).then(() => STRIKING[fault]({ ...run, leader }));
@@ -99,12 +109,15 @@ async function torment(run, { kills, claims, progress }) {
 /** On a slow machine the kills would otherwise outrun the work, and strike only processes that have yet to begin. */
 function catchUp(replicas, mostWaiting) {
   const isNear = async () => (await (await replicas.leader()).metric("stowage_waiting_claims")) <= mostWaiting;
-  return until("the backlog to shrink", isNear, { timeout: 180_000, interval: 250 });
+  return until("the backlog to shrink", isNear, { timeout: 600_000, interval: 250 });
 }
 
 async function comeToRest({ rig, tenants, replicas }) {
   const { api, sim, tenant } = rig;
-  const patience = { timeout: 60_000 + 200 * tenants.counts.created, interval: 250 + tenants.counts.created };
+  const patience = {
+    timeout: (60_000 + 200 * tenants.counts.created) * (rig.descriptor.slowness ?? 1),
+    interval: 250 + tenants.counts.created,
+  };
   sim.cleanUpOperations?.();
   const isSettled = ({ metadata, spec, status }) =>
     !metadata.deletionTimestamp &&
@@ -116,6 +129,7 @@ async function comeToRest({ rig, tenants, replicas }) {
     async () => (await api.list("PersistentVolumeClaim", tenant)).every(isSettled),
     patience,
   );
+  await until("every attachment to be true", () => tenants.checkAttachments(), patience);
   await checkInvariants(rig, { ...tenants.expected, ...patience });
   await replicas.leader(replicas.running.toSorted((one, other) => one.isRunning() - other.isRunning()));
 }

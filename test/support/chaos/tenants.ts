@@ -1,6 +1,14 @@
+import { deepStrictEqual } from "node:assert";
 import { mapLimited } from "../../../src/base/async.ts";
+import { addMachine, requestAttachment } from "../machines.ts";
 import { volumeIdOf } from "../rig.ts";
 import { sleep } from "../wait.ts";
+
+const MACHINES = 3;
+/** Fewer than any one VM can take. */
+const MOST_ATTACHED = 40;
+
+const unlessExists = (error) => (error.status === 409 ? undefined : Promise.reject(error));
 
 /** What users and other owners of the back end do meanwhile. */
 export class Tenants {
@@ -8,9 +16,12 @@ export class Tenants {
   #random;
   #live = [];
   #retainingClass;
+  #machines = [];
+  /** By claim: resolves with its VolumeAttachment, if it has one, once the latest change to that is sent. */
+  #attachments = new Map();
   /** For the invariant checker. */
   expected = { retained: [], wantedUntil: new Map(), growths: 1 };
-  counts = { created: 0, deleted: 0, deletedUnbound: 0, raised: 0, retained: 0, foreign: 0 };
+  counts = { created: 0, deleted: 0, deletedUnbound: 0, raised: 0, moved: 0, retained: 0, foreign: 0 };
 
   constructor(rig, random, retainingClass) {
     this.#rig = rig;
@@ -18,7 +29,26 @@ export class Tenants {
     this.#retainingClass = retainingClass;
   }
 
-  /** Creates that many claims, and deletes or raises some of any age. Every choice is made before the first wait. */
+  async addMachines() {
+    const count = this.#rig.descriptor.nodeSpec ? MACHINES : 0;
+    this.#machines = await Promise.all(Array.from({ length: count }, () => addMachine(this.#rig)));
+  }
+
+  /** Throws unless the wanted attachments are the only ones, and each disk is on its node's VM alone. */
+  async checkAttachments() {
+    const { api, sim, name } = this.#rig;
+    const wanted = (await Promise.all(this.#attachments.values())).filter(Boolean);
+    const listed = (await api.list("VolumeAttachment")).filter(({ spec }) => spec.attacher === name.replace("/", "."));
+    deepStrictEqual(
+      listed.map(({ status }) => status.attached),
+      wanted.map(() => true),
+    );
+    const volumes = await sim.volumes();
+    for (const { volumeId, vmId } of wanted) deepStrictEqual(volumes.find(({ id }) => id === volumeId).holders, [vmId]);
+    return true;
+  }
+
+  /** Creates that many claims, and deletes, raises or moves some of any age. Every choice is made before the first wait. */
   burst(size) {
     const random = this.#random;
     const creations = Array.from({ length: size }, () => this.#create(random.chance(0.1), random.chance(0.1)));
@@ -29,8 +59,11 @@ export class Tenants {
     this.#live.unshift(...older);
     const deletions = [...fleeting, ...old].map((claim) => this.#delete(claim, random.below(400), random.chance(0.2)));
     const raises = this.#live.filter(() => random.chance(1 / this.#live.length)).map((claim) => this.#raise(claim));
+    const movers =
+      this.#machines.length > 0 ? this.#live.filter(() => random.chance(size / 2 / this.#live.length)) : [];
+    const moves = movers.map((claim) => this.#move(claim, this.#machines[random.below(MACHINES)]));
     this.#live.push(...creations.filter((claim) => !fleeting.includes(claim)));
-    return Promise.all([...creations, ...deletions, ...raises]);
+    return Promise.all([...creations, ...deletions, ...raises, ...moves]);
   }
 
   deleteAll() {
@@ -38,17 +71,39 @@ export class Tenants {
   }
 
   async #create(isRetained, hasLookalike) {
-    const { sim, backend, tenant, className } = this.#rig;
+    const { sim, descriptor, className } = this.#rig;
     const name = `claim-${this.counts.created++}`;
     const claim = await this.#rig.claim({ name, storageClassName: isRetained ? this.#retainingClass : className });
     if (hasLookalike) {
-      // As another cluster would name it after restoring this one's claims.
-      const { uid } = claim.metadata;
-      const kind = backend.replace("heketi-", "");
-      sim.plant(backend === "ovirt" ? { name: `pvc-${uid}` } : { kind, name: `vol_${tenant}_${name}_00000000_${uid}` });
+      await descriptor.plantLookalike(sim, claim);
       this.counts.foreign++;
     }
     return claim;
+  }
+
+  /** As Kubernetes does when a pod moves, but without waiting for the detach. With no machine, the pod has ended. */
+  #move(creation, machine?) {
+    const rig = this.#rig;
+    const before = this.#attachments.get(creation);
+    if (!before && (!machine || this.#attachments.size >= MOST_ATTACHED)) return undefined;
+    const move = async () => {
+      const old = await before;
+      if (old && old.vmId === machine?.vm.id) return old;
+      if (old) await rig.delete(old.attachment);
+      if (!machine) return undefined;
+      const claim = await rig.reread(await creation);
+      if (claim?.status.phase !== "Bound") return undefined;
+      const pv = await rig.api.get("PersistentVolume", claim.spec.volumeName);
+      this.counts.moved++;
+      // Kubernetes never has two attachments of a volume to one node, since it names them after the pair.
+      const name = `${pv.metadata.name}-on-${machine.node.metadata.name}`;
+      const attachment = await requestAttachment(rig, pv, machine.node, { name }).catch(unlessExists);
+      return attachment && { attachment, volumeId: volumeIdOf(pv), vmId: machine.vm.id };
+    };
+    const moved = move();
+    if (machine) this.#attachments.set(creation, moved);
+    else this.#attachments.delete(creation);
+    return moved;
   }
 
   async #raise(creation) {
@@ -60,7 +115,7 @@ export class Tenants {
 
   async #delete(creation, delayMs, withVolume) {
     const rig = this.#rig;
-    await sleep(delayMs);
+    await Promise.all([sleep(delayMs), this.#move(creation)]);
     const claim = await rig.reread(await creation);
     const pv = claim.status.phase === "Bound" && (await rig.api.get("PersistentVolume", claim.spec.volumeName));
     if (!pv) this.counts.deletedUnbound++;

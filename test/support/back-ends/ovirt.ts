@@ -1,0 +1,23 @@
+import { GENERATIONS, idOf } from "../../../src/backends/ovirt/identity.ts";
+import { startEngine } from "../ovirt/simulator.ts";
+
+export default {
+  start: startEngine,
+  credentials: ({ credentials, url }) => ({ ...credentials, ovirt_url: url }),
+  parameters: (_, secret) => ({ storageDomainName: "nfs", secretName: secret.name, secretNamespace: secret.namespace }),
+  title: "a simulated oVirt engine",
+  servesTls: true,
+  nodeSpec: () => ({}),
+  gib: 2 ** 30,
+  landmarks: {
+    create: /^POST \/ovirt-engine\/api\/disks$/,
+    delete: /^DELETE .*\/disks\/:id$/,
+    expand: /^PUT .*\/disks\/:id$/,
+    attach: /^POST .*diskattachments$/,
+    detach: /^DELETE .*diskattachments\/:id$/,
+  },
+  describeCall: ({ path }) => ({ isShared: path.includes("/sso/") }),
+  // A disk's id is derived, so it is asked for before any reply has shown it.
+  idsOf: (_, owner) => GENERATIONS.map((generation) => idOf("disk", owner, generation)),
+  plantLookalike: (sim, { metadata }) => sim.plant({ name: `pvc-${metadata.uid}` }),
+};

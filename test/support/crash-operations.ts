@@ -1,0 +1,124 @@
+// The operations that are crashed at each of their calls, on any back end.
+import { BACK_ENDS } from "./back-ends.ts";
+import { CrashTest } from "./crash-points.ts";
+import { addMachine, requestAttachment } from "./machines.ts";
+import { deployProxied } from "./proxy-rig.ts";
+import { volumeIdOf } from "./rig.ts";
+
+/** Many claims are polled at once. */
+const SPARINGLY = { interval: 150, timeout: 180_000 };
+/** Enough that no VM is asked to take more disks than it can. */
+const MACHINES = 3;
+const isGrown = ({ status }) =>
+  status.capacity.storage === "3Gi" || status.conditions?.some(({ type }) => type === "FileSystemResizePending");
+
+/** The enumeration comes from a recording, so these only show that the recording has caught the heart of each. */
+const LANDMARKS = {
+  create: /^POST \/persistentvolumes$/,
+  delete: /^DELETE \/persistentvolumes/,
+  expand: /^PATCH \/persistentvolumes.*capacity/,
+  attach: /^PATCH \/volumeattachments.*\+attachment/,
+  detach: /^PATCH \/volumeattachments.*deleteFromPrimitiveList/,
+};
+
+export const operationsOf = (backend) => Object.keys(BACK_ENDS[backend].landmarks);
+
+function operationsOn(rig, expect) {
+  const machines = [];
+  let placed = 0;
+  const provision = async (subject) => {
+    await subject.create();
+    subject.pv = await rig.bound(subject.claim, SPARINGLY);
+  };
+  const place = async (subject) => {
+    await provision(subject);
+    subject.machine = await (machines[placed++ % MACHINES] ??= addMachine(rig));
+  };
+  const requestOn = async (subject, { node }) => {
+    const name = `${subject.claim.metadata.name}-on-${node.metadata.name}`;
+    subject.attachment = await requestAttachment(rig, subject.pv, node, { name });
+  };
+  const expectHolders = async ({ pv }, holders) =>
+    expect((await rig.sim.volumes()).find(({ id }) => id === volumeIdOf(pv)).holders).toEqual(holders);
+  const attached = async (subject) => {
+    await rig.when(subject.attachment, ({ status }) => status.attached, SPARINGLY);
+    await expectHolders(subject, [subject.machine.vm.id]);
+  };
+  const deleteClaim = ({ claim }) => rig.delete(claim);
+  const allGone = async ({ claim }) => {
+    await rig.gone(claim, SPARINGLY);
+    await rig.gone({ kind: "PersistentVolume", metadata: { name: `pvc-${claim.metadata.uid}` } }, SPARINGLY);
+  };
+  // A late attach can land after its attachment has gone. The volume's delete must then free it.
+  const abandon = async (subject) => (await rig.delete(subject.attachment), deleteClaim(subject));
+  return {
+    create: {
+      begin: (subject) => subject.create(),
+      finished: ({ claim }) => rig.bound(claim, SPARINGLY),
+      meanwhile: deleteClaim,
+      finishedOtherwise: allGone,
+    },
+    delete: {
+      prepare: provision,
+      begin: deleteClaim,
+      finished: allGone,
+      meanwhile: ({ pv }) => rig.delete(pv),
+      finishedOtherwise: allGone,
+    },
+    expand: {
+      prepare: provision,
+      begin: ({ claim }) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } }),
+      finished: ({ claim }) => rig.when(claim, isGrown, SPARINGLY),
+      meanwhile: deleteClaim,
+      finishedOtherwise: allGone,
+    },
+    attach: {
+      prepare: place,
+      begin: (subject) => requestOn(subject, subject.machine),
+      finished: attached,
+      meanwhile: abandon,
+      finishedOtherwise: allGone,
+    },
+    detach: {
+      async prepare(subject) {
+        await place(subject);
+        await requestOn(subject, subject.machine);
+        await attached(subject);
+      },
+      begin: ({ attachment }) => rig.delete(attachment),
+      async finished(subject) {
+        await rig.gone(subject.attachment, SPARINGLY);
+        await expectHolders(subject, []);
+      },
+      // The pod moves to another node.
+      async meanwhile(subject) {
+        subject.machine = (await Promise.all(machines)).find((machine) => machine !== subject.machine);
+        await requestOn(subject, subject.machine);
+      },
+      finishedOtherwise: attached,
+    },
+  };
+}
+
+/** The body of a scenario. `sample` takes that many points, chosen by `seed`, in place of all. */
+export async function crashEverywhere(cluster, backend, operation, { stage, expect }, { sample, seed } = {}) {
+  const { landmarks, gib } = BACK_ENDS[backend];
+  const rig = await deployProxied(cluster, { backend, env: { LEASE_SECONDS: "120" } }, stage);
+  rig.expected.growths = 1;
+  const test = new CrashTest(rig, operationsOn(rig, expect)[operation]);
+
+  const steps = await test.record();
+  for (const landmark of [landmarks[operation], LANDMARKS[operation]]) {
+    expect(steps).toContainEqual(expect.stringMatching(landmark));
+  }
+  const subjects = await test.crashAt(steps, { sample, seed });
+  console.log(`${backend} ${operation}: ${subjects.length} crashes at ${steps.length} calls`);
+
+  expect(test.strayWrites).toEqual([]);
+  if (operation !== "expand") return;
+  const volumes = await rig.sim.volumes();
+  for (const { claim } of subjects.filter(({ varied }) => !varied)) {
+    expect(volumes.find(({ name }) => name.endsWith(claim.metadata.uid)).size).toBe(3 * gib);
+    expect((await rig.bound(claim)).spec.capacity.storage).toBe("3Gi");
+  }
+}
