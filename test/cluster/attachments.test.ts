@@ -1,3 +1,4 @@
+import { deferred } from "../../src/base/async.ts";
 import { addMachine, inUse, readiness, requestAttachment, setNodeStatus } from "../support/machines.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
@@ -232,3 +233,92 @@ scenario(
     await until("the new servers", async () => (await serversNow()).join() === "x.example.test,y.example.test");
   },
 );
+
+const LOCKED = {
+  method: "DELETE",
+  status: 409,
+  detail: "[Related operation is currently in progress.]",
+  count: Infinity,
+};
+
+scenario("an unplug that has waited out a lock is checked again", async ({ stage, expect }) => {
+  const { rig, claim, pv, disk, vm, node, attachment } = await stageAttachedDisk(stage);
+  await setNodeStatus(rig, node, { ...readiness("Unknown"), ...inUse(pv) });
+  rig.sim.setVmStatus(vm.id, "down");
+  const lock = rig.sim.inject(LOCKED);
+  await rig.delete(attachment);
+  await until("a refused unplug", () => lock.hits > 1);
+  // Straight after a refusal, so that no request is between its check and its sending.
+  const hits = lock.hits;
+  await until("the next", () => lock.hits > hits, { interval: 1 });
+  rig.sim.setVmStatus(vm.id, "up");
+  await rig.event(claim, "DetachFailed", /may still be writing/);
+  lock.clear();
+  expect(disk.holders).toEqual([vm.id]);
+
+  rig.sim.setVmStatus(vm.id, "down");
+  await rig.gone(attachment);
+});
+
+for (const [obstacle, block, unblock] of [
+  ["a migration", ({ sim }, vm) => sim.setVmStatus(vm.id, "migrating"), ({ sim }, vm) => sim.setVmStatus(vm.id, "up")],
+  ["an outage", ({ sim }) => sim.stop(), ({ sim }) => sim.start()],
+  ["a lock", ({ sim }) => sim.inject(LOCKED), ({ sim }) => sim.clearFaults()],
+]) {
+  scenario(
+    `a pod that returns while ${obstacle} delays the detach finds its disk in place`,
+    async ({ stage, expect }) => {
+      const { rig, claim, pv, disk, vm, node, attachment } = await stageAttachedDisk(stage);
+      await block(rig, vm);
+      await rig.delete(attachment);
+      await until("the delay", async () => (await rig.events(claim)).some(({ reason }) => reason.startsWith("Detach")));
+      await setNodeStatus(rig, node, inUse(pv));
+      await rig.gone(attachment);
+
+      await unblock(rig, vm);
+      await attached(rig, await requestAttachment(rig, pv, node));
+      expect(disk.holders).toEqual([vm.id]);
+      expect(rig.sim.history.map(({ event }) => event)).toEqual(["created", "attached"]);
+    },
+  );
+}
+
+scenario(
+  "a disk that was left plugged in is freed by its delete, once the Node no longer lists it",
+  async ({ stage, expect }) => {
+    const { rig, claim, pv, disk, vm, node, attachment } = await stageAttachedDisk(stage);
+    await setNodeStatus(rig, node, inUse(pv));
+    await rig.delete(attachment);
+    await rig.gone(attachment);
+    const elsewhere = await requestAttachment(rig, pv, (await addMachine(rig)).node);
+    await rig.event(claim, "AttachFailed", /is still using it/);
+    await rig.delete(elsewhere);
+    await rig.delete(claim);
+    await rig.event(pv, "VolumeFailedDelete", /is still using it/);
+    expect(disk.holders).toEqual([vm.id]);
+
+    await setNodeStatus(rig, node, { volumesInUse: null });
+    await rig.gone(pv);
+    expect(rig.sim.history.map(({ event }) => event)).toEqual(["created", "attached", "detached", "deleted"]);
+  },
+);
+
+scenario("a VM gets one change at a time, and holds up no other VM", async ({ stage, expect }) => {
+  const [plugging, gate] = [[], deferred()];
+  const plugged = (_, vm) => (plugging.push(vm.id), gate.promise);
+  const rig = await stage({ backend: "ovirt", simulator: { hooks: { plugged } } });
+  const [busy, other] = [await addMachine(rig), await addMachine(rig)];
+  const made = await Promise.all(Array.from({ length: 5 }, () => rig.provision()));
+  const attachments = [await requestAttachment(rig, made[0].pv, busy.node)];
+  await until("the first plug", () => plugging.length === 1);
+  for (const { claim, pv } of made.slice(1, 4)) {
+    attachments.push(await requestAttachment(rig, pv, busy.node));
+    await rig.event(claim, "Attaching", /one disk change at a time/);
+  }
+  attachments.push(await requestAttachment(rig, made[4].pv, other.node));
+  await until("the other VM's plug", () => plugging.length > 1);
+  expect(plugging).toEqual([busy.vm.id, other.vm.id]);
+
+  gate.resolve();
+  for (const attachment of attachments) await attached(rig, attachment);
+});

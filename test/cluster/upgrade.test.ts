@@ -1,0 +1,95 @@
+// The build that first wrote format 1 hands its work to this one.
+import { beforeAll, describe } from "vitest";
+import { destroyed, lose, restore, save } from "../support/backups.ts";
+import { addMachine, requestAttachment } from "../support/machines.ts";
+import { FORMAT_1, releasedCommand } from "../support/released.ts";
+import { volumeIdOf } from "../support/rig.ts";
+import { scenario } from "../support/scenario.ts";
+import { until } from "../support/wait.ts";
+
+let OLD;
+beforeAll(() => void (OLD = { command: releasedCommand(FORMAT_1) }));
+
+/** The released rules, for an upgrade that swaps only the image. */
+const releasedRbac = (objects) =>
+  objects.map((object) => ({
+    ...object,
+    rules: object.rules?.filter(({ resources }) => !resources.includes("csinodes")),
+  }));
+const raise = (rig, claim) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } });
+const hasIntent = ({ metadata }) => metadata.finalizers.some((one) => one.includes("intent"));
+
+describe.each(["heketi-block", "heketi-file", "ovirt"])("%s", (backend) => {
+  scenario(
+    "PVs, attachments, and a create and an expansion that were cut off, all pass over",
+    async ({ stage, expect }) => {
+      const rig = await stage({ backend, start: false, rbac: releasedRbac });
+      await rig.start({}, OLD);
+      const [kept, growing, released] = await Promise.all([rig.provision(), rig.provision(), rig.provision()]);
+      const machine = backend === "ovirt" && (await addMachine(rig));
+      const attachment =
+        machine &&
+        (await rig.when(await requestAttachment(rig, kept.pv, machine.node), ({ status }) => status.attached));
+      rig.sim.holdJobs();
+      const changes = () => rig.sim.requests.filter(({ method }) => ["POST", "PUT"].includes(method)).length;
+      const before = changes();
+      const [waiting, abandoned] = [await rig.claim(), await rig.claim()];
+      await raise(rig, growing.claim);
+      await until("the three requests", () => changes() === before + 3);
+      await rig.stowage.kill();
+      for (const claim of [waiting, abandoned]) expect(hasIntent(await rig.reread(claim))).toBe(true);
+      for (const claim of [abandoned, released.claim]) await rig.delete(claim);
+      await rig.when(released.pv, ({ status }) => status.phase === "Released");
+      rig.sim.releaseJobs();
+
+      await rig.start();
+      await rig.bound(waiting);
+      await rig.when(growing.pv, ({ spec }) => spec.capacity.storage === "3Gi");
+      await Promise.all([abandoned, released.pv].map((object) => rig.gone(object)));
+      if (attachment) await rig.delete(attachment);
+      await rig.delete(kept.claim);
+      await rig.gone(kept.pv);
+      expect(rig.sim.history.filter(({ event }) => event === "created")).toHaveLength(5);
+      rig.expected.growths = 1;
+    },
+  );
+
+  scenario(
+    "a rolling upgrade, and its rollback, lose nothing while claims are being made",
+    async ({ stage, expect }) => {
+      const rig = await stage({ backend, start: false, rbac: releasedRbac, simulator: { jobMs: 150, lockMs: 150 } });
+      let leader = await rig.start({ POD_NAME: "old" }, OLD);
+      await leader.working();
+      const claims = [];
+      for (const [POD_NAME, build] of [
+        ["new", undefined],
+        ["rolled-back", OLD],
+        ["new-again", undefined],
+      ]) {
+        const successor = await rig.start({ POD_NAME }, build);
+        const batch = await Promise.all(Array.from({ length: 10 }, () => rig.claim()));
+        await rig.when(batch[0], (claim) => hasIntent(claim) || claim.status.phase === "Bound");
+        await Promise.all(claims.splice(0, 5).map((claim) => rig.delete(claim)));
+        claims.push(...batch);
+        expect(await leader.stop()).toBe(0);
+        await (leader = successor).working();
+      }
+      const pvs = await Promise.all(claims.map((claim) => rig.bound(claim)));
+      expect(new Set(pvs.map(volumeIdOf)).size).toBe(20);
+    },
+  );
+});
+
+scenario("a PV that was saved under the old build is known for a copy under this one", async ({ stage, expect }) => {
+  const rig = await stage({ start: false });
+  await rig.start({}, OLD);
+  const made = await rig.provision();
+  const saved = await save(rig, made.pv);
+  await lose(rig, made);
+  await rig.stowage.stop();
+
+  await rig.start();
+  await rig.event(await restore(rig, saved), "VolumeFailedDelete", /is a copy/);
+  expect(destroyed(rig.sim)).toEqual([]);
+  rig.expected.retained.push(volumeIdOf(made.pv));
+});
