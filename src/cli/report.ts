@@ -1,5 +1,6 @@
 // Prints a tool's results, for people or as JSON.
 import { styleText } from "node:util";
+import { groupBy } from "../base/collections.ts";
 import { excerpt } from "../base/text.ts";
 import { count, type Entry, type Status } from "../operate/report.ts";
 import type { ClusterView } from "../operate/cluster-view.ts";
@@ -7,6 +8,7 @@ import type { ToolFlags } from "./tool-flags.ts";
 
 const LONGEST_TEXT = 4_000;
 const WIDEST_SUBJECT = 24;
+const CLASS_GROUP = "StorageClass ";
 /** The version of the --json shape. Fields may be added without raising it. */
 const JSON_FORMAT = 1;
 
@@ -19,6 +21,23 @@ const MARKS: Record<Status, [label: string, colour: Parameters<typeof styleText>
 
 /** Names and messages come from tenants and servers, so they must not reach the terminal as control codes. */
 const plain = (text: string): string => excerpt(text, LONGEST_TEXT);
+
+/** The groups with a problem come first, and within a group its problems. */
+export function problemsFirst(entries: readonly Entry[]): Entry[] {
+  return entries.toSorted((a, b) => Number(b.status === "problem") - Number(a.status === "problem"));
+}
+
+/** A check with the same result in several classes stands once, under all their names. */
+export function sharedOnce(entries: readonly Entry[]): Entry[] {
+  const isOfClass = ({ group }: Entry): boolean => group.startsWith(CLASS_GROUP);
+  const alike = groupBy(entries, (entry) => (isOfClass(entry) ? JSON.stringify({ ...entry, group: "" }) : entry));
+  return [...alike.values()].flatMap((same) => {
+    const classes = same.map(({ group }) => group.slice(CLASS_GROUP.length));
+    return same
+      .slice(0, 1)
+      .map((one) => (same.length > 1 ? { ...one, group: `StorageClasses ${classes.join(", ")}` } : one));
+  });
+}
 
 function renderEntries(entries: readonly Entry[]): string[] {
   return [...new Set(entries.map(({ group }) => group))].flatMap((group) => {
@@ -48,7 +67,7 @@ function renderTotals(entries: readonly Entry[]): string {
   return (total("problem") > 0 ? `${count(total("problem"), "problem")} found.` : "No problem found.") + skipped;
 }
 
-/** Prints the report, and returns the exit code. `shown` stands in for a list too long for a terminal. */
+/** Prints the report, and returns the exit code. `shown` is what people get to read in place of the entries. */
 export function printReport(
   command: string,
   { json }: ToolFlags,

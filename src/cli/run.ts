@@ -21,6 +21,7 @@ Runs the controller. The flags are the old provisioner's; the environment wins.
   POD_NAME          the Lease identity (host name and a random suffix)
   KUBECONFIG        as for kubectl (in-cluster)
   LEASE_SECONDS     the Lease's duration (15)
+  FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
   HTTP_ADDRESS      for /healthz, /readyz and /metrics (:8080)
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;

@@ -61,6 +61,7 @@ export class Cluster implements Deployment {
   readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
 
   readonly attachmentsOfPV: Lookup<Attachment>;
+  readonly attachmentsOnNode: Lookup<Attachment>;
   /** By `spec.volumeName`, whether or not they are bound. */
   readonly claimsNaming: Lookup<Claim>;
   /** By claim key: the PVs that name it and are not bound. */
@@ -108,6 +109,7 @@ export class Cluster implements Deployment {
     this.#pvsByReference = this.pvs.index(({ references }) => references);
     this.#attachmentsByVolumeId = this.attachments.index(({ record }) => [record?.volumeId]);
     this.attachmentsOfPV = this.attachments.index(({ volumeName }) => [volumeName]);
+    this.attachmentsOnNode = this.attachments.index(({ nodeName }) => [nodeName]);
     this.claimsNaming = this.claims.index(({ volumeName }) => [volumeName]);
     this.pvsReservedFor = this.pvs.index(({ reservation }) => [reservation && keyOf(reservation.claim)]);
     const pvsWithGid = this.pvs.index(({ details }) => [details?.gid]);

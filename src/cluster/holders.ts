@@ -3,7 +3,7 @@ import type { Attacher, Machine } from "../backends/backend.ts";
 import { Failure } from "../base/failure.ts";
 import type { RequestOptions } from "../kube/client.ts";
 import type { DetachCheck } from "../lifecycle/attachment.ts";
-import { listsInUse, type Node } from "../records/node.ts";
+import { listsInUse, OUT_OF_SERVICE, type Node } from "../records/node.ts";
 import type { Dependent } from "./backends.ts";
 import type { Cluster } from "./cluster.ts";
 import { TOPICS } from "./topics.ts";
@@ -12,8 +12,9 @@ export function nodesOn(cluster: Cluster, attacher: Attacher, machineId: string)
   return [...cluster.nodes.values()].filter((node) => attacher.machineIdsOf(node).includes(machineId));
 }
 
-export function outOfServiceCommand({ name }: Node): string {
-  return `kubectl taint node ${name} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute`;
+export function outOfServiceCommand({ name, taints }: Node): string {
+  const isTainted = taints.some(({ key }) => key === OUT_OF_SERVICE);
+  return `kubectl taint node ${name} ${OUT_OF_SERVICE}=nodeshutdown:NoExecute${isTainted ? " --overwrite" : ""}`;
 }
 
 function heldBy({ name, id }: Machine, volumeId: string, cause: string, fix: string): Failure {

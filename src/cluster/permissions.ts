@@ -18,7 +18,7 @@ import {
 export const CLUSTER_ANCHOR: Target = { resource: NAMESPACES, name: "kube-system" };
 
 /** All that the controller needs, and exactly what the shipped RBAC grants. */
-export function requiredPermissions(namespace: string): Permission[] {
+export function requiredPermissions(namespace: string, { failover = false } = {}): Permission[] {
   const allow = (verbs: string, target: Target): Permission[] => verbs.split(" ").map((verb) => ({ verb, ...target }));
   return [
     ...allow("list watch patch", { resource: CLAIMS }),
@@ -26,6 +26,7 @@ export function requiredPermissions(namespace: string): Permission[] {
     ...allow("get list watch create patch delete", { resource: PVS }),
     ...allow("list watch", { resource: CLASSES }),
     ...allow("get list watch", { resource: NODES }),
+    ...(failover ? allow("patch", { resource: NODES }) : []),
     ...allow("list watch patch", { resource: ATTACHMENTS }),
     ...allow("patch", { resource: ATTACHMENTS, subresource: "status" }),
     ...allow("create patch", { resource: EVENTS }),

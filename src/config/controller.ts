@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import * as z from "zod/mini";
 import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
 import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
 
@@ -12,6 +13,7 @@ export interface ListenAddress {
 export interface ControllerConfig extends ClusterConfig {
   identity: string;
   leaseSeconds: number;
+  failover: boolean;
   http: ListenAddress;
   logLevel: string;
 }
@@ -34,6 +36,8 @@ export function readControllerConfig(environment: Environment, flags: Controller
     ...readClusterConfig(merged, kubeconfig ? undefined : flags.master || undefined),
     identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
     leaseSeconds: readParsed(environment, "LEASE_SECONDS", "a whole number from 1 to 3600", parseSeconds) ?? 15,
+    failover:
+      readParsed(environment, "FAILOVER", "true or false", (typed) => z.stringbool().safeParse(typed).data) ?? false,
     http: readParsed(environment, "HTTP_ADDRESS", "HOST:PORT or :PORT", parseAddress) ?? { port: 8080 },
     logLevel: readLogLevel(environment),
   };

@@ -20,6 +20,8 @@ export interface Context {
   allowlist: AllowlistWriter;
   report: Reporter;
   ownerTag: string;
+  /** Whether Nodes whose VM is off are tainted. */
+  failover: boolean;
   leader: LeaderContext;
   /** Options that keep a write from being sent once this process no longer leads. */
   leaderGuard: RequestOptions;

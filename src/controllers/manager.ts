@@ -7,6 +7,7 @@ import { Backends } from "../cluster/backends.ts";
 import { Cluster, type Deployment } from "../cluster/cluster.ts";
 import { CredentialStore } from "../cluster/credentials.ts";
 import { Peers } from "../cluster/peers.ts";
+import { requiredPermissions } from "../cluster/permissions.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Election } from "../kube/election.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
@@ -28,6 +29,7 @@ const EVENT_FLUSH_MS = 2_000;
 export interface ManagerOptions extends Deployment {
   identity: string;
   leaseSeconds: number;
+  failover: boolean;
 }
 
 /** One running copy of the controller: warm caches always, and workers while it leads. */
@@ -42,6 +44,7 @@ export class Manager {
   readonly #peers: Peers;
   readonly #credentials: CredentialStore;
   readonly #preflight: Preflight;
+  readonly #failover: boolean;
   #leadership?: Leadership;
   #queues?: Record<string, WorkQueue>;
 
@@ -50,6 +53,7 @@ export class Manager {
     setMaxListeners(0, this.#lifetime.signal);
     this.#client = client;
     this.#log = log;
+    this.#failover = options.failover;
     this.#cluster = new Cluster(client, options);
     this.#preflight = new Preflight(client, this.#cluster, this.#lifetime.signal);
     this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
@@ -94,7 +98,10 @@ export class Manager {
   async run(shutdown: AbortSignal): Promise<void> {
     const { signal } = this.#lifetime;
     for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
-    void this.#preflight.checkPermissions((failure) => this.#report.fail([this.#lease], "MissingPermission", failure));
+    const required = requiredPermissions(this.#cluster.namespace, { failover: this.#failover });
+    void this.#preflight.checkPermissions(required, (failure) =>
+      this.#report.fail([this.#lease], "MissingPermission", failure),
+    );
     const identified = this.#preflight.identifyCluster();
     // A replica that is still loading its caches would hold the Lease idle while a warm standby waits.
     const answers = Promise.all(this.#cluster.caches.map((cache) => cache.firstAnswer));
@@ -153,6 +160,7 @@ export class Manager {
       leader,
       report: this.#report,
       ownerTag,
+      failover: this.#failover,
       backends: new Backends(cluster, this.#credentials),
       allowlist: new AllowlistWriter(client, cluster, leaderGuard, (failure) =>
         this.#report.fail([this.#lease], "EndpointsRestored", failure),

@@ -1,8 +1,7 @@
 import { backOffMs, sleep } from "../base/async.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { requiredPermissions } from "../cluster/permissions.ts";
-import { findMissing } from "../kube/access.ts";
+import { findMissing, type Permission } from "../kube/access.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { missingPermission } from "../kube/errors.ts";
 
@@ -35,8 +34,7 @@ export class Preflight {
   }
 
   /** `onMissing` hears of each missing permission once. */
-  checkPermissions(onMissing: (failure: Failure) => void): Promise<void> {
-    const required = requiredPermissions(this.#cluster.namespace);
+  checkPermissions(required: readonly Permission[], onMissing: (failure: Failure) => void): Promise<void> {
     return this.#untilDone(async () => {
       const missing = await findMissing(this.#client, required, this.#signal).catch(() => undefined);
       if (!missing) return false;

@@ -11,6 +11,7 @@ import { claimKeyOf } from "../records/pv.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { AttachController } from "./attach/controller.ts";
 import { startWorker, type Context } from "./controller.ts";
+import { FailoverController } from "./node/controller.ts";
 import { ProvisionController } from "./provision/controller.ts";
 import { LateCreates } from "./provision/late-creates.ts";
 import { NameMismatchController } from "./provision/name-mismatch.ts";
@@ -42,6 +43,7 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     attachments: startWorker(context, new AttachController(context)),
     expansions: startWorker(context, new ResizeController(context)),
     mismatches: startWorker(context, new NameMismatchController(context, peers)),
+    ...(context.failover && { nodes: startWorker(context, new FailoverController(context)) }),
   };
   const announce = (topic: string): void => Object.values(workers).forEach(({ queue }) => queue.wakeDependents(topic));
   const announceReferences = (...names: (string | undefined)[]): void => {
@@ -103,6 +105,7 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     if (!before) workers.attachments.queue.wakeDependents(TOPICS.references(name));
   });
   cluster.attachments.subscribe(leader.signal, (_, after, before) => {
+    workers.nodes?.review((after ?? before)?.nodeName);
     if (after || !before) return;
     announceReferences(before.volumeName, before.record?.volumeId);
     workers.volumes.review(before.volumeName);

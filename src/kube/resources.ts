@@ -21,6 +21,7 @@ export const ATTACHMENTS = resource("storage.k8s.io", "volumeattachments", "Volu
 export const CLAIMS = resource("", "persistentvolumeclaims", "PersistentVolumeClaim");
 export const CLASSES = resource("storage.k8s.io", "storageclasses", "StorageClass");
 export const CONFIG_MAPS = resource("", "configmaps", "ConfigMap");
+export const CSI_DRIVERS = resource("storage.k8s.io", "csidrivers", "CSIDriver");
 export const ENDPOINTS = resource("", "endpoints", "Endpoints");
 export const EVENTS = resource("", "events", "Event");
 export const LEASES = resource("coordination.k8s.io", "leases", "Lease");

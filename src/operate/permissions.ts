@@ -6,10 +6,10 @@ import { missingPermission, tolerate } from "../kube/errors.ts";
 import { keyOf } from "../kube/objects.ts";
 import { describeAction, PODS, SECRETS } from "../kube/resources.ts";
 import { ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import { listAll, type ClusterView } from "./cluster-view.ts";
+import type { ClusterView } from "./cluster-view.ts";
+import { ownPods } from "./own-pods.ts";
 
 const SHIPPED_ACCOUNT = "stowage";
-const CONTROLLER_LABELS = "app.kubernetes.io/name=stowage,app.kubernetes.io/component=controller";
 
 /** The rights of the deployment's service account, whoever asks. */
 export async function checkPermissions(view: ClusterView, leader: Entry, accountName?: string): Promise<Entry[]> {
@@ -60,12 +60,11 @@ function foreignSecretPermissions(view: ClusterView): Permission[] {
 }
 
 /** The leader's pod is the best witness; one that never got as far as leading is known by its labels. */
-async function findAccount({ client, namespace, names, leases }: ClusterView): Promise<string | undefined> {
+async function findAccount(view: ClusterView): Promise<string | undefined> {
+  const { client, namespace, names, leases } = view;
   const name = leases.get(`${namespace}/${names.lease}`)?.holder;
   const leader = name
     ? await client.get<V1Pod>({ resource: PODS, namespace, name }).catch(tolerate(400, 403))
     : undefined;
-  const labelled = (): Promise<V1Pod[] | undefined> =>
-    listAll<V1Pod>(client, { resource: PODS, namespace }, { labelSelector: CONTROLLER_LABELS }).catch(tolerate(403));
-  return (leader ?? (await labelled())?.[0])?.spec?.serviceAccountName;
+  return (leader ?? (await ownPods(view, "controller"))?.[0])?.spec?.serviceAccountName;
 }

@@ -1,23 +1,66 @@
-import type { V1Node } from "@kubernetes/client-node";
+import type { V1Node, V1Taint } from "@kubernetes/client-node";
+import * as z from "zod/mini";
 import type { NodeIdentity } from "../backends/backend.ts";
-import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
+import { parseJson } from "../base/json.ts";
+import type { Names } from "../config/names.ts";
+import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+
+export const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
+/** The taint's value says who set it, so the mark cannot outlive the taint or be lost apart from it. */
+const TAINT_VALUE_PREFIX = "stowage-";
+/** Kubelet keeps it beside the CSINode, and it comes with the Node at no further permission. */
+const NODE_IDS = "csi.volume.kubernetes.io/nodeid";
+const NodeIds = z.record(z.string(), z.unknown());
 
 export interface Node extends Stored, NodeIdentity {
   ready: boolean;
-  /** An administrator has sworn that the node is shut down. */
+  /** An administrator has sworn that the node is shut down. The taint of a Stowage says only that it once was. */
   outOfService: boolean;
+  taints: readonly V1Taint[];
+  hasKubelet: boolean;
+  /** Those that are registered with its kubelet. */
+  csiDrivers: readonly string[];
   volumesInUse: readonly string[];
 }
 
 export function readNode(raw: Wire<V1Node>): Node {
+  const taints = raw.spec?.taints ?? [];
   return {
     ...identityOf(raw),
     systemUuid: raw.status?.nodeInfo?.systemUUID.trim().toLowerCase() || undefined,
     providerId: raw.spec?.providerID || undefined,
     ready: raw.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
-    outOfService: raw.spec?.taints?.some(({ key }) => key === "node.kubernetes.io/out-of-service") ?? false,
+    outOfService: taints.some((taint) => taint.key === OUT_OF_SERVICE && !isFailoverTaint(taint)),
+    taints,
+    hasKubelet: Boolean(raw.status?.nodeInfo?.kubeletVersion),
+    csiDrivers: Object.keys(parseJson(NodeIds, raw.metadata.annotations?.[NODE_IDS]) ?? {}),
     volumesInUse: raw.status?.volumesInUse ?? [],
   };
+}
+
+/** Set by this deployment or another. */
+export function isFailoverTaint({ key, value }: V1Taint): boolean {
+  return key === OUT_OF_SERVICE && value?.startsWith(TAINT_VALUE_PREFIX) === true;
+}
+
+export function taintValueOf({ hash }: Names): string {
+  return TAINT_VALUE_PREFIX + hash;
+}
+
+/** Whoever set it. */
+export function outOfServiceTaint({ taints }: Node): { value?: string; addedAt: number } | undefined {
+  const taint = taints.find(({ key, effect }) => key === OUT_OF_SERVICE && effect === "NoExecute");
+  return taint && { value: taint.value, addedAt: timeOf(taint.timeAdded) || 0 };
+}
+
+// A patch replaces the whole list, which is safe only because it is conditional.
+export function addTaint({ taints }: Node, names: Names): Edit {
+  const taint = { key: OUT_OF_SERVICE, value: taintValueOf(names), effect: "NoExecute", timeAdded: new Date() };
+  return { spec: { taints: [...taints, taint] } };
+}
+
+export function removeTaint({ taints }: Node): Edit {
+  return { spec: { taints: taints.filter((taint) => !isFailoverTaint(taint)) } };
 }
 
 /**

@@ -139,7 +139,7 @@ export function claimRefOf({ spec }: Wire<V1PersistentVolume>): ClaimRef | undef
   return spec?.claimRef && { namespace, name, uid };
 }
 
-function bytesOf({ spec }: Wire<V1PersistentVolume>): number {
+export function bytesOf({ spec }: Wire<V1PersistentVolume>): number {
   return parseQuantity(spec?.capacity?.storage ?? "") ?? 0;
 }
 

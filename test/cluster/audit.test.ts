@@ -57,7 +57,7 @@ scenario("it sorts every volume, and removes only what is ours and unused", asyn
     [volumeIdOf(kept.pv)]: "retained",
     [volumeIdOf(grown.pv)]: "size-drift",
     [volumeIdOf(lost.pv)]: "lost-pv",
-    [begun]: "in-progress",
+    [begun]: "unbound-claim",
     [theirs]: "other-deployment",
     [unknown]: "unknown",
   };

@@ -67,7 +67,7 @@ scenario(
     expect(events(rig)).toEqual(["created", "deleted"]);
     expect(await rig.api.list("PersistentVolumeClaim", rig.namespace)).toEqual([]);
     expect(result.about(node.metadata.name)).toMatchObject({ status: "ok", detail: `VM ${vm.name} is up` });
-    expect(result.about(stranger.node.metadata.name)).toMatchObject({ status: "problem", code: "vm" });
+    expect(result.about(stranger.node.metadata.name)).toMatchObject({ status: "note", code: "vm" });
   },
 );
 

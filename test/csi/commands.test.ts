@@ -52,7 +52,7 @@ test.each([
   ["node", { CSI_ENDPOINT: "tcp://127.0.0.1:1" }, "unix:///path"],
   ["node", { CSI_ENDPOINT: `unix://${root}/${"x".repeat(110)}` }, "longer than 107 bytes"],
   ["node", { DEVICE_WAIT_SECONDS: "soon" }, "from 0 to 100"],
-  ["csi", {}, "neither OVIRT_URL nor HEKETI_URL"],
+  ["csi", {}, "HEKETI_URL"],
   ["csi", { OVIRT_URL: "https://127.0.0.1", HEKETI_URL: "http://127.0.0.1" }, "a plugin of its own"],
   ["csi", { OVIRT_URL: "https://127.0.0.1", OVIRT_USERNAME: "admin" }, "OVIRT_PASSWORD is not set"],
   ["csi", { HEKETI_URL: "ftp://127.0.0.1" }, "HEKETI_"],

@@ -149,7 +149,12 @@ for (const kind of Object.keys(KINDS)) {
     const cases = [
       [{ scope: "" }, {}, "INVALID_ARGUMENT", "scope is missing"],
       [{ scop: "x" }, {}, "INVALID_ARGUMENT", "nearest valid parameter is scope"],
-      [{ RestURL: server.url }, {}, "INVALID_ARGUMENT", "its own endpoint"],
+      [
+        kind === "ovirt" ? { SecretName: "other" } : { RestURL: server.url },
+        {},
+        "INVALID_ARGUMENT",
+        "its own endpoint",
+      ],
       [{ fsType: "xfs" }, {}, "INVALID_ARGUMENT", "fs_type"],
       [{ backend: "heketi-block" }, {}, "INVALID_ARGUMENT", `Set it to ${kind}`],
       [{}, { volumeContentSource: {} }, "INVALID_ARGUMENT", "cannot be cloned"],

@@ -3,6 +3,7 @@ import { Failure, invalid } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
 import { checkDetach, checkForceDetach, onFreshNodes } from "../../cluster/holders.ts";
+import { missingPlugin } from "../../cluster/node-plugins.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import type { Subject } from "../../kube/events.ts";
 import { ATTACHMENTS } from "../../kube/resources.ts";
@@ -57,6 +58,8 @@ export class AttachController implements Controller<Attachment> {
       );
     switch (decideAttachment(cluster, attachment).do) {
       case "attach": {
+        const unmountable = missingPlugin(cluster, nodeName);
+        if (unmountable) report.fail(this.#subjects(attachment), "NodePluginMissing", unmountable);
         const doing = `attach the volume to node ${nodeName}`;
         return report.step("attach", doing, () =>
           this.#attach(attachment, task, call("Attaching", "AttachFailed", doing)),

@@ -3,6 +3,7 @@ import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { addressOf, type BackendRef } from "../../cluster/endpoints.ts";
+import { missingPlugin } from "../../cluster/node-plugins.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import { isUnwanted, pvNameFor, type Claim } from "../../records/claim.ts";
@@ -56,6 +57,8 @@ export async function createPV(
   report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", isSharedDisk ? `${message}. ${SHARED_DISK}` : message, {
     routine: true,
   });
+  const unmountable = access.kind === "iscsi" ? undefined : missingPlugin(cluster);
+  if (unmountable) report.fail([about(CLAIMS, claim)], "NodePluginMissing", unmountable);
   return true;
 }
 

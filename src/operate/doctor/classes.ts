@@ -1,6 +1,7 @@
 import { distance } from "fastest-levenshtein";
 import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
+import { backendRefOf } from "../../cluster/endpoints.ts";
 import { Peers } from "../../cluster/peers.ts";
 import { noCsiDriverName } from "../../config/names.ts";
 import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
@@ -8,6 +9,7 @@ import type { StorageClass } from "../../records/storage-class.ts";
 import type { ClusterView } from "../cluster-view.ts";
 import { probeClass, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, problem, type Entry, type Verdict } from "../report.ts";
+import { checkRecovery } from "./recovery.ts";
 
 const PARALLEL_CLASSES = 4;
 const MOST_TYPOS = 2;
@@ -23,8 +25,12 @@ export async function checkClasses(view: ClusterView): Promise<Entry[]> {
     const verdict = judgeNearMiss(view, peers, storageClass);
     return verdict ? [{ group: "Classes", subject: storageClass.name, code: "near-miss", ...verdict }] : [];
   });
+  const recoveries = new Map<string, Promise<Finding>>();
   const checked = await mapLimited(own, PARALLEL_CLASSES, async (storageClass) =>
-    (await checkClass(view, storageClass)).map((one) => ({ group: `StorageClass ${storageClass.name}`, ...one })),
+    (await checkClass(view, storageClass, recoveries)).map((one) => ({
+      group: `StorageClass ${storageClass.name}`,
+      ...one,
+    })),
   );
   return [{ group: "Classes", subject: "ours", code: "classes", ...matched }, ...nearMisses, ...checked.flat()];
 }
@@ -41,10 +47,22 @@ function judgeNearMiss(view: ClusterView, peers: Peers, storageClass: StorageCla
   );
 }
 
-async function checkClass(view: ClusterView, { config }: StorageClass): Promise<Finding[]> {
+/** `recoveries` has one rehearsal for all the classes of a back end. */
+async function checkClass(
+  view: ClusterView,
+  { config }: StorageClass,
+  recoveries: Map<string, Promise<Finding>>,
+): Promise<Finding[]> {
   const parameters = { subject: "parameters", code: "parameters" };
   if (isFailure(config)) return [{ ...parameters, ...failed(config) }];
   const lacksDriver = usesNodePlugin(config.backendType) && !view.names.csiDriver;
   const verdict = lacksDriver ? failed(noCsiDriverName(view.names)) : ok(`valid for ${config.backendType.name}`);
-  return [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
+  const findings = [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
+  // A failed login is not tried again, since failures count towards a lockout.
+  if (!findings.some(({ code, status }) => code === "login" && status === "ok")) return findings;
+  const backendRef = backendRefOf(config);
+  const key = `${backendRef.backend} ${backendRef.endpoint}`;
+  const recovery = recoveries.get(key) ?? checkRecovery(view, backendRef);
+  recoveries.set(key, recovery);
+  return [...findings, await recovery];
 }

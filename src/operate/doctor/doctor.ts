@@ -8,6 +8,8 @@ import { count, note, ok, recorded, unchecked, type Entry } from "../report.ts";
 import type { ClusterView } from "../cluster-view.ts";
 import { checkClasses } from "./classes.ts";
 import { checkNodes } from "./nodes.ts";
+import { checkPlugin } from "./plugin.ts";
+import { checkPods } from "./pods.ts";
 import { smokeTest, type Smoke } from "./smoke.ts";
 
 const MOST_CAUSES_SHOWN = 10;
@@ -16,17 +18,21 @@ export async function doctor(view: ClusterView, options: { serviceAccount?: stri
   const leader = await checkLeader(view);
   const permissions = await checkPermissions(view, leader, options.serviceAccount);
   const classes = view.unread.has(view.classes) ? [] : await checkClasses(view);
+  const nodes = await checkNodes(view, await workingAttachers(view, classes));
   const entries = [
     leader,
     ...permissions,
     ...checkReading(view),
     ...classes,
     ...(await checkFormerBackends(view)),
-    ...(await checkNodes(view, await workingAttachers(view, classes))),
+    ...nodes,
+    ...(await checkPlugin(view)),
     ...checkClaims(view),
+    ...(await checkPods(view)),
   ];
   if (!options.smoke) return entries;
-  if (leader.status !== "problem") return [...entries, ...(await smokeTest(view, options.smoke))];
+  const lackingVm = new Set(nodes.filter(({ status }) => status !== "ok").map(({ subject }) => subject));
+  if (leader.status !== "problem") return [...entries, ...(await smokeTest(view, options.smoke, lackingVm))];
   const verdict = unchecked("no controller is at work to serve the claim", "Mend that first.");
   return [...entries, { group: "Smoke test", subject: "create", code: "smoke-create", ...verdict }];
 }

@@ -14,16 +14,25 @@ export async function checkNodes(view: ClusterView, attachers: readonly Attacher
   if (attachers.length === 0) return [];
   const nodes = [...view.nodes.values()];
   let done = 0;
-  return mapLimited(nodes, PARALLEL_NODES, async (node) => {
+  const judged = await mapLimited(nodes, PARALLEL_NODES, async (node) => {
     const verdict = await judge(view, node, attachers);
     view.caller.progress(`Looking up the nodes' VMs: ${++done} of ${nodes.length}`);
-    return { group: "Nodes", subject: node.name, code: "vm", ...verdict };
+    return { subject: node.name, verdict };
   });
+  // A cluster may mix in other machines. It is at fault only if it has nothing else.
+  const hasVm = judged.some(({ verdict }) => typeof verdict !== "string");
+  return judged.map(({ subject, verdict }) => ({
+    group: "Nodes",
+    subject,
+    code: "vm",
+    ...(typeof verdict === "string" ? (hasVm ? note : problem)(verdict, FIX) : verdict),
+  }));
 }
 
-async function judge(view: ClusterView, node: Node, attachers: readonly Attacher[]): Promise<Verdict> {
+/** Text says why the node is no VM of these back ends. */
+async function judge(view: ClusterView, node: Node, attachers: readonly Attacher[]): Promise<Verdict | string> {
   const [firstId] = attachers.flatMap((attacher) => attacher.machineIdsOf(node));
-  if (!firstId) return problem("it reports no system UUID", "Check that kubelet is running there.");
+  if (!firstId) return "it reports no system UUID";
   const twins = new Set(attachers.flatMap((attacher) => nodesOn(view, attacher, firstId).map(({ name }) => name)));
   if (twins.size > 1) {
     return problem(
@@ -33,7 +42,7 @@ async function judge(view: ClusterView, node: Node, attachers: readonly Attacher
   }
   const answers = await Promise.all(attachers.map((attacher) => outcomeOf(findMachine(attacher, node, view.call))));
   const answer = answers.find((one) => one && !isFailure(one)) ?? answers.find(isFailure);
-  if (!answer) return problem(`the back end has no VM with its system UUID ${firstId}`, FIX);
+  if (!answer) return `the back end has no VM with its system UUID ${firstId}`;
   if (isFailure(answer)) return failed(answer);
   if (answer.misconfiguration) return failed(answer.misconfiguration);
   return (answer.power === "up" ? ok : note)(`VM ${answer.name} is ${answer.status}`);

@@ -1,4 +1,4 @@
-// Makes a real claim and removes it again, with its volume.
+// Makes a real claim, has a pod write to it, and removes it again, with its volume.
 import { randomBytes } from "node:crypto";
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import { sleep } from "../../base/async.ts";
@@ -9,15 +9,28 @@ import { CLAIMS, PVS } from "../../kube/resources.ts";
 import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { KUBERNETES_KEYS } from "../../records/keys.ts";
 import { classNameOf, type StorageClass } from "../../records/storage-class.ts";
-import { failed, isFailure, ok, outcomeOf, problem, recorded, type Entry, type Verdict } from "../report.ts";
+import {
+  failed,
+  isFailure,
+  ok,
+  outcomeOf,
+  problem,
+  recorded,
+  secondsSince,
+  type Entry,
+  type Verdict,
+} from "../report.ts";
 import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
+import { chooseNode, writeInPod } from "./smoke-pod.ts";
 
 const POLL_MS = 100;
 
 export interface Smoke {
   storageClass: StorageClass;
   timeoutMs: number;
-  /** Takes over Ctrl-C, which then ends only the wait for the volume, so that the claim is still removed. */
+  /** For the pod, in place of Stowage's own. */
+  image?: string;
+  /** Takes over Ctrl-C, which then ends only the waits for the volume and the pod, so that the claim is still removed. */
   trapInterrupt(): AbortSignal;
 }
 
@@ -31,22 +44,30 @@ export function smokeClass(view: ClusterView, className: string): StorageClass {
   );
 }
 
-export async function smokeTest(view: ClusterView, smoke: Smoke): Promise<Entry[]> {
+export async function smokeTest(view: ClusterView, smoke: Smoke, lackingVm: ReadonlySet<string>): Promise<Entry[]> {
   const entry = async (subject: string, step: Promise<Verdict>): Promise<Entry> => {
     const outcome = await outcomeOf(step);
     const verdict = isFailure(outcome) ? failed(asCallers(outcome)) : outcome;
     return { group: "Smoke test", subject, code: `smoke-${subject}`, ...verdict };
   };
   const interrupt = smoke.trapInterrupt();
-  const claim = await outcomeOf(createClaim(view, smoke.storageClass));
+  const node = await chooseNode(view, smoke.storageClass, lackingVm);
+  const nodeName = typeof node === "string" ? node : undefined;
+  const claim = await outcomeOf(createClaim(view, smoke.storageClass, nodeName));
   if (isFailure(claim)) return [await entry("create", Promise.reject(claim))];
-  return [
-    await entry("create", awaitBinding(view, claim, smoke, interrupt)),
-    await entry("delete", remove(view, claim, smoke)),
-  ];
+  const created = await entry("create", awaitBinding(view, claim, smoke, interrupt));
+  const write = async (): Promise<Verdict> =>
+    typeof node === "string" ? writeInPod(view, claim, { ...smoke, nodeName: node, interrupt }) : node;
+  // A claim that has taken someone's PV is never written to.
+  const isNew = created.status === "ok" && view.claims.get(claim.key)?.volumeName === pvNameFor(claim);
+  return [created, ...(isNew ? [await entry("pod", write())] : []), await entry("delete", remove(view, claim, smoke))];
 }
 
-async function createClaim(view: ClusterView, { name: className, waitsForConsumer }: StorageClass): Promise<Claim> {
+async function createClaim(
+  view: ClusterView,
+  { name: className, waitsForConsumer }: StorageClass,
+  nodeName?: string,
+): Promise<Claim> {
   // Kubernetes would bind such a PV in place of a new one, and removing the claim could then destroy its data.
   const spare = (await listAll<V1PersistentVolume>(view.client, { resource: PVS })).find(
     (volume) => !volume.spec?.claimRef && classNameOf(volume) === className,
@@ -58,12 +79,12 @@ async function createClaim(view: ClusterView, { name: className, waitsForConsume
     );
   }
   const nodes = [...view.nodes.values()];
-  const node = nodes.find(({ ready }) => ready) ?? nodes[0];
+  const node = view.nodes.get(nodeName ?? "") ?? nodes.find(({ ready }) => ready) ?? nodes[0];
   if (waitsForConsumer && !node) throw invalid("the class waits for a consumer, and there is no node", "Add a node.");
   const metadata = {
     namespace: view.namespace,
     name: `stowage-smoke-${randomBytes(4).toString("hex")}`,
-    // The scheduler's part, so that the test needs no pod and no image.
+    // The scheduler's part, so that a failure to create is told apart from a failure to run the pod.
     annotations: waitsForConsumer ? { [KUBERNETES_KEYS.selectedNode]: node?.name } : {},
   };
   const spec = {
@@ -115,8 +136,4 @@ async function remove(view: ClusterView, started: Claim, { timeoutMs }: Smoke): 
   }
   if (lastFailure) return recorded(`PV ${name} is not gone: ${lastFailure}`);
   return problem(`claim ${started.key} or PV ${name} is not gone yet`, `See why: stowage explain ${started.key}`);
-}
-
-function secondsSince(began: number): string {
-  return `${((performance.now() - began) / 1000).toFixed(1)} s`;
 }

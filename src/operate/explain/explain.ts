@@ -1,33 +1,43 @@
-import type { CoreV1Event, V1PersistentVolumeClaim, V1StorageClass } from "@kubernetes/client-node";
+import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod, V1StorageClass } from "@kubernetes/client-node";
 import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
-import { timeOf } from "../../kube/objects.ts";
-import { CLAIMS, CLASSES, EVENTS, named } from "../../kube/resources.ts";
+import { CLAIMS, CLASSES, EVENTS, named, PODS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
+import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import type { Finding } from "../probe.ts";
-import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry } from "../report.ts";
+import { failed, isFailure, note, ok, outcomeOf, problem, unchecked, type Entry } from "../report.ts";
 import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
 import { attachmentSteps } from "./attachment.ts";
+import { explainPods } from "./pods.ts";
 import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
 
-/** A claim's key is `namespace/name`; a PV's and an attachment's is the name. */
-export type Question = { kind: "claim" | "pv" | "attachment"; key: string };
+/** The key of a claim or a pod is `namespace/name`; a PV's and an attachment's is the name. */
+export type Question = { kind: "claim" | "pod" | "pv" | "attachment"; key: string };
+
+interface Objects {
+  claims: Claim[];
+  volumes: PV[];
+  attachments: Attachment[];
+}
 
 export async function explain(view: ClusterView, question: Question): Promise<Entry[]> {
   view.require(view.claims, view.pvs, view.classes, view.attachments, view.nodes);
-  const { claim, volumes, attachments } = objectsOf(view, question);
+  const pod = await podMeant(view, question);
+  const { claims, volumes, attachments } = pod ? objectsOfPod(view, pod) : objectsOf(view, question);
   const sections = await Promise.all([
-    ...(claim ? [explainClaim(view, claim)] : []),
+    ...claims.map((claim) => explainClaim(view, claim)),
     ...volumes.map((volume) => explainVolume(view, volume)),
     ...attachments.map((attachment) => explainAttachment(view, attachment)),
+    explainPods(view, claims, pod),
+    pod ? missingClaims(view, pod) : [],
   ]);
   const entries = sections.flat();
   const leader = await checkLeader(view);
@@ -38,14 +48,40 @@ export async function explain(view: ClusterView, question: Question): Promise<En
   return [...entries, leader, ...permissions.filter(({ status }) => status === "problem")];
 }
 
-function objectsOf(
-  view: ClusterView,
-  { kind, key }: Question,
-): { claim?: Claim; volumes: PV[]; attachments: Attachment[] } {
+/** A name that no claim has, or had, may be a pod's. */
+async function podMeant(view: ClusterView, { kind, key }: Question): Promise<Pod | undefined> {
+  const isClaim =
+    view.claims.get(key) ?? [...view.pvs.values()].some(({ details }) => details && claimKeyOf(details) === key);
+  if (kind !== "pod" && (kind !== "claim" || isClaim)) return undefined;
+  const [namespace, name] = key.split("/");
+  const reading = view.client.get<V1Pod>({ resource: PODS, namespace, name });
+  if (kind === "claim") return reading.catch(tolerate(403));
+  const pod = await outcomeOf(reading);
+  if (!pod || isFailure(pod)) throw pod ? asCallers(pod) : unknown("pod", key, []);
+  return pod;
+}
+
+function objectsOfPod(view: ClusterView, pod: Pod): Objects {
+  const keys = [...new Set(claimKeysOf(pod))].filter((key) => view.claims.get(key));
+  const each = keys.map((key) => objectsOf(view, { kind: "claim", key }));
+  return {
+    claims: each.flatMap(({ claims }) => claims),
+    volumes: each.flatMap(({ volumes }) => volumes),
+    attachments: each.flatMap(({ attachments }) => attachments),
+  };
+}
+
+function missingClaims(view: ClusterView, pod: Pod): Entry[] {
+  const verdict = problem("it does not exist", "Create it, or correct the pod's claimName.");
+  const missing = claimKeysOf(pod).filter((key) => !view.claims.get(key));
+  return missing.map((key) => ({ group: `Claim ${key}`, subject: "state", code: "state", ...verdict }));
+}
+
+function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
   if (kind === "attachment") {
     const attachment = view.attachments.get(key);
     if (!attachment) throw unknown("VolumeAttachment", key, view.attachments.values());
-    return { volumes: [], attachments: [attachment] };
+    return { claims: [], volumes: [], attachments: [attachment] };
   }
   const claim = kind === "claim" ? view.claims.get(key) : undefined;
   // PVs of earlier claims of that name count too: they are what is left to explain once a claim is deleted.
@@ -56,7 +92,8 @@ function objectsOf(
     throw kind === "pv" ? unknown("PV", key, view.pvs.values()) : unknown("claim", key, view.claims.values());
   }
   const names = new Set([...volumes.map(({ name }) => name), claim?.volumeName ?? (claim && pvNameFor(claim))]);
-  return { claim, volumes, attachments: [...names].flatMap((name) => view.attachmentsOfPV(name ?? "")) };
+  const attachments = [...names].flatMap((name) => view.attachmentsOfPV(name ?? ""));
+  return { claims: claim ? [claim] : [], volumes, attachments };
 }
 
 function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
@@ -116,7 +153,6 @@ async function lastEvent({ client }: ClusterView, { namespace, uid, lastFailure:
   const query = { fieldSelector: `involvedObject.uid=${uid}` };
   const events = await outcomeOf(listAll<CoreV1Event>(client, { resource: EVENTS, namespace }, query));
   if (isFailure(events)) return [{ ...about, ...unchecked(events.message, asCallers(events).fix) }];
-  const seenAt = ({ lastTimestamp, eventTime }: CoreV1Event): number => timeOf(lastTimestamp ?? eventTime) || 0;
   const warnings = events.filter(({ type }) => type === "Warning");
   const latest = (warnings.length > 0 ? warnings : events).sort((a, b) => seenAt(a) - seenAt(b)).at(-1);
   if (!latest || latest.message === known) return [];

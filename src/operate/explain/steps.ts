@@ -13,6 +13,7 @@ import type { PV, VolumeRecord } from "../../records/pv.ts";
 import type { ClusterView } from "../cluster-view.ts";
 import { probeClass, reach, type Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, recorded, type Verdict } from "../report.ts";
+import { whyNeverBound } from "./binding.ts";
 
 /** Programs read these names in `facts.step`. */
 const STEP_NAMES: Record<string, string> = { "find-existing": "settle", "remove-finalizer": "release" };
@@ -37,7 +38,7 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
   switch (step.do) {
     case "nothing":
     case "wait":
-      return claim.phase === "Bound" && !claim.deleting ? [] : [idleStep(view, claim, step)];
+      return claim.phase === "Bound" && !claim.deleting ? [] : [await idleStep(view, claim, step)];
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "nudge":
@@ -63,13 +64,13 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
 }
 
 /** Stowage has nothing to do, so this says who has. */
-function idleStep(view: ClusterView, claim: Claim, step: { do: string; why: string }): Finding {
+async function idleStep(view: ClusterView, claim: Claim, step: { do: string; why: string }): Promise<Finding> {
   const why = `Stowage ${step.do === "wait" ? "waits" : "does nothing"}: ${step.why}`;
   const isOwnAndWaiting = !claim.deleting && !claim.volumeName && view.ownClassOf(claim) !== undefined;
-  return next(step.do, judgeIdle(view, claim, why), isOwnAndWaiting);
+  return next(step.do, await judgeIdle(view, claim, why), isOwnAndWaiting);
 }
 
-function judgeIdle(view: ClusterView, claim: Claim, why: string): Verdict {
+async function judgeIdle(view: ClusterView, claim: Claim, why: string): Promise<Verdict> {
   const { namespace, name, className, volumeName } = claim;
   if (claim.deleting) {
     return note(
@@ -79,7 +80,8 @@ function judgeIdle(view: ClusterView, claim: Claim, why: string): Verdict {
   }
   if (volumeName) {
     const volume = view.pvs.get(volumeName);
-    if (volume && claim.phase !== "Lost") return note(`${why}. Kubernetes binds the two if that PV is free and fits`);
+    if (volume && claim.phase !== "Lost")
+      return (await whyNeverBound(view, claim, volume)) ?? note(`${why}. Kubernetes binds the two`);
     const fix =
       "Finish a migration that was cut off with stowage migrate --apply, or find the volume with stowage audit.";
     return problem(`${why}, which ${volume ? "now belongs to another claim" : "does not exist"}`, fix);

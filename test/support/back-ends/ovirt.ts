@@ -8,6 +8,8 @@ export default {
   title: "a simulated oVirt engine",
   servesTls: true,
   nodeSpec: () => ({}),
+  powerOff: (sim, vm) => sim.setVmStatus(vm.id, "down"),
+  powerOn: (sim, vm) => sim.setVmStatus(vm.id, "up"),
   gib: 2 ** 30,
   landmarks: {
     create: /^POST \/ovirt-engine\/api\/disks$/,

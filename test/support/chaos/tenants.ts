@@ -67,7 +67,9 @@ export class Tenants {
   }
 
   deleteAll() {
-    return mapLimited(this.#live.splice(0), 8, (claim) => this.#delete(claim, 0, false));
+    // Bare, the promises would be awaited, and they are the keys of the attachments.
+    const live = this.#live.splice(0).map((creation) => ({ creation }));
+    return mapLimited(live, 8, ({ creation }) => this.#delete(creation, 0, false));
   }
 
   async #create(isRetained, hasLookalike) {
