@@ -63,7 +63,7 @@ scenario("a VM that is gone gets the taint, unless the Node has passed to anothe
   const [gone, replaced] = [await holding(rig), await holding(rig)];
   await setNodeStatus(rig, replaced.node, { nodeInfo: { systemUUID: rig.sim.addVm({ name: "successor" }).id } });
   for (const { vm, fail } of [gone, replaced]) {
-    rig.sim.removeVm(vm.id, { detachOnly: true });
+    await rig.sim.removeVm(vm.id);
     await fail();
   }
   await rig.event(gone.claim, "FailoverStarted", /no longer exists/);
