@@ -1,13 +1,24 @@
 import { once } from "node:events";
-import { createLogger } from "../base/log.ts";
+import { sleep } from "../base/async.ts";
+import { onlyFailure } from "../base/failure.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
-import { readNodeConfig } from "../config/node.ts";
+import { createLogger, type Logger } from "../base/log.ts";
+import type { ListenAddress } from "../config/controller.ts";
+import { readNodeConfig, type NodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
-import { nodeService } from "../csi/node/service.ts";
+import { MountMonitor } from "../csi/node/monitor.ts";
 import { offerToKubelet } from "../csi/node/registration.ts";
+import { nodeService } from "../csi/node/service.ts";
+import { NodeStatus } from "../csi/node/status.ts";
 import { serve } from "../csi/transport/server.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadKubeConfig } from "../kube/kubeconfig.ts";
+import { MountEvents } from "./mount-events.ts";
 import { shutdownSignal } from "./shutdown.ts";
+import { serveStatus } from "./status-server.ts";
 import { parseFlags } from "./usage.ts";
+
+const PORT_RETRY_MS = 1_000;
 
 const HELP = `Usage: stowage node
 
@@ -21,6 +32,10 @@ Mounts disks and Gluster volumes on this machine, as the CSI node service for ku
   NODE_ID              Default: the system UUID, or else the host name
   DEVICE_FOLDER        Where udev links disks by serial and WWN (default: /dev/disk/by-id)
   DEVICE_WAIT_SECONDS  How long a disk may take to appear or grow (default: 30)
+  MAX_VOLUMES          How many volumes the scheduler may put on this node (default: no limit)
+  HTTP_ADDRESS         For /healthz, /readyz and /metrics (default: none)
+  READY_FILE           Exists while the plugin is ready (default: none)
+  KUBECONFIG           For events on broken mounts (default: in-cluster, or else no events)
   LOG_LEVEL            Default: info`;
 
 export async function main(args: string[]): Promise<number> {
@@ -29,21 +44,60 @@ export async function main(args: string[]): Promise<number> {
     console.log(HELP);
     return 0;
   }
-  const { driverName, socket, registrationSocket, nodeId, ...config } = readNodeConfig(process.env);
+  const config = readNodeConfig(process.env);
+  const { driverName, socket, registrationSocket, nodeId } = config;
   const log = createLogger(config.logLevel);
   const shutdown = shutdownSignal();
   const stopping = once(shutdown, "abort");
   const mutex = new KeyedMutex();
+  const status = new NodeStatus(driverName, config.readyFile, Boolean(registrationSocket), log);
 
-  const node = nodeService(nodeId, { folder: config.deviceFolder, waitMs: config.deviceWaitMs }, mutex);
-  const stop = await serve(socket, { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": node }, log);
+  const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": nodeService(config, mutex) };
+  const stop = await serve(socket, services, log);
   log.info({ driverName, socket, registrationSocket, nodeId }, "serving");
+  if (config.http) void serveStatusWhenFree(config.http, status, log);
 
-  if (registrationSocket)
-    await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, log, shutdown);
+  if (registrationSocket) {
+    void monitorMounts(config, mutex, status, log, shutdown);
+    const setProblem = (problem?: string): void => status.setProblem("registration", problem);
+    await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, { log, setProblem }, shutdown);
+  }
   await stopping;
   await stop();
   // A call whose caller has given up may still be formatting a disk.
   await mutex.idle();
   return 0;
+}
+
+/** The port is the host's, and the plugin that this one replaces still has it. Mounting never waits for it. */
+async function serveStatusWhenFree(address: ListenAddress, status: NodeStatus, log: Logger): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    const outcome = await serveStatus(address, status).catch(onlyFailure);
+    if (!(outcome instanceof Error)) return log.info({ address: outcome.address() }, "serving metrics");
+    if (tries % 60 === 0) log.warn(outcome.explanation);
+    await sleep(PORT_RETRY_MS);
+  }
+}
+
+function monitorMounts(
+  { driverName, kube }: NodeConfig,
+  mutex: KeyedMutex,
+  status: NodeStatus,
+  log: Logger,
+  shutdown: AbortSignal,
+): Promise<void> {
+  const events = kube && new MountEvents(new KubeClient(loadKubeConfig(kube)), driverName, log);
+  return new MountMonitor(driverName, mutex, log).run(
+    {
+      async broken(mounts) {
+        status.setBroken(mounts);
+        await events?.report(mounts);
+      },
+      handOver(obstacle) {
+        if (obstacle) log.error(obstacle);
+        status.setProblem("handOver", obstacle);
+      },
+    },
+    shutdown,
+  );
 }

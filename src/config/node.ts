@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
-import { readLogLevel, readParsed, type Environment } from "./environment.ts";
+import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
+import { readControllerConfig, type ListenAddress } from "./controller.ts";
+import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
 import { noCsiDriverName, readNames } from "./names.ts";
 
 /** The most that the kernel takes as the path of a Unix socket. */
@@ -17,22 +19,29 @@ export interface PluginConfig {
   logLevel: string;
 }
 
-interface NodeConfig extends PluginConfig {
+export interface NodeConfig extends PluginConfig {
   nodeId: string;
   /** Absent when the socket is outside kubelet's folder, as it is under Nomad. */
   registrationSocket?: string;
   deviceFolder: string;
   deviceWaitMs: number;
+  firstUseFolder: string;
+  /** 0 for no limit. */
+  maxVolumes: number;
+  readyFile?: string;
+  http?: ListenAddress;
+  /** Absent when the plugin is given no way to the API server. It then writes no events. */
+  kube?: ClusterConfig["kube"];
 }
 
-function readFolder(environment: Environment, variable: string): string | undefined {
+function readPath(environment: Environment, variable: string): string | undefined {
   return readParsed(environment, variable, "an absolute path", (path) =>
     isAbsolute(path) ? resolve(path) : undefined,
   );
 }
 
 function readKubeletRoot(environment: Environment): string {
-  return readFolder(environment, "KUBELET_ROOT") ?? "/var/lib/kubelet";
+  return readPath(environment, "KUBELET_ROOT") ?? "/var/lib/kubelet";
 }
 
 function checkedSocket(path: string): string {
@@ -77,13 +86,23 @@ export function readNodeConfig(environment: Environment): NodeConfig {
     const seconds = Number(/^([\d.]+) ?s?$/i.exec(typed)?.[1]);
     return seconds <= 100 ? seconds : undefined;
   });
+  const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number", (typed) =>
+    /^\d{1,6}$/.test(typed) ? Number(typed) : undefined,
+  );
+  const HTTP_ADDRESS = readText(environment, "HTTP_ADDRESS");
+  const { kube } = readClusterConfig(environment);
   return {
     ...plugin,
     nodeId: nodeId ?? defaultNodeId(),
     registrationSocket: plugin.socket.startsWith(`${root}/`)
       ? checkedSocket(join(root, "plugins_registry", `${plugin.driverName}-reg.sock`))
       : undefined,
-    deviceFolder: readFolder(environment, "DEVICE_FOLDER") ?? "/dev/disk/by-id",
+    deviceFolder: readPath(environment, "DEVICE_FOLDER") ?? "/dev/disk/by-id",
     deviceWaitMs: 1000 * (waitSeconds ?? 30),
+    firstUseFolder: join(dirname(plugin.socket), "formatted"),
+    maxVolumes: maxVolumes ?? 0,
+    readyFile: readPath(environment, "READY_FILE"),
+    http: HTTP_ADDRESS ? readControllerConfig({ HTTP_ADDRESS }, {}).http : undefined,
+    kube: kube.inCluster || kube.kubeconfig ? kube : undefined,
   };
 }

@@ -1,7 +1,7 @@
 // The fields that requests of both services share.
 import * as z from "zod/mini";
 import { clean, excerpt } from "../base/text.ts";
-import { DISK_FS_TYPES, type DiskFsType } from "../host/file-systems.ts";
+import { DISK_FS_TYPES, type DiskFsType } from "../host/formatting.ts";
 
 export const Text = z
   .pipe(z.string(), z.transform(clean))

@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { Failure, type FailureDetails } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 
+export const CHECK_KERNEL_LOG = "Check the node's kernel log.";
 export const CHECK_NODE = "Check the node's kernel log, and that the node plugin is privileged.";
 
 interface Exit {
@@ -13,18 +14,21 @@ interface Exit {
 interface Limit {
   /** Leave it out for a program that writes to a disk: stopping one halfway does more harm than waiting. */
   timeoutMs?: number;
+  /** For a program that may outlast its time limit. */
+  onExit?(): void;
 }
 
 /** Runs a program, with no shell, and resolves whatever its exit code. */
-export function attempt(program: string, args: readonly string[], { timeoutMs }: Limit = {}): Promise<Exit> {
+export function attempt(program: string, args: readonly string[], { timeoutMs, onExit }: Limit = {}): Promise<Exit> {
   const env = { ...process.env, LC_ALL: "C" };
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;
     const child = execFile(program, args, { env, maxBuffer: 2 ** 24 }, (error, stdout, stderr) => {
       clearTimeout(timer);
+      onExit?.();
       const code = error ? error.code : 0;
       if (typeof code === "number") return resolve({ code, stdout, stderr });
-      const fix = code === "ENOENT" ? `Install ${program} beside the node plugin.` : "Check the node's kernel log.";
+      const fix = code === "ENOENT" ? `Install ${program} beside the node plugin.` : CHECK_KERNEL_LOG;
       reject(new Failure("Internal", `${program} could not run to its end (${code ?? error?.signal})`, { fix }));
     });
     child.stdin?.end();

@@ -75,6 +75,12 @@ export async function waitForDevice(folder: string, disk: DiskIdentity, { waitMs
   }
 }
 
+/** Whether any disk's serial or WWN leads to the device with this number. */
+export async function isLinked(folder: string, number: string): Promise<boolean> {
+  const links = await Promise.all([SERIAL_LINK, WWN_LINK].map((form) => linksIn(folder, form, () => true)));
+  return links.flat().some(({ device }) => device.number === number);
+}
+
 /**
  * Whether the links prove that a device is not this volume's. No link at all proves nothing: udev may be renewing
  * it, or the disk may go by a WWN that the caller was not told.

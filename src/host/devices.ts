@@ -28,7 +28,7 @@ export async function deviceAt(path: string): Promise<Device | undefined> {
   return { path: real, number: `${major}:${minor}` };
 }
 
-export async function sizeOf({ number }: Device): Promise<number> {
+export async function sizeOf({ number }: Pick<Device, "number">): Promise<number> {
   return 512 * Number(await readFile(`/sys/dev/block/${number}/size`, "utf8"));
 }
 
@@ -45,6 +45,10 @@ export async function waitForSize(device: Device, bytes: number, { waitMs, signa
       fix: "Check the disk's size on its back end. The call is safe to repeat.",
     });
   }
+}
+
+export async function isWriteProtected({ number }: Device): Promise<boolean> {
+  return (await readFile(`/sys/dev/block/${number}/ro`, "utf8")).trim() === "1";
 }
 
 /** A read-only mount of a device file does not stop writes to the device; this does. */

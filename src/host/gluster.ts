@@ -1,7 +1,7 @@
 // mount.glusterfs is a shell script that splits its arguments into words, so each is checked to be one plain word.
 import { once } from "node:events";
 import { createReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { rm, stat } from "node:fs/promises";
 import { connect, isIP } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -58,20 +58,39 @@ export async function mountGluster(volume: GlusterVolume, path: string, options:
     throw invalid(`Gluster cannot mount at "${excerpt(path)}"`, "Use a path with no white space, \\, * or ?.");
   }
   const servers = (await answeringFirst(volume.servers)).join(",");
-  const log = join(LOG_FOLDER, `${path.slice(1).replaceAll("/", "-")}.log`);
+  const log = options.findLast((option) => option.startsWith("log-file="))?.slice("log-file=".length) || logOf(path);
   const logged = (await stat(log).catch(() => undefined))?.size ?? 0;
   const fix = `Check that the volume is started, and that this node reaches ${servers} on port ${GLUSTERD_PORT} and the bricks' ports.`;
   try {
-    await mountFileSystem(path, { fsType: "glusterfs", source: `${servers}:${volume.name}`, options, fix });
+    // With auto_unmount, the end of an old client could unmount the mount that has replaced its own.
+    const kept = options.filter((option) => option !== "auto_unmount");
+    await mountFileSystem(path, { fsType: "glusterfs", source: `${servers}:${volume.name}`, options: kept, fix });
   } catch (error) {
     const failure = asFailure(error);
     const causes = await errorsIn(log, logged);
-    throw failure.with({ message: `Gluster volume ${volume.name} did not mount: ${causes || failure.message}` });
+    const isSilenced = !causes && options.some((option) => /^log-(file|level)=/.test(option));
+    throw failure.with({
+      message: `Gluster volume ${volume.name} did not mount: ${causes || failure.message}`,
+      fix:
+        failure.fix + (isSilenced ? " To see the client's own reason, drop the options log-file and log-level." : ""),
+    });
   }
 }
 
-/** The mount helper says only that it failed. The client says why, in a log named after the mount point. */
+/** The client's own choice of a log. */
+function logOf(path: string): string {
+  return join(LOG_FOLDER, `${path.slice(1).replaceAll("/", "-")}.log`);
+}
+
+/** The logs are on the node's disk, where each volume that was ever mounted would leave one. */
+export async function removeClientLog(path: string): Promise<void> {
+  await rm(logOf(path)).catch(() => {});
+}
+
+/** The mount helper says only that it failed. The client says why, in its log. */
 async function errorsIn(log: string, start: number): Promise<string> {
+  // Reading a device or a pipe might never end.
+  if (!(await stat(log).catch(() => undefined))?.isFile()) return "";
   const lines = await text(createReadStream(log, { start })).catch(() => "");
   const errors = [...lines.matchAll(/^\[.*?\] (?:E|I(?=.*disconnected from remote-host)) .*? 0-[\w-]+: (.*)$/gm)];
   return excerpt([...new Set(errors.map(([, message]) => message?.trim()))].join("; "), 300);

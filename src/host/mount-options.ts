@@ -13,8 +13,12 @@ export function parseMountOptions(typed: readonly string[]): string[] {
     if (OTHER_OPERATIONS.test(option)) {
       throw invalid(`mount option ${name} would change what is mounted`, "Remove it from the mount options.");
     }
-    if (!/^\w[\w.-]*(=([\w.:/@%+=[\]-]*|"[\w.:,-]*"))?$/.test(option)) {
-      throw invalid(`mount option "${name}…" is malformed`, "Write each option as name or name=value, with no spaces.");
+    // No shell reads them, but mount helpers split their arguments at white space.
+    if (!/^\w[\w.-]*(=([^\s\p{Cc}"]*|"[^\s\p{Cc}"]*"))?$/u.test(option)) {
+      throw invalid(
+        `mount option "${name}…" is malformed`,
+        "Write each option as name or name=value, with no white space, and with quotes only around a whole value.",
+      );
     }
   }
   return options.filter(Boolean);

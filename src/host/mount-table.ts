@@ -1,4 +1,4 @@
-// The kernel's mount table is the only state that the node service has.
+// The kernel's mount table tells the node service what is staged and what is published.
 import { readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { isWithin } from "./paths.ts";
@@ -17,6 +17,12 @@ export interface Mount {
   peerGroup?: string;
   fsType: string;
   source: string;
+  /** The options of the file system, which all of its mounts share. */
+  fsOptions: string[];
+}
+
+export function isFuse({ fsType }: Mount): boolean {
+  return fsType.startsWith("fuse");
 }
 
 function unescapeOctal(field: string): string {
@@ -27,35 +33,36 @@ function parseLine(line: string): Mount {
   const fields = line.split(" ").map(unescapeOctal);
   const [id = "", parentId = "", deviceNumber = "", root = "", path = "", flags = "", ...rest] = fields;
   const separator = rest.indexOf("-");
-  const [fsType = "", source = ""] = rest.slice(separator + 1);
+  const [fsType = "", source = "", options = ""] = rest.slice(separator + 1);
   const peerGroup = rest.slice(0, separator).find((tag) => tag.startsWith("shared:"));
-  return { id, parentId, deviceNumber, root, path, flags: flags.split(","), peerGroup, fsType, source };
+  const fsOptions = options.split(",");
+  return { id, parentId, deviceNumber, root, path, flags: flags.split(","), peerGroup, fsType, source, fsOptions };
 }
 
 export class MountTable {
-  readonly #mounts: readonly Mount[];
+  readonly mounts: readonly Mount[];
 
   static async read(): Promise<MountTable> {
     return new MountTable(await readFile("/proc/self/mountinfo", "utf8"));
   }
 
   constructor(mountinfo: string) {
-    this.#mounts = mountinfo.split("\n").filter(Boolean).map(parseLine);
+    this.mounts = mountinfo.split("\n").filter(Boolean).map(parseLine);
   }
 
   /** The uppermost mount at a canonical path. */
   at(path: string): Mount | undefined {
-    const stack = this.#mounts.filter((mount) => mount.path === path);
+    const stack = this.mounts.filter((mount) => mount.path === path);
     return stack.findLast((mount) => !stack.some((other) => other !== mount && other.parentId === mount.id));
   }
 
   hasFileSystemOn(deviceNumber: string): boolean {
-    return this.#mounts.some((mount) => mount.deviceNumber === deviceNumber);
+    return this.mounts.some((mount) => mount.deviceNumber === deviceNumber);
   }
 
   /** The bind mounts of `origin`, or of a part of it. The same mount seen through a second path is not one. */
   bindsOf(origin: Mount): Mount[] {
-    return this.#mounts.filter(
+    return this.mounts.filter(
       (mount) =>
         mount.deviceNumber === origin.deviceNumber &&
         isWithin(origin.root, mount.root) &&
@@ -67,12 +74,12 @@ export class MountTable {
 
   /** Every mount of exactly what `mount` shows, itself included. */
   alike(mount: Mount): Mount[] {
-    return this.#mounts.filter((other) => other.deviceNumber === mount.deviceNumber && other.root === mount.root);
+    return this.mounts.filter((other) => other.deviceNumber === mount.deviceNumber && other.root === mount.root);
   }
 
   /** The folder that a mount covers, named by its own file system. */
   #place(mount: Mount): string {
-    const parent = this.#mounts.find(({ id }) => id === mount.parentId);
+    const parent = this.mounts.find(({ id }) => id === mount.parentId);
     return parent ? parent.deviceNumber + join(parent.root, relative(parent.path, mount.path)) : mount.path;
   }
 }

@@ -1,5 +1,6 @@
 import { attempt, CHECK_NODE, run } from "./command.ts";
-import { MountTable, type Mount } from "./mount-table.ts";
+import { deviceAt, type Device } from "./devices.ts";
+import { isFuse, MountTable, type Mount } from "./mount-table.ts";
 import { makeMountPoint, removeMountPoint, type MountPointKind } from "./paths.ts";
 
 const MOUNT_TIMEOUT_MS = 110_000;
@@ -31,6 +32,11 @@ export async function share(path: string): Promise<void> {
 export async function bind(source: string, path: string, kind: MountPointKind): Promise<void> {
   await makeMountPoint(path, kind);
   await mount("--bind", "--", source, path);
+}
+
+/** The device that a bind mount of a device file stands for. FUSE mounts are not asked: a dead one would hang. */
+export async function rawDeviceOf(bound: Mount): Promise<Device | undefined> {
+  return bound.root === "/" || isFuse(bound) ? undefined : deviceAt(bound.path);
 }
 
 const scratchBeside = (path: string): string => `${path}.stowage-ro`;

@@ -8,7 +8,7 @@ const BLKID_FOUND_NOTHING = 2;
 const BLANK_MARGIN = 4 * MIB;
 const PROBE_TIMEOUT_MS = 60_000;
 
-type Contents = { kind: "blank" } | { kind: "formatted"; type: string };
+type Contents = { kind: "blank" } | { kind: "unrecognised" } | { kind: "formatted"; type: string };
 
 /** What is on a device. Any doubt is an error, so that a failed probe is never taken for a blank disk. */
 export async function probe(device: Device): Promise<Contents> {
@@ -23,10 +23,7 @@ export async function probe(device: Device): Promise<Contents> {
   const isBlank = await endsAreZero(device).catch((error: unknown) => {
     throw new Failure("Refused", `${device.path} cannot be read: ${messageOf(error)}`, { fix });
   });
-  if (isBlank) return { kind: "blank" };
-  throw new Failure("Refused", `${device.path} holds data but no known file system, so it was not formatted`, {
-    fix: `Repair it with fsck. If the data is of no use, run mkfs on ${device.path} yourself.`,
-  });
+  return { kind: isBlank ? "blank" : "unrecognised" };
 }
 
 async function endsAreZero(device: Device): Promise<boolean> {

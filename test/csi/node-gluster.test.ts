@@ -110,27 +110,73 @@ describe.skipIf(skipUnlessRoot)("the node service with a real Gluster volume", (
     expect(volume.mounts()).toEqual([]);
   });
 
-  test("a failed mount quotes the client's own reason", async () => {
-    await expect(shared({ volume: "vol_missing" }).stage()).rejects.toThrow(
-      /did not mount: .*failed to fetch volume file/,
-    );
+  test.each([[[]], [["log-file=/var/log/own.log"]], [["log-file=/var/log/own.log", "log-level=ERROR"]]])(
+    "a failed mount with the options %j quotes the client's own reason",
+    async (options) => {
+      await expect(shared({ volume: "vol_missing" }, options).stage()).rejects.toThrow(
+        /did not mount: .*failed to fetch volume file/,
+      );
+    },
+  );
+
+  test("a failed mount whose log is silenced says how to see the reason", async () => {
+    await expect(shared({ volume: "vol_missing" }, ["log-file=/dev/null"]).stage()).rejects.toThrow("drop the options");
   });
 
-  test("a mount whose client has died is reported, renewed and can be removed", async () => {
+  test("a translator's option reaches the client as it was written", async () => {
+    const volume = shared({}, ["xlator-option=*.address-family=inet"]);
+    await volume.stage();
+    const commands = await box.shell("cat /proc/[0-9]*/cmdline 2>/dev/null || true");
+    expect(commands).toContain("\0--xlator-option=*.address-family=inet\0");
+  });
+
+  test.each([[[]], [["auto_unmount"]]])(
+    "a mount with the options %j whose client has died is reported, renewed and can be removed",
+    async (options) => {
+      const volume = shared({}, options);
+      await volume.stage();
+      await volume.publish("old");
+      await volume.write("old/survivor", "yes");
+      expect(await volume.condition("old")).toMatchObject({ abnormal: false });
+      await gluster.killClient(volume.staging);
+      await until("the mount to die", async () => (await volume.condition("old")).abnormal);
+
+      await volume.publish("new");
+      expect(await volume.read("new/survivor")).toBe("yes");
+      expect(await volume.condition("new")).toMatchObject({ abnormal: false });
+      expect((await volume.condition("old")).message).toMatch(/client has ended.*Fix: Recreate/);
+      await volume.unpublish("old");
+      await volume.unpublish("new");
+      await volume.unstage();
+      expect(volume.mounts()).toEqual([]);
+    },
+  );
+
+  test("a staging mount that has vanished is made again for the next workload", async () => {
     const volume = shared();
     await volume.stage();
-    await volume.publish("old");
-    await volume.write("old/survivor", "yes");
-    await gluster.killClient(volume.staging);
-    await until("the mount to die", () => volume.stats("old").then(() => false, Boolean));
-    await expect(volume.stats("old")).rejects.toMatchObject(refusal("UNAVAILABLE", "not connected"));
+    await box.run("umount", volume.staging);
+    await volume.publish("a");
+    await volume.write("a/vanished", "yes");
+    expect(readFileSync(join(brick, "vanished"), "utf8")).toBe("yes");
+  });
 
-    await volume.publish("new");
-    expect(await volume.read("new/survivor")).toBe("yes");
-    await volume.unpublish("old");
-    await volume.unpublish("new");
-    await volume.unstage();
-    expect(volume.mounts()).toEqual([]);
+  test("an outage leaves a client that is in use alone, and publishing works again after it", async () => {
+    await gluster.create({ name: "vol_outage" });
+    const [used, idle] = [shared({ volume: "vol_outage" }), shared({ volume: "vol_outage" })];
+    await Promise.all([used.stage(), idle.stage()]);
+    await used.publish("first");
+    await gluster.volume("stop", "vol_outage");
+    await until("the outage", async () => (await used.condition("first")).abnormal);
+    expect((await used.condition("first")).message).toContain("recovers by itself");
+    await expect(used.publish("second")).rejects.toMatchObject(refusal("UNAVAILABLE", "volume is started"));
+    await expect(idle.publish("first")).rejects.toThrow("volume is started");
+    expect(used.mounts()).toEqual(["staging", "first"]);
+
+    await gluster.volume("start", "vol_outage");
+    await until("the publishes", () => Promise.all([used.publish("second"), idle.publish("first")]), { interval: 500 });
+    await used.write("first/note", "back");
+    expect([await used.read("second/note"), await idle.read("first/note")]).toEqual(["back", "back"]);
   });
 
   test.each([

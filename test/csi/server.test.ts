@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -102,6 +102,18 @@ test("stopping lets a call in flight finish", async () => {
   expect(await reply).toEqual({ ready: { value: true } });
   await stopped;
   expect(order).toEqual(["finished", "stopped"]);
+});
+
+test("a successor takes a socket over, keeps it when the first stops, and renews it if it is removed", async () => {
+  const { socket, stop: stopFirst } = await serveProbe(constant({ ready: { value: false } }));
+  const Probe = constant({ ready: { value: true } });
+  const stop = await serve(socket, { "csi.v1.Identity": { Probe } }, createLogger("silent"));
+  await stopFirst();
+  expect(await callCsi(socket, "Probe")).toEqual({ ready: { value: true } });
+  rmSync(socket);
+  expect(await until("the socket", () => callCsi(socket, "Probe"))).toEqual({ ready: { value: true } });
+  await stop();
+  expect(existsSync(socket)).toBe(false);
 });
 
 test("a handler learns that its caller has given up", async () => {

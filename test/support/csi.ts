@@ -65,7 +65,7 @@ export async function startPlugin(box, command, env = {}) {
 export function loopDevices(box) {
   const folder = box.mkdir("by-id");
   const devices = [];
-  return {
+  const disks = {
     folder,
     /** `link: false` leaves the link to the test. */
     plug({ mib = 64, link = true } = {}) {
@@ -83,6 +83,16 @@ export function loopDevices(box) {
           rmSync(join(folder, name), { force: true });
           symlinkSync(device, join(folder, name));
         },
+        /** As when it is attached read-only. */
+        protect: () => execFileSync("blockdev", ["--setro", device]),
+        /** A mounted loop device cannot be removed, so it is emptied, and its bytes come back as another device. */
+        replug() {
+          const next = disks.plug({ mib, link: false });
+          execFileSync("cp", ["--sparse=always", image, next.image]);
+          disk.grow(0);
+          next.link(`scsi-0QEMU_QEMU_HARDDISK_${id}`);
+          return next;
+        },
         grow(toMib) {
           truncateSync(image, toMib * MIB);
           execFileSync("losetup", ["--set-capacity", device]);
@@ -99,6 +109,7 @@ export function loopDevices(box) {
       }
     },
   };
+  return disks;
 }
 
 /** One volume's calls to the node service, with paths of its own. */
@@ -117,6 +128,8 @@ export function nodeVolume(box, plugin, description) {
     publish: (name, changes) => plugin.call("NodePublishVolume", { ...staged, targetPath: at(name), ...changes }),
     unpublish: (name) => plugin.call("NodeUnpublishVolume", { volumeId, targetPath: at(name) }),
     stats: async (name) => (await plugin.call("NodeGetVolumeStats", { volumeId, volumePath: at(name) })).usage,
+    condition: async (name) =>
+      (await plugin.call("NodeGetVolumeStats", { volumeId, volumePath: at(name) })).volumeCondition,
     expand: (name, requiredBytes) =>
       plugin.call("NodeExpandVolume", { volumeId, volumePath: at(name), capacityRange: { requiredBytes } }),
     write: (file, text) => box.shell('printf %s "$1" > "$0"', at(file), text),

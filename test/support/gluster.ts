@@ -44,6 +44,8 @@ export async function startGluster(box) {
   return {
     /** Resolves with the brick's folder. */
     create,
+    /** Runs a `gluster volume` command, such as `stop NAME`. */
+    volume: (...args) => inTurn(() => gluster("volume", ...args)),
     /** For the Heketi simulator, so that its file volumes are real ones. */
     hooks: { create, delete: remove },
     volumes: async () => (await gluster("volume", "list")).split("\n").filter((line) => /^\S+$/.test(line)),

@@ -1,18 +1,11 @@
+import type { Call } from "../../backends/backend.ts";
 import { setWriteProtection } from "../../host/devices.ts";
+import { faultOf } from "../../host/health.ts";
 import { MountTable, type Mount } from "../../host/mount-table.ts";
-import { bind, bindReadOnly, unbind, unmount } from "../../host/mounts.ts";
-import {
-  describe,
-  hasMode,
-  isDead,
-  isRawStaging,
-  rawDeviceOf,
-  shows,
-  stage,
-  stagedPath,
-  type Source,
-} from "./staging.ts";
+import { bind, bindReadOnly, rawDeviceOf, unbind, unmount } from "../../host/mounts.ts";
 import { Refusal } from "../transport/status.ts";
+import { shows, type Source } from "./source.ts";
+import { describe, hasMode, isRawStaging, requireStaged, usersOf } from "./staging.ts";
 
 interface Publication {
   staging: string;
@@ -22,9 +15,9 @@ interface Publication {
   exclusive: boolean;
 }
 
-export async function publish(source: Source, wanted: Publication, signal: AbortSignal): Promise<void> {
+export async function publish(source: Source, wanted: Publication, call: Call): Promise<void> {
   const { target, readOnly } = wanted;
-  const staged = await liveStaging(source, wanted.staging, signal);
+  const staged = await requireStaged(source, wanted.staging, call);
   const table = await MountTable.read();
   const existing = table.at(target);
   if (existing && !((await shows(existing, source)) && hasMode(existing, wanted))) {
@@ -34,16 +27,16 @@ export async function publish(source: Source, wanted: Publication, signal: Abort
       "Unpublish it first.",
     );
   }
-  if (existing && !(await isDead(existing))) return;
+  if (existing && !(await faultOf(existing))) return;
 
   // Leftovers of an interrupted call go first, so that they are not taken for another user.
   await unmount(target, { lazy: true });
   await unbind(target);
-  const others = (await MountTable.read()).bindsOf(staged).filter((mount) => !isRawStaging(mount));
-  if (wanted.exclusive && others[0]) {
+  const [other] = await usersOf(staged);
+  if (wanted.exclusive && other) {
     throw new Refusal(
       "FAILED_PRECONDITION",
-      `the volume allows one user, and is mounted at ${others[0].path}`,
+      `the volume allows one user, and is mounted at ${other}`,
       "Stop that workload first.",
     );
   }
@@ -56,16 +49,4 @@ export async function publish(source: Source, wanted: Publication, signal: Abort
 
 function hasWriter(table: MountTable, staged: Mount): boolean {
   return table.alike(staged).some((mount) => !isRawStaging(mount) && hasMode(mount, { readOnly: false }));
-}
-
-/** Binding an empty staging folder would hand the workload the node's own disk. */
-async function liveStaging(source: Source, folder: string, signal: AbortSignal): Promise<Mount> {
-  const staged = (await MountTable.read()).at(stagedPath(source, folder));
-  if (!staged || !(await shows(staged, source))) {
-    throw new Refusal("FAILED_PRECONDITION", `the volume is not staged at ${folder}`, "Stage it first.");
-  }
-  if (!(await isDead(staged))) return staged;
-  // Kubelet stages a volume only once, so a mount that has died since is renewed here.
-  await stage(source, folder, signal);
-  return (await MountTable.read()).at(folder) ?? staged;
 }

@@ -4,6 +4,7 @@ import type { Logger } from "../../base/log.ts";
 import { constant, handler } from "../transport/handlers.ts";
 import { serve } from "../transport/server.ts";
 
+const REMINDER_MS = 15_000;
 const Verdict = z.object({ registered: z.optional(z.boolean()), error: z.optional(z.string()) });
 
 /**
@@ -13,22 +14,35 @@ const Verdict = z.object({ registered: z.optional(z.boolean()), error: z.optiona
 export async function offerToKubelet(
   registrationSocket: string,
   plugin: { name: string; endpoint: string },
-  log: Logger,
+  { log, setProblem }: { log: Logger; setProblem(problem: string | undefined): void },
   shutdown: AbortSignal,
 ): Promise<void> {
+  const unnoticed = `kubelet has not registered the plugin at ${registrationSocket}. Fix: Set KUBELET_ROOT (node.kubeletRoot in the chart) to kubelet's --root-dir.`;
+  let reminder: NodeJS.Timeout | undefined;
+  const awaitVerdict = (): void => {
+    setProblem(unnoticed);
+    clearInterval(reminder);
+    reminder = setInterval(() => log.warn(unnoticed), REMINDER_MS).unref();
+  };
+  awaitVerdict();
   for (let offers = 1; !shutdown.aborted; offers++) {
     const refusal = deferred();
     const registration = {
       GetInfo: constant({ type: "CSIPlugin", ...plugin, versions: ["1.0.0"] }),
       NotifyRegistrationStatus: handler(Verdict, async ({ registered, error }) => {
-        if (registered) return log.info("registered with kubelet");
-        log.error(`kubelet refused the plugin, which will be offered again: ${error}`);
+        clearInterval(reminder);
+        const problem = registered ? undefined : `kubelet refused the plugin, which will be offered again: ${error}`;
+        setProblem(problem);
+        if (!problem) return log.info("registered with kubelet");
+        log.error(problem);
         refusal.resolve();
       }),
     };
-    const withdraw = await serve(registrationSocket, { "pluginregistration.Registration": registration }, log);
+    const services = { "pluginregistration.Registration": registration };
+    const withdraw = await serve(registrationSocket, services, log, awaitVerdict);
     const rested = refusal.promise.then(() => sleep(backOffMs(offers, 1_000, 30_000)));
     await abortable(rested, shutdown).catch(() => undefined);
     await withdraw();
   }
+  clearInterval(reminder);
 }

@@ -1,23 +1,24 @@
 import { isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
 import { Failure, invalid } from "../../base/failure.ts";
-import { clean, excerpt } from "../../base/text.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
+import { clean, excerpt } from "../../base/text.ts";
 import { isAnotherDisk } from "../../host/device-links.ts";
 import { deviceAt, sizeOf, waitForSize, type Device } from "../../host/devices.ts";
 import { growMounted } from "../../host/file-systems.ts";
-import { GLUSTER_FS_TYPE, parseGlusterVolume } from "../../host/gluster.ts";
-import { parseMountOptions } from "../../host/mount-options.ts";
+import { GLUSTER_FS_TYPE } from "../../host/gluster.ts";
+import { DISK_GONE, explain, faultOf } from "../../host/health.ts";
 import { MountTable, type Mount } from "../../host/mount-table.ts";
-import { unbind } from "../../host/mounts.ts";
+import { rawDeviceOf, unbind } from "../../host/mounts.ts";
 import { canonical } from "../../host/paths.ts";
 import { usageOf } from "../../host/usage.ts";
+import { Range, Text } from "../requests.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
-import { publish } from "./publishing.ts";
-import { Capability, diskFsTypeOf, isReaderOnly, objectionToMounting, Range, Text, TextMap } from "../requests.ts";
-import { hasMode, mountedAt, rawDeviceOf, stage, unstage, type DeviceSearch, type Source } from "./staging.ts";
 import { Refusal } from "../transport/status.ts";
 import { parseVolumeId } from "../volume-id.ts";
+import { publish } from "./publishing.ts";
+import { Described, sourceOf, type DiskSettings } from "./source.ts";
+import { hasMode, mountedAt, stage, unstage } from "./staging.ts";
 
 const Path = z
   .string()
@@ -27,12 +28,6 @@ const Path = z
       "is not an absolute path below /",
     ),
   );
-const Described = z.object({
-  volumeId: Text,
-  volumeCapability: Capability,
-  volumeContext: TextMap,
-  publishContext: TextMap,
-});
 const Stage = z.extend(Described, { stagingTargetPath: Path });
 const Publish = z.extend(Described, {
   targetPath: Path,
@@ -44,61 +39,50 @@ const Unpublish = z.object({ volumeId: Text, targetPath: Path });
 const Located = z.object({ volumeId: Text, volumePath: z.string().check(z.minLength(1, "is missing")) });
 const Expand = z.extend(Located, { capacityRange: z.optional(Range) });
 
-const CALLS = ["STAGE_UNSTAGE_VOLUME", "GET_VOLUME_STATS", "EXPAND_VOLUME", "SINGLE_NODE_MULTI_WRITER"];
+const CALLS = [
+  "STAGE_UNSTAGE_VOLUME",
+  "GET_VOLUME_STATS",
+  "EXPAND_VOLUME",
+  "VOLUME_CONDITION",
+  "SINGLE_NODE_MULTI_WRITER",
+];
 
-export function nodeService(nodeId: string, search: DeviceSearch, mutex: KeyedMutex): Service<"csi.v1.Node"> {
+interface NodeSettings extends DiskSettings {
+  nodeId: string;
+  /** 0 for no limit. */
+  maxVolumes: number;
+}
+
+export function nodeService(settings: NodeSettings, mutex: KeyedMutex): Service<"csi.v1.Node"> {
+  const { nodeId, maxVolumes, deviceFolder, deviceWaitMs } = settings;
   return {
     NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
-    NodeGetInfo: constant({ nodeId }),
-    NodeStageVolume: volumeHandler(mutex, Stage, async (request, { signal }) => {
-      const source = sourceOf(request, search);
-      await stage(source, await canonical(request.stagingTargetPath), signal, uidOf(request.volumeContext));
+    NodeGetInfo: constant({ nodeId, maxVolumesPerNode: maxVolumes || undefined }),
+    NodeStageVolume: volumeHandler(mutex, Stage, async (request, call) => {
+      const source = await sourceOf(request, settings, call.signal);
+      await stage(source, await canonical(request.stagingTargetPath), call, uidOf(request.volumeContext));
     }),
     NodeUnstageVolume: volumeHandler(mutex, Unstage, async (request) =>
       unstage(await canonical(request.stagingTargetPath)),
     ),
-    NodePublishVolume: volumeHandler(mutex, Publish, async (request, { signal }) => {
+    NodePublishVolume: volumeHandler(mutex, Publish, async (request, call) => {
       if (!request.stagingTargetPath) {
         throw new Refusal("FAILED_PRECONDITION", "staging_target_path is missing", "Stage the volume first.");
       }
-      const source = sourceOf(request, search);
+      const source = await sourceOf(request, settings, call.signal);
       const [staging, target] = [await canonical(request.stagingTargetPath), await canonical(request.targetPath)];
       const readOnly = Boolean(request.readonly) || source.readOnly;
       const exclusive = request.volumeCapability.accessMode.mode === "SINGLE_NODE_SINGLE_WRITER";
-      await publish(source, { staging, target, readOnly, exclusive }, signal);
+      await publish(source, { staging, target, readOnly, exclusive }, call);
     }),
     NodeUnpublishVolume: volumeHandler(mutex, Unpublish, async (request) =>
       unbind(await canonical(request.targetPath)),
     ),
-    NodeGetVolumeStats: handler(Located, async (request) => statistics(await locate(request, search))),
+    NodeGetVolumeStats: handler(Located, async (request) => statistics(await locate(request, deviceFolder))),
     NodeExpandVolume: volumeHandler(mutex, Expand, async (request, { signal }) =>
-      expand(await locate(request, search), request.capacityRange?.requiredBytes ?? 0, search.waitMs, signal),
+      expand(await locate(request, deviceFolder), request.capacityRange?.requiredBytes ?? 0, deviceWaitMs, signal),
     ),
   };
-}
-
-/** Anything else is a disk, whatever attributes the driver that made its PV left on it. */
-function isGluster({ volume, servers, backend = "" }: Record<string, string>): boolean {
-  return Boolean(volume || servers) || clean(backend).toLowerCase() === "heketi-file";
-}
-
-function sourceOf(request: z.infer<typeof Described>, search: DeviceSearch): Source {
-  const { volumeCapability: capability, volumeContext, publishContext } = request;
-  const context = { ...publishContext, ...volumeContext };
-  const objection = objectionToMounting(capability, !isGluster(context));
-  if (objection) throw new Refusal("FAILED_PRECONDITION", objection.cause, objection.fix);
-
-  const options = parseMountOptions(capability.mount?.mountFlags ?? []);
-  const readOnly = isReaderOnly(capability) || options.findLast((option) => /^r[ow]$/.test(option)) === "ro";
-  if (isGluster(context)) {
-    const volume = parseGlusterVolume(context.volume ?? "", publishContext.servers || context.servers || "");
-    return { kind: "gluster", volume, options, readOnly };
-  }
-  const wwn = clean(publishContext.diskUUID ?? "") || undefined;
-  const disk = { disk: { volumeId: parseVolumeId(request.volumeId).id, wwn }, search, readOnly };
-  return capability.block
-    ? { kind: "raw", ...disk }
-    : { kind: "disk", ...disk, fsType: diskFsTypeOf(capability), options };
 }
 
 /** Nomad has no fsGroup, and most of its tasks do not run as root, so a volume can name its user. */
@@ -110,20 +94,23 @@ function uidOf(context: Record<string, string>): string {
 
 interface InUse {
   mount: Mount;
-  /** Absent for Gluster. */
+  /** Absent for Gluster, and for a disk that is gone. */
   device?: Device;
   isRaw: boolean;
 }
 
 /** These calls have no publish context, so the device is the one that is mounted. */
-async function locate({ volumeId, volumePath }: z.infer<typeof Located>, search: DeviceSearch): Promise<InUse> {
+async function locate({ volumeId, volumePath }: z.infer<typeof Located>, deviceFolder: string): Promise<InUse> {
   const path = z.safeParse(Path, volumePath).success ? await canonical(volumePath) : "";
   const mount = mountedAt(await MountTable.read(), path);
   if (mount?.fsType === GLUSTER_FS_TYPE) return { mount, isRaw: false };
   const raw = mount && (await rawDeviceOf(mount));
-  const device = raw ?? (mount && (await deviceAt(mount.source)));
-  if (mount && device && !(await isAnotherDisk(search.folder, parseVolumeId(volumeId).id, device))) {
-    return { mount, device, isRaw: Boolean(raw) };
+  if (mount && (raw || mount.source.startsWith("/dev/"))) {
+    const device = raw ?? (await deviceAt(mount.source));
+    const number = raw?.number ?? mount.deviceNumber;
+    if (device?.number !== number || !(await sizeOf(device).catch(() => 0))) return { mount, isRaw: Boolean(raw) };
+    const isOurs = !(await isAnotherDisk(deviceFolder, parseVolumeId(volumeId).id, device));
+    if (isOurs) return { mount, device, isRaw: Boolean(raw) };
   }
   throw new Failure("NotFound", `the volume is not mounted at ${excerpt(volumePath)}`, {
     fix: "Use the path at which it is staged or published.",
@@ -131,25 +118,29 @@ async function locate({ volumeId, volumePath }: z.infer<typeof Located>, search:
 }
 
 async function statistics({ mount, device, isRaw }: InUse): Promise<object> {
-  if (isRaw && device) return { usage: [{ unit: "BYTES", total: await sizeOf(device) }] };
-  const usage = await usageOf(mount.path);
-  if (!usage) {
-    throw new Failure("Unreachable", `the Gluster mount at ${mount.path} is not connected`, {
-      fix: "Check the Gluster servers. If the node plugin has restarted, recreate the pod.",
-    });
+  const fault = await faultOf(mount);
+  if (fault) {
+    // Kubelet drops an answer that has no usage.
+    return { usage: [{ unit: "BYTES" }], volumeCondition: { abnormal: true, message: explain(fault) } };
   }
+  const volumeCondition = { abnormal: false, message: "the volume is mounted and answers" };
+  if (isRaw && device) return { usage: [{ unit: "BYTES", total: await sizeOf(device) }], volumeCondition };
+  const { bytes, inodes } = await usageOf(mount);
   return {
     usage: [
-      { unit: "BYTES", ...usage.bytes },
-      { unit: "INODES", ...usage.inodes },
+      { unit: "BYTES", ...bytes },
+      { unit: "INODES", ...inodes },
     ],
+    volumeCondition,
   };
 }
 
 async function expand(inUse: InUse, bytes: number, waitMs: number, signal: AbortSignal): Promise<object> {
   const { mount, device, isRaw } = inUse;
   // A Gluster volume grows on its servers.
-  if (!device) return { capacityBytes: bytes };
+  if (mount.fsType === GLUSTER_FS_TYPE) return { capacityBytes: bytes };
+  // Not NOT_FOUND, after which kubelet would never ask again.
+  if (!device) throw new Failure("Unreachable", DISK_GONE.cause, DISK_GONE);
   const capacityBytes = await waitForSize(device, bytes, { waitMs, signal });
   if (isRaw) return { capacityBytes };
   const writable = (await MountTable.read()).alike(mount).find((one) => hasMode(one, { readOnly: false }));

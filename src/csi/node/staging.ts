@@ -1,29 +1,26 @@
 // Makes a volume available once on the node, at its staging path. Workloads get bind mounts of that.
+import { stat } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { Failure } from "../../base/failure.ts";
-import { findDevice, waitForDevice, type DiskIdentity } from "../../host/device-links.ts";
-import { deviceAt, setWriteProtection } from "../../host/devices.ts";
-import { mountDisk, type DiskMount } from "../../host/file-systems.ts";
-import { isMountOf, mountGluster, type GlusterVolume } from "../../host/gluster.ts";
-import { MountTable, type Mount } from "../../host/mount-table.ts";
-import { bind, flush, handOver, share, unbind, unmount } from "../../host/mounts.ts";
-import { usageOf } from "../../host/usage.ts";
+import type { Call } from "../../backends/backend.ts";
+import { asFailure, Failure } from "../../base/failure.ts";
+import { setWriteProtection } from "../../host/devices.ts";
+import { mountDisk } from "../../host/file-systems.ts";
+import { ensureFormatted } from "../../host/formatting.ts";
+import { glusterClients, handToHost } from "../../host/gluster-clients.ts";
+import { mountGluster, removeClientLog } from "../../host/gluster.ts";
+import { DISK_GONE, faultOf, type Fault } from "../../host/health.ts";
+import { isFuse, MountTable, type Mount } from "../../host/mount-table.ts";
+import { bind, flush, handOver, rawDeviceOf, share, unbind, unmount } from "../../host/mounts.ts";
+import { unlessMissing } from "../../host/paths.ts";
+import { probe } from "../../host/probe.ts";
 import { Refusal } from "../transport/status.ts";
+import { describeUsers } from "./kubelet-files.ts";
+import { shows, showsFormerDevice, type Source } from "./source.ts";
 
 /** A raw disk is staged as this file in the staging folder. */
 const RAW_DEVICE = "stowage-device";
 
-export interface DeviceSearch {
-  folder: string;
-  waitMs: number;
-}
-
-export type Source =
-  | ({ kind: "disk"; disk: DiskIdentity; search: DeviceSearch } & DiskMount)
-  | { kind: "raw"; disk: DiskIdentity; search: DeviceSearch; readOnly: boolean }
-  | { kind: "gluster"; volume: GlusterVolume; options: readonly string[]; readOnly: boolean };
-
-export function stagedPath(source: Source, folder: string): string {
+function stagedPath(source: Source, folder: string): string {
   return source.kind === "raw" ? join(folder, RAW_DEVICE) : folder;
 }
 
@@ -36,53 +33,9 @@ export function isRawStaging({ path }: Mount): boolean {
   return basename(path) === RAW_DEVICE;
 }
 
-/** Whether a mount shows this volume, in the form asked for. */
-export async function shows(mount: Mount, source: Source): Promise<boolean> {
-  if (source.kind === "gluster") return isMountOf(source.volume, mount);
-  const device = await findDevice(source.search.folder, source.disk);
-  if (!device) return false;
-  if (source.kind === "raw") return (await rawDeviceOf(mount))?.number === device.number;
-  return mount.deviceNumber === device.number && mount.fsType === (source.fsType ?? mount.fsType);
-}
-
-function isFuse({ fsType }: Mount): boolean {
-  return fsType.startsWith("fuse");
-}
-
-/** The device that a bind mount of a device file stands for. FUSE mounts are not asked: a dead one would hang. */
-export async function rawDeviceOf(mount: Mount): ReturnType<typeof deviceAt> {
-  return mount.root === "/" || isFuse(mount) ? undefined : deviceAt(mount.path);
-}
-
-/** A Gluster mount dies with its client process, and stays in the mount table. */
-export async function isDead(mount: Mount): Promise<boolean> {
-  return isFuse(mount) && !(await usageOf(mount.path));
-}
-
-/** `uid` is the user who is to own the top folder, if any. */
-export async function stage(source: Source, folder: string, signal: AbortSignal, uid?: string): Promise<void> {
-  const path = stagedPath(source, folder);
-  const existing = mountedAt(await MountTable.read(), folder);
-  if (existing && !((await shows(existing, source)) && (source.kind === "raw" || hasMode(existing, source)))) {
-    throw new Refusal(
-      "ALREADY_EXISTS",
-      `${folder} already holds ${describe(existing)}, which is not what was asked for`,
-      "Unstage it first.",
-    );
-  }
-  const isFresh = !existing || (await isDead(existing));
-  try {
-    if (isFresh) {
-      await unmount(path, { lazy: true });
-      await mountSource(source, path, signal);
-    }
-    await share(path);
-    if (uid && source.kind !== "raw" && !source.readOnly) await handOver(path, uid);
-  } catch (error) {
-    // Kubelet takes a failed stage to have left nothing to unstage, and Nomad takes any mount here for a finished one.
-    if (isFresh) await unmount(path).catch(() => undefined);
-    throw error;
-  }
+/** The paths at which a staged volume is published. */
+export async function usersOf(staged: Mount): Promise<string[]> {
+  return (await MountTable.read()).bindsOf(staged).flatMap((mount) => (isRawStaging(mount) ? [] : [mount.path]));
 }
 
 export function hasMode(mount: Mount, { readOnly }: { readOnly: boolean }): boolean {
@@ -93,21 +46,101 @@ export function describe({ source, root, fsType, flags }: Mount): string {
   return `${source}${root === "/" ? "" : root} (${fsType}, ${flags[0]})`;
 }
 
-async function mountSource(source: Source, path: string, signal: AbortSignal): Promise<void> {
-  if (source.kind === "gluster") {
-    return mountGluster(source.volume, path, [...source.options, ...(source.readOnly ? ["ro"] : [])]);
+/** `uid` is the user who is to own the top folder, if any. */
+export async function stage(source: Source, folder: string, call: Call, uid?: string): Promise<void> {
+  const existing = mountedAt(await MountTable.read(), folder);
+  const isFit = existing && (await shows(existing, source)) && (source.kind === "raw" || hasMode(existing, source));
+  if (existing && !isFit && !(await showsFormerDevice(existing, source))) {
+    throw new Refusal(
+      "ALREADY_EXISTS",
+      `${folder} already holds ${describe(existing)}, which is not what was asked for`,
+      "Unstage it first.",
+    );
   }
-  const device = await waitForDevice(source.search.folder, source.disk, { ...source.search, signal });
-  return source.kind === "raw" ? bind(device.path, path, "file") : mountDisk(device, path, source);
+  await ensureMounted(source, folder, call, uid);
+}
+
+/**
+ * Resolves with a staging mount that works. Kubelet stages a volume only once for all of its pods, so a mount that
+ * has broken or vanished since is made again here. Binding the empty folder would hand out the node's own disk.
+ */
+export async function requireStaged(source: Source, folder: string, call: Call): Promise<Mount> {
+  const existing = mountedAt(await MountTable.read(), folder);
+  const wasStaged = existing
+    ? (await shows(existing, source)) || (await showsFormerDevice(existing, source))
+    : Boolean(await stat(folder).catch(unlessMissing)) &&
+      (source.kind !== "disk" || (await probe(source.device)).kind !== "blank");
+  if (!wasStaged) throw new Refusal("FAILED_PRECONDITION", `the volume is not staged at ${folder}`, "Stage it first.");
+  return ensureMounted(source, folder, call);
+}
+
+async function ensureMounted(source: Source, folder: string, call: Call, uid?: string): Promise<Mount> {
+  const path = stagedPath(source, folder);
+  const existing = (await MountTable.read()).at(path);
+  const fault = existing && ((await shows(existing, source)) ? await faultOf(existing) : DISK_GONE);
+  if (fault) await unmountBroken(existing, fault);
+  const isFresh = !existing || Boolean(fault);
+  try {
+    if (isFresh) await mountSource(source, path);
+    await share(path);
+    const staged = (await MountTable.read()).at(path);
+    if (!staged) throw new Error(`the mount at ${path} has vanished`);
+    if (isFresh && source.kind === "disk") await requireSound(staged);
+    if (source.kind === "gluster") await keepClient(path, call);
+    if (uid && source.kind !== "raw" && !source.readOnly) await handOver(path, uid);
+    return staged;
+  } catch (error) {
+    // Kubelet takes a failed stage to have left nothing to unstage, and Nomad takes any mount here for a finished one.
+    if (isFresh) await unmount(path).catch(() => undefined);
+    throw error;
+  }
+}
+
+/**
+ * Clears the way for a new mount, or says who is in the way. A disk cannot be mounted afresh beside its old mount,
+ * and the users of a living Gluster client recover with it.
+ */
+export async function unmountBroken(staged: Mount, { cause, fix, isFinal }: Fault): Promise<void> {
+  const users = isFuse(staged) && isFinal ? [] : await usersOf(staged);
+  if (users.length === 0) return unmount(staged.path, { lazy: isFuse(staged) });
+  const message = `${cause}, and it is in use by ${await describeUsers(users)}`;
+  throw new Failure(isFinal ? "InUse" : "Unreachable", message, { fix });
+}
+
+/** A file system that is still mounted somewhere else is taken over as it is, faults and all. */
+async function requireSound(staged: Mount): Promise<void> {
+  const fault = await faultOf(staged);
+  if (!fault) return;
+  throw new Failure("InUse", `${fault.cause}, and another mount keeps it so`, {
+    fix: `Stop the processes that "grep -l ' ${staged.deviceNumber} ' /proc/*/mountinfo" lists on the node.`,
+  });
+}
+
+async function mountSource(source: Source, path: string): Promise<void> {
+  if (source.kind === "raw") return bind(source.device.path, path, "file");
+  const { options, readOnly } = source;
+  if (source.kind === "gluster") return mountGluster(source.volume, path, [...options, ...(readOnly ? ["ro"] : [])]);
+  const fsType = await ensureFormatted(source.device, { ...source, isNew: Boolean(source.proofOfNew) });
+  await source.proofOfNew?.spend();
+  await mountDisk(source.device, path, { fsType, options, readOnly });
+}
+
+/** A mount that will end with the plugin is better than none. */
+async function keepClient(path: string, call: Call): Promise<void> {
+  for (const client of (await glusterClients()).filter(({ mountPath }) => mountPath === path)) {
+    await handToHost(client).catch((error: unknown) =>
+      call.progress?.(`This mount will end with the plugin: ${asFailure(error).explanation}`),
+    );
+  }
 }
 
 /** The folder itself belongs to the orchestrator, and stays. */
 export async function unstage(folder: string): Promise<void> {
   const table = await MountTable.read();
   const staged = mountedAt(table, folder);
-  const users = staged ? table.bindsOf(staged).filter((mount) => !isRawStaging(mount)) : [];
+  const users = staged ? await usersOf(staged) : [];
   if (users.length > 0) {
-    throw new Failure("InUse", `the volume is still mounted at ${users.map(({ path }) => path).join(", ")}`, {
+    throw new Failure("InUse", `the volume is still mounted at ${users.join(", ")}`, {
       fix: "Unpublish it from there first.",
     });
   }
@@ -117,4 +150,5 @@ export async function unstage(folder: string): Promise<void> {
   if (staged && !rawDevice && !isFuse(staged)) await flush(staged);
   await unmount(folder);
   await unbind(join(folder, RAW_DEVICE));
+  if (staged && isFuse(staged)) await removeClientLog(folder);
 }

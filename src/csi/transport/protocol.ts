@@ -29,7 +29,14 @@ const ENUMS = {
     LIST_VOLUMES: 3,
     EXPAND_VOLUME: 9,
   },
-  NodeCall: { UNKNOWN: 0, STAGE_UNSTAGE_VOLUME: 1, GET_VOLUME_STATS: 2, EXPAND_VOLUME: 3, SINGLE_NODE_MULTI_WRITER: 5 },
+  NodeCall: {
+    UNKNOWN: 0,
+    STAGE_UNSTAGE_VOLUME: 1,
+    GET_VOLUME_STATS: 2,
+    EXPAND_VOLUME: 3,
+    VOLUME_CONDITION: 4,
+    SINGLE_NODE_MULTI_WRITER: 5,
+  },
   Unit: { UNKNOWN: 0, BYTES: 1, INODES: 2 },
 };
 
@@ -50,6 +57,7 @@ const MESSAGES: Record<string, Fields> = {
   Volume: { capacityBytes: [1, "int64"], volumeId: [2, "string"], volumeContext: [3, "map"] },
   Entry: { volume: [1, "Volume"] },
   Confirmed: { volumeContext: [1, "map"], volumeCapabilities: [2, "Capability[]"], parameters: [3, "map"] },
+  Condition: { abnormal: [1, "bool"], message: [2, "string"] },
   Usage: { available: [1, "int64"], total: [2, "int64"], used: [3, "int64"], unit: [4, "Unit"] },
 };
 
@@ -93,7 +101,7 @@ const CONTROLLER = {
 
 const NODE = {
   NodeGetCapabilities: [{}, { capabilities: [1, "NodeCapability[]"] }],
-  NodeGetInfo: [{}, { nodeId: [1, "string"] }],
+  NodeGetInfo: [{}, { nodeId: [1, "string"], maxVolumesPerNode: [2, "int64"] }],
   NodeStageVolume: [
     {
       volumeId,
@@ -118,7 +126,10 @@ const NODE = {
     {},
   ],
   NodeUnpublishVolume: [{ volumeId, targetPath: [2, "string"] }, {}],
-  NodeGetVolumeStats: [{ volumeId, volumePath: [2, "string"] }, { usage: [1, "Usage[]"] }],
+  NodeGetVolumeStats: [
+    { volumeId, volumePath: [2, "string"] },
+    { usage: [1, "Usage[]"], volumeCondition: [2, "Condition"] },
+  ],
   NodeExpandVolume: [
     { volumeId, volumePath: [2, "string"], capacityRange: [3, "Range"] },
     { capacityBytes: [1, "int64"] },

@@ -1,17 +1,15 @@
-import { once } from "node:events";
-import { lstat, mkdir, unlink } from "node:fs/promises";
-import { createServer } from "node:net";
-import { dirname } from "node:path";
+import type { Socket } from "node:net";
 import { Duplex, pipeline } from "node:stream";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
 import { withoutRepeats } from "../../backends/progress.ts";
-import { asFailure, Failure, invalid, messageOf } from "../../base/failure.ts";
+import { asFailure, Failure } from "../../base/failure.ts";
 import type { Logger } from "../../base/log.ts";
 import { excerpt } from "../../base/text.ts";
 import { withLegalAuthority } from "./authority.ts";
 import type { Handler, Service } from "./handlers.ts";
 import { serviceDefinition, type ServiceName } from "./protocol.ts";
+import { holdSocket } from "./socket.ts";
 import { statusOf } from "./status.ts";
 
 type Services = { [Name in ServiceName]?: Service<Name> };
@@ -48,31 +46,41 @@ function wrap(method: string, handle: Handler, parent: Logger): handleUnaryCall<
   };
 }
 
-/** Resolves, once it listens, with a function that lets the calls in flight finish and then stops. */
-export async function serve(socket: string, services: Services, log: Logger): Promise<() => Promise<void>> {
+/**
+ * Resolves, once it listens, with a function that lets the calls in flight finish and then stops. `onRemoved` is
+ * called when someone has removed the socket, which is then made again.
+ */
+export async function serve(
+  socket: string,
+  services: Services,
+  log: Logger,
+  onRemoved = (): void => {},
+): Promise<() => Promise<void>> {
   const server = new Server();
+  // The server's own shutdown does not wait for them on every version of Node.
+  const inFlight = new Set<Promise<unknown>>();
+  const counted =
+    (handle: Handler): Handler =>
+    (request, call) => {
+      const reply = handle(request, call).finally(() => inFlight.delete(reply));
+      inFlight.add(reply);
+      return reply;
+    };
   for (const [name, handlers] of Object.entries(services)) {
-    const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, handle, log)]);
+    const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, counted(handle), log)]);
     server.addService(serviceDefinition(name as ServiceName), Object.fromEntries(wrapped));
   }
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  const listener = createServer((connection) => {
+  let isStopping = false;
+  const accept = (connection: Socket): void => {
+    if (isStopping) return void connection.destroy();
     const readable = pipeline(connection, withLegalAuthority(), () => {});
     injector.injectConnection(Duplex.from({ readable, writable: connection }));
-  });
-  try {
-    await mkdir(dirname(socket), { recursive: true, mode: 0o750 });
-    // A process that was killed leaves its socket behind.
-    if ((await lstat(socket).catch(() => undefined))?.isSocket()) await unlink(socket);
-    await once(listener.listen(socket), "listening");
-  } catch (error) {
-    throw invalid(
-      `cannot listen on ${socket}: ${messageOf(error)}`,
-      "Point CSI_ENDPOINT at a socket in a folder that this user can write to.",
-    );
-  }
-  return () => {
-    listener.close();
-    return promisify(server.tryShutdown.bind(server))();
+  };
+  const release = await holdSocket(socket, accept, onRemoved);
+  return async () => {
+    isStopping = true;
+    await Promise.all([release(), promisify(server.tryShutdown.bind(server))()]);
+    await Promise.allSettled(inFlight);
   };
 }

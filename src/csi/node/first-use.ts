@@ -1,0 +1,30 @@
+// Storage that is not wiped between users gives a new disk stale bytes, which look just like a damaged file system.
+import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { digest } from "../../base/text.ts";
+import { unlessMissing } from "../../host/paths.ts";
+
+/** A key of the publish context. Its value is the boot id of the node. */
+export const NEW_ON_BOOT = "stowage.internal/new-on-boot";
+
+export interface ProofOfNew {
+  /** Call it before the volume can take data. */
+  spend(): Promise<void>;
+}
+
+/**
+ * The controller vouches that a volume is new when it first attaches it, but the publish context stays the same for
+ * every later stage of that attachment. So the word holds for one boot of one node, which notes in `folder` that it
+ * has used it.
+ */
+export async function proofOfNew(
+  folder: string,
+  volumeId: string,
+  publishContext: Record<string, string>,
+): Promise<ProofOfNew | undefined> {
+  const boot = publishContext[NEW_ON_BOOT];
+  if (!boot || boot !== (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim()) return undefined;
+  const note = join(folder, digest(32, volumeId));
+  if (await stat(note).catch(unlessMissing)) return undefined;
+  return { spend: () => mkdir(folder, { recursive: true }).then(() => writeFile(note, "")) };
+}

@@ -1,0 +1,64 @@
+import { rmSync, symlinkSync } from "node:fs";
+import { Gauge, Registry } from "prom-client";
+import manifest from "../../../package.json" with { type: "json" };
+import type { Logger } from "../../base/log.ts";
+import { explain } from "../../host/health.ts";
+import type { BrokenMount } from "./monitor.ts";
+
+type Condition = "registration" | "handOver";
+
+/** The plugin's readiness and metrics. */
+export class NodeStatus {
+  readonly #registry = new Registry();
+  readonly #ready = this.#gauge("stowage_node_ready", "1 while the plugin is registered with kubelet and ready.");
+  readonly #broken = this.#gauge("stowage_node_broken_mounts", "Mounts that their pods cannot use.");
+  readonly #problems = new Map<Condition, string>();
+  readonly #readyFile?: string;
+  readonly #log: Logger;
+  #logged = new Set<string>();
+
+  constructor(driverName: string, readyFile: string | undefined, hasKubelet: boolean, log: Logger) {
+    this.#readyFile = readyFile;
+    this.#log = log;
+    this.#registry.setDefaultLabels({ driver: driverName });
+    this.#gauge("stowage_node_info", "1, with the plugin's version.", ["version"]).labels(manifest.version).set(1);
+    if (hasKubelet) this.#problems.set("registration", "starting").set("handOver", "starting");
+    this.#showReadiness();
+  }
+
+  /** `undefined` ends the condition's problem. */
+  setProblem(condition: Condition, problem: string | undefined): void {
+    if (problem === undefined) this.#problems.delete(condition);
+    else this.#problems.set(condition, problem);
+    this.#showReadiness();
+  }
+
+  setBroken(mounts: readonly BrokenMount[]): void {
+    this.#broken.set(mounts.length);
+    const lines = mounts.map(({ volume, fault }) => `${volume.specVolID}: ${explain(fault)}`);
+    for (const line of lines.filter((one) => !this.#logged.has(one))) this.#log.warn(`broken mount of ${line}`);
+    this.#logged = new Set(lines);
+  }
+
+  problems(): string[] {
+    return [...new Set(this.#problems.values())];
+  }
+
+  async metrics(): Promise<{ contentType: string; text: string }> {
+    return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  /** The probe reads a file, since an old and a new plugin share the host's ports during an update. */
+  #showReadiness(): void {
+    const isReady = this.#problems.size === 0;
+    this.#ready.set(Number(isReady));
+    if (!this.#readyFile) return;
+    rmSync(this.#readyFile, { force: true });
+    // A link to the process leads nowhere once that is killed.
+    if (isReady) symlinkSync(`/proc/${process.pid}`, this.#readyFile);
+  }
+
+  #gauge(name: string, help: string, labelNames: string[] = []): Gauge {
+    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,73 @@
+// A mount stays in the mount table whatever becomes of the storage behind it.
+import { stat } from "node:fs/promises";
+import { asFailure } from "../base/failure.ts";
+import { sizeOf } from "./devices.ts";
+import { glusterClients } from "./gluster-clients.ts";
+import { isFuse, MountTable, type Mount } from "./mount-table.ts";
+import { rawDeviceOf } from "./mounts.ts";
+import { unlessMissing } from "./paths.ts";
+import { usageOf } from "./usage.ts";
+
+export interface Fault {
+  cause: string;
+  fix: string;
+  /** Only mounting afresh ends it. Otherwise it ends when the storage is back. */
+  isFinal: boolean;
+}
+
+export const DISK_GONE: Fault = {
+  cause: "the disk was unplugged while it was mounted",
+  fix: "Check that the disk is attached to this VM. Then stop all workloads that use it on this node, and start them again.",
+  isFinal: true,
+};
+
+export function explain({ cause, fix }: Fault): string {
+  return `${cause}. Fix: ${fix}`;
+}
+
+/** Why a mount is of no use, if it is not. */
+export function faultOf(mount: Mount): Promise<Fault | undefined> {
+  return isFuse(mount) ? glusterFault(mount) : diskFault(mount);
+}
+
+async function glusterFault(mount: Mount): Promise<Fault | undefined> {
+  const failure = await usageOf(mount).then(() => undefined, asFailure);
+  if (!failure) return undefined;
+  // A client that has died and one that has lost its bricks give the same error.
+  const paths = (await MountTable.read()).alike(mount).map(({ path }) => path);
+  if ((await glusterClients()).some(({ mountPath }) => paths.includes(mountPath))) {
+    return {
+      cause: `the Gluster volume ${failure.code === "Timeout" ? "does not answer" : "is not connected to its servers"}`,
+      fix: "Check that the volume is started, and that this node reaches its bricks. The mount then recovers by itself.",
+      isFinal: false,
+    };
+  }
+  return {
+    cause: "the Gluster client has ended, so the mount is not connected",
+    fix: "Recreate the workloads that use this mount. New ones get a new mount.",
+    isFinal: true,
+  };
+}
+
+async function diskFault(mount: Mount): Promise<Fault | undefined> {
+  const rawDevice = await rawDeviceOf(mount).catch(() => undefined);
+  if (!(await sizeOf(rawDevice ?? { number: mount.deviceNumber }).catch(unlessMissing))) return DISK_GONE;
+  const symptom = rawDevice ? undefined : await symptomOf(mount);
+  if (!symptom) return undefined;
+  return {
+    cause: `the ${mount.fsType} file system ${symptom}`,
+    fix: "Look for the disk's errors in the node's kernel log. Then stop all workloads that use it on this node, and start them again.",
+    isFinal: true,
+  };
+}
+
+async function symptomOf(mount: Mount): Promise<string | undefined> {
+  if (mount.fsOptions.includes("shutdown")) return "has shut down";
+  const isForWriting = (await MountTable.read()).alike(mount).some(({ flags }) => flags.includes("rw"));
+  if (isForWriting && mount.fsOptions.some((option) => /^(emergency_)?ro$/.test(option))) return "has turned read-only";
+  // The top folder is always in memory, so this cannot hang.
+  return stat(mount.path).then(
+    () => undefined,
+    (error: NodeJS.ErrnoException) => (error.code === "EIO" ? "has shut down" : unlessMissing(error)),
+  );
+}
