@@ -1,6 +1,6 @@
 apiVersion: v2
 name: stowage
-description: Volume provisioner for Gluster (Heketi) and oVirt. Install one release per storage namespace.
+description: Volume provisioner for Gluster (Heketi), oVirt, OpenStack Cinder and vSphere. Install one release per storage namespace.
 type: application
 version: 0.1.0
 appVersion: 0.1.0

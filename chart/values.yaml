@@ -31,13 +31,25 @@ controller:
   priorityClassName: ""
   podAnnotations: {}
 
-# The node plugin, which mounts heketi-file and ovirt volumes. Its namespace must allow privileged pods.
-node:
+# Taints a Node whose VM is off as out of service, so that its workloads move. Lets the controller patch Nodes.
+failover:
   enabled: false
+
+# The node plugin, which mounts the volumes of every back end but heketi-block. Its namespace must allow privileged pods.
+node:
+  # true, false, or auto: on if a class below needs it, or if provisionerName is that of a CSI driver that it replaces.
+  enabled: auto
   kubeletRoot: /var/lib/kubelet
-  # Gluster mounts end with the plugin's container. RollingUpdate is safe only with oVirt disks alone.
-  updateStrategy: OnDelete
-  # For the same reason, set no memory limit.
+  # RollingUpdate or OnDelete. Empty for RollingUpdate, but OnDelete before Kubernetes 1.22.
+  updateStrategy: ""
+  # A port of each host, so give each release its own. 0 for no metrics.
+  metricsPort: 9841
+  # How many of this release's volumes the scheduler may put on a node; a vSphere VM takes 59. 0 for no limit.
+  maxVolumes: 0
+  # Added to the container and the pod, such as for Gluster's TLS files.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   resources:
     requests:
       cpu: 20m
@@ -58,6 +70,14 @@ classes: {}
 #    volumeBindingMode: Immediate
 #    allowVolumeExpansion: true
 #    mountOptions: []
+#    allowedTopologies: []
+#  cinder-ssd:
+#    parameters: { backend: cinder, type: ssd }
+#  vsphere-thin:
+#    parameters: { backend: vsphere, datastore: datastore1 }
+#  in-tree:
+#    # Kubernetes routes it to provisionerName cinder.csi.openstack.org.
+#    provisioner: kubernetes.io/cinder
 
 rbac:
   # Credentials outside the release's namespace that the controller may read, as NAMESPACE: [SECRET, ...].

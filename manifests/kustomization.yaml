@@ -10,10 +10,12 @@ resources:
   - namespace.yaml
   - controller
 components:
-  # Mounts heketi-file and ovirt volumes.
+  # Mounts the volumes of every back end but heketi-block.
   # - node
   # Deletes the old provisioner's CHAP Secrets along with their PVs.
   # - legacy-chap-secrets
+  # Moves workloads off a node whose VM is off.
+  # - failover
 patches:
   - path: settings.yaml
 transformers:

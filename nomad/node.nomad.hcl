@@ -48,7 +48,7 @@ job "stowage-node" {
         stage_publish_base_dir = "${var.client_state_dir}/csi/node/${var.plugin_id}"
       }
 
-      # Each mounted Gluster volume has a client process that counts against this memory.
+      # Gluster's clients leave the task, so that they outlive it. e2fsck needs this much for a large disk.
       resources {
         cpu    = 100
         memory = 1024

@@ -1,4 +1,5 @@
-# Prometheus rules. They expect the controller's pods to be scraped as job "stowage", with namespace and pod labels.
+# Prometheus rules. They expect the controller's pods to be scraped as job "stowage", with namespace and pod labels,
+# and the node plugin's as job "stowage-node", with namespace and node labels.
 groups:
   - name: stowage
     rules:
@@ -93,3 +94,21 @@ groups:
         annotations:
           summary: Most requests from Stowage in {{ $labels.namespace }} to {{ $labels.backend }} fail.
           description: Run stowage doctor, which checks the address, the certificate and the login.
+
+      - alert: StowageMountBroken
+        expr: max by (namespace, node) (stowage_node_broken_mounts{job="stowage-node"}) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Pods on node {{ $labels.node }} cannot use {{ $value }} of their volumes.
+          description: The VolumeConditionAbnormal events name the pods and claims, and give the cause and the fix.
+
+      - alert: StowageNodePluginNotReady
+        expr: max by (namespace, node) (stowage_node_ready{job="stowage-node"}) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The node plugin of {{ $labels.namespace }} is not ready on node {{ $labels.node }}.
+          description: Its log and its /readyz give the cause and the fix.

@@ -62,3 +62,25 @@ subjects:
     name: stowage
     namespace: {{ quote .Release.Namespace }}
 {{- end -}}
+
+{{/* Takes the root context, a name, and a service account. The rules follow. */}}
+{{- define "stowage.clusterRole" -}}
+{{- $name := printf "%s:%s" .name .root.Release.Namespace -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .account }}
+    namespace: {{ quote .root.Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+{{- end -}}

@@ -1,4 +1,8 @@
+{{- $routes := dict "kubernetes.io/cinder" "cinder.csi.openstack.org" "kubernetes.io/vsphere-volume" "csi.vsphere.vmware.com" }}
 {{- range $name, $class := .Values.classes }}
+{{- if and $class.provisioner (ne (get $routes (toString $class.provisioner)) (include "stowage.provisioner" $)) }}
+{{- fail (printf "Kubernetes sends the claims of class %s to %s: set provisionerName to that" $name (get $routes $class.provisioner)) }}
+{{- end }}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
@@ -8,16 +12,21 @@ metadata:
   annotations:
     storageclass.kubernetes.io/is-default-class: "true"
   {{- end }}
-provisioner: {{ include "stowage.provisioner" $ | quote }}
+provisioner: {{ $class.provisioner | default (include "stowage.provisioner" $) | quote }}
 reclaimPolicy: {{ $class.reclaimPolicy | default "Delete" }}
 volumeBindingMode: {{ $class.volumeBindingMode | default "Immediate" }}
 allowVolumeExpansion: {{ dig "allowVolumeExpansion" true $class }}
 {{- with $class.mountOptions }}
 mountOptions: {{ toJson . }}
 {{- end }}
+{{- with $class.allowedTopologies }}
+allowedTopologies: {{ toJson . }}
+{{- end }}
+{{- with $class.parameters }}
 parameters:
-  {{- range $key, $value := $class.parameters }}
+  {{- range $key, $value := . }}
   {{- /* quote alone would write a large number as 2e+06. */}}
   {{ quote $key }}: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
   {{- end }}
+{{- end }}
 {{- end }}

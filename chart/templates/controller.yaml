@@ -55,6 +55,10 @@ spec:
             - name: LEASE_SECONDS
               value: {{ quote . }}
             {{- end }}
+            {{- if (.Values.failover | default dict).enabled }}
+            - name: FAILOVER
+              value: "true"
+            {{- end }}
           ports:
             - name: http
               containerPort: 8080

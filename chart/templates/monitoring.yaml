@@ -15,6 +15,27 @@ spec:
   podMetricsEndpoints:
     - port: http
       path: /metrics
+{{- with and (include "stowage.hasNodePlugin" .) (include "stowage.nodeMetricsPort" .) }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: stowage-node
+  namespace: {{ quote $.Release.Namespace }}
+  labels: {{ toJson $labels }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "stowage.labels" "node" | nindent 6 }}
+  podMetricsEndpoints:
+    {{- /* The pods declare no port, since two of them share a node during an update. */}}
+    - path: /metrics
+      relabelings:
+        - { sourceLabels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", targetLabel: __address__, replacement: "${1}:{{ . }}" }
+        - { sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[${1}]:{{ . }}" }
+        - { sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node }
+        - { targetLabel: job, replacement: stowage-node }
+{{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
@@ -26,8 +47,8 @@ metadata:
   labels: {{ toJson $labels }}
 spec:
   {{- /* Each release alerts on its own namespace alone. */}}
-  {{- $selector := printf `job="stowage", namespace="%s"` .Release.Namespace }}
-  {{- .Files.Get "files/alerts.yaml" | replace `job="stowage"` $selector | nindent 2 }}
+  {{- $selector := printf `${1}, namespace="%s"` .Release.Namespace }}
+  {{- regexReplaceAll `(job="stowage(-node)?")` (.Files.Get "files/alerts.yaml") $selector | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

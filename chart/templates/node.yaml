@@ -1,4 +1,19 @@
-{{- if .Values.node.enabled }}
+{{- if include "stowage.hasNodePlugin" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-node
+  namespace: {{ quote .Release.Namespace }}
+---
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-node" "account" "stowage-node") }}
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
@@ -18,7 +33,12 @@ metadata:
     {{- include "stowage.labels" "node" | nindent 4 }}
 spec:
   updateStrategy:
-    type: {{ .Values.node.updateStrategy }}
+    type: {{ include "stowage.nodeUpdateStrategy" . }}
+    {{- if and (include "stowage.canSurge" .) (eq (include "stowage.nodeUpdateStrategy" .) "RollingUpdate") }}
+    rollingUpdate:
+      maxSurge: 10%
+      maxUnavailable: 0
+    {{- end }}
   selector:
     matchLabels:
       {{- include "stowage.labels" "node" | nindent 6 }}
@@ -27,7 +47,7 @@ spec:
       labels:
         {{- include "stowage.labels" "node" | nindent 8 }}
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: stowage-node
       enableServiceLinks: false
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -42,6 +62,24 @@ spec:
             {{- include "stowage.env" . | nindent 12 }}
             - name: KUBELET_ROOT
               value: {{ clean .Values.node.kubeletRoot | quote }}
+            - name: READY_FILE
+              value: /run/stowage-ready
+            {{- with include "stowage.nodeMetricsPort" . }}
+            - name: HTTP_ADDRESS
+              value: ":{{ . }}"
+            {{- end }}
+            {{- with .Values.node.maxVolumes }}
+            - name: MAX_VOLUMES
+              value: {{ quote . }}
+            {{- end }}
+            {{- range .Values.node.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          readinessProbe:
+            exec:
+              command: [test, -e, /run/stowage-ready]
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources: {{ toJson .Values.node.resources }}
           securityContext:
             privileged: true
@@ -57,10 +95,16 @@ spec:
               mountPath: /dev
             - name: gluster-logs
               mountPath: /var/log/glusterfs
+            - name: pod-logs
+              mountPath: /var/log/pods
+              readOnly: true
             - name: run
               mountPath: /run
             - name: tmp
               mountPath: /tmp
+            {{- range .Values.node.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - name: kubelet
           hostPath:
@@ -71,9 +115,18 @@ spec:
             path: /dev
             type: Directory
         - name: gluster-logs
-          emptyDir: {}
+          hostPath:
+            path: /var/log/glusterfs
+            type: DirectoryOrCreate
+        - name: pod-logs
+          hostPath:
+            path: /var/log/pods
+            type: DirectoryOrCreate
         - name: run
           emptyDir: {}
         - name: tmp
           emptyDir: {}
+        {{- range .Values.node.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
 {{- end }}

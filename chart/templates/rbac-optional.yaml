@@ -1,22 +1,17 @@
 {{- if .Values.rbac.deleteLegacyChapSecrets }}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: stowage-legacy-chap-secrets:{{ .Release.Namespace }}
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-legacy-chap-secrets" "account" "stowage") }}
 rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [delete]
+{{- end }}
+{{- if (.Values.failover | default dict).enabled }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: stowage-legacy-chap-secrets:{{ .Release.Namespace }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: stowage-legacy-chap-secrets:{{ .Release.Namespace }}
-{{ include "stowage.subjects" . }}
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-failover" "account" "stowage") }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
 {{- end }}
 {{- range $namespace, $secrets := .Values.rbac.credentials }}
 ---

@@ -1,5 +1,3 @@
-# Gluster's FUSE clients run in this container, and their mounts end with it. So it has no liveness probe and no
-# memory limit, and an update replaces no pod until you delete it.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -9,7 +7,11 @@ metadata:
     app.kubernetes.io/component: node
 spec:
   updateStrategy:
-    type: OnDelete
+    type: RollingUpdate
+    # The new pod starts first, and is ready only once no Gluster mount depends on the old one.
+    rollingUpdate:
+      maxSurge: 10%
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: stowage
@@ -20,11 +22,11 @@ spec:
         app.kubernetes.io/name: stowage
         app.kubernetes.io/component: node
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: stowage-node
       enableServiceLinks: false
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
-      # The Gluster client reads a caller's groups from /proc.
+      # The Gluster client reads a caller's groups from /proc, and is moved out of this pod's control groups.
       hostPID: true
       priorityClassName: system-node-critical
       nodeSelector:
@@ -42,6 +44,16 @@ spec:
               value: gluster.org/glusterblock
             - name: KUBELET_ROOT
               value: /var/lib/kubelet
+            - name: READY_FILE
+              value: /run/stowage-ready
+            # A port of the host. Declaring it under `ports` would keep a new pod from starting beside the old one.
+            - name: HTTP_ADDRESS
+              value: ":9841"
+          readinessProbe:
+            exec:
+              command: [test, -e, /run/stowage-ready]
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: 20m
@@ -60,6 +72,10 @@ spec:
               mountPath: /dev
             - name: gluster-logs
               mountPath: /var/log/glusterfs
+            # Its folders give the names of the pods that a broken mount affects.
+            - name: pod-logs
+              mountPath: /var/log/pods
+              readOnly: true
             - name: run
               mountPath: /run
             - name: tmp
@@ -74,7 +90,13 @@ spec:
             path: /dev
             type: Directory
         - name: gluster-logs
-          emptyDir: {}
+          hostPath:
+            path: /var/log/glusterfs
+            type: DirectoryOrCreate
+        - name: pod-logs
+          hostPath:
+            path: /var/log/pods
+            type: DirectoryOrCreate
         - name: run
           emptyDir: {}
         - name: tmp

@@ -22,7 +22,6 @@ async function install(vault, parameters) {
     provisionerName: name,
     logLevel: "debug",
     controller: { leaseSeconds: 30 },
-    node: { enabled: true },
     classes: { [namespace]: { parameters: { resturl: heketi.url, ...parameters(metadata) } } },
     rbac: { credentials: { [vault]: [namespace] }, deleteLegacyChapSecrets: true },
     monitoring: { dashboard: true },
@@ -68,9 +67,15 @@ test("two releases share a cluster: each binds its own claims, and outlives the 
   const [lease] = await api.list("Lease", block.namespace);
   expect(lease.spec.leaseDurationSeconds).toBe(30);
 
-  expect(await file.run("upgrade", CHART, "--reuse-values", "--set", "image.tag=next")).toContain("drain");
+  const plugins = async () => Promise.all([block, file].map(({ namespace }) => api.list("DaemonSet", namespace)));
+  expect((await plugins()).map(({ length }) => length)).toEqual([0, 1]);
+
   await block.run("uninstall");
   await file.provision();
+  // The volumes outlive their class, and still need the plugin.
+  await file.run("upgrade", CHART, "--set", `provisionerName=${file.name}`);
+  expect(await api.get("StorageClass", file.namespace)).toBeUndefined();
+  expect((await plugins())[1]).toHaveLength(1);
   expect(file.heketi.volumes()).toHaveLength(2);
   // The ledger and the CHAP Secret are not the release's, and existing volumes need them.
   const names = async (kind) => (await api.list(kind, block.namespace)).map(({ metadata }) => metadata.name);

@@ -7,7 +7,7 @@ import { deploy } from "../support/rig.ts";
 
 /** What src/host runs, and what mount runs for it. */
 const NODE_TOOLS =
-  "mount umount mount.glusterfs blkid blockdev stat chown mkfs.ext4 dumpe2fs e2fsck resize2fs mkfs.xfs xfs_growfs";
+  "mount umount mount.glusterfs blkid blockdev nsenter test stat chown mkfs.ext3 mkfs.ext4 dumpe2fs e2fsck resize2fs mkfs.xfs xfs_growfs";
 
 describe.skipIf(skipUnlessRoot)("the result of the Dockerfile's steps", () => {
   let image;

@@ -1,10 +1,12 @@
 import { spawnSync } from "node:child_process";
 import { parse } from "yaml";
+import { createLogger } from "../../src/base/log.ts";
+import { NodeStatus } from "../../src/csi/node/status.ts";
 import { newFile, promtoolPath, read, succeed } from "../shipping/tools.ts";
 import { scenario } from "../support/scenario.ts";
 
 /** Prometheus adds these when it scrapes. */
-const TARGET_LABELS = ["job", "namespace", "pod"];
+const TARGET_LABELS = ["job", "namespace", "pod", "node"];
 const all = (text, pattern) => [...text.matchAll(pattern)].map(([, match]) => match);
 
 const rules = parse(read("chart/files/alerts.yaml")).groups.flatMap((group) => group.rules);
@@ -12,14 +14,15 @@ const dashboard = JSON.parse(read("chart/files/dashboard.json"));
 const panelQueries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
 const variableQueries = dashboard.templating.list.filter(({ type }) => type === "query").map(({ query }) => query);
 
-scenario("the rules, the dashboard and the manual match what a controller exports", async ({ stage, expect }) => {
+scenario("the rules, the dashboard and the manual match what is exported", async ({ stage, expect }) => {
   // A failure and then a success give every metric a sample.
   const rig = await stage({ secret: false });
   const claim = await rig.claim();
   await rig.event(claim, "ProvisioningFailed");
   await rig.putSecret();
   await rig.bound(claim);
-  const { text } = await rig.stowage.http("/metrics");
+  const plugin = await new NodeStatus("a.b", undefined, false, createLogger("silent")).metrics();
+  const text = `${(await rig.stowage.http("/metrics")).text}\n${plugin.text}`;
 
   const lint = spawnSync(promtoolPath(), ["check", "metrics"], { input: text, encoding: "utf8" });
   expect(lint).toMatchObject({ status: 0, stderr: "" });

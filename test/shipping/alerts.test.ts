@@ -5,6 +5,7 @@ import { CHART, newFile, ofKind, promtoolPath, read, renderChart, succeed } from
 
 const RULES_FILE = join(CHART, "files/alerts.yaml");
 const REQUESTS = "stowage_backend_request_duration_seconds_count";
+const NODE = { job: "stowage-node", node: "worker" };
 const rules = parse(read("chart/files/alerts.yaml")).groups.flatMap((group) => group.rules);
 const promtool = (...args) => succeed(promtoolPath(), args);
 
@@ -27,6 +28,8 @@ const HEALTHY = [
   ["stowage_oldest_waiting_claim_seconds", "0+60x12 0+0x60"],
   ["stowage_stuck_deletes", "1+0x20 0+0x60"],
   ["stowage_failures_total", "1 2+0x60", { reason: "AttachFailed" }],
+  ["stowage_node_broken_mounts", "0 1 1 0+0x60", NODE],
+  ["stowage_node_ready", "0 0 1+0x60", NODE],
   [REQUESTS, "0+1x60", { result: "200" }],
   [REQUESTS, "0+9x60", { result: "404" }],
   [REQUESTS, "0+50x60", { result: "Aborted" }],
@@ -42,6 +45,12 @@ const FAULTS = {
   StowageWatchSilent: [[series("stowage_watch_silence_seconds", "1+60x60")], 7, { namespace: "ill", pod: "a" }],
   StowageClaimWaiting: [[series("stowage_oldest_waiting_claim_seconds", "1+60x60")], 15, { namespace: "ill" }],
   StowageDeleteStuck: [[series("stowage_stuck_deletes", "2+0x60")], 30, { namespace: "ill" }],
+  StowageMountBroken: [
+    [series("stowage_node_broken_mounts", "0 1+0x60", NODE)],
+    3,
+    { namespace: "ill", node: "worker" },
+  ],
+  StowageNodePluginNotReady: [[series("stowage_node_ready", "0+0x60", NODE)], 10, { namespace: "ill", node: "worker" }],
   StowageOperationFailing: [
     [series("stowage_failures_total", "1+1x60", { reason: "DetachFailed", cause: "InUse" })],
     16,
@@ -99,4 +108,18 @@ test("a release scrapes its controller, alerts on its own namespace only, and sh
   const elsewhere = [...HEALTHY, ...Object.values(FAULTS).flatMap(([fault]) => fault)];
   const down = firingAt(40, [{ alertname: "StowageDown", severity: "critical", job: "stowage", namespace: "gone" }]);
   expect(await unitTest(newFile(rule.spec), elsewhere, [down])).toContain("SUCCESS");
+});
+
+test("a release scrapes its node plugin at the port that it serves, as the job that the rules expect", async () => {
+  const objects = await renderChart({ monitoring: { podMonitor: true }, node: { enabled: true, metricsPort: 9000 } });
+  const { metadata, spec } = ofKind(objects, "DaemonSet")[0].spec.template;
+  const monitor = ofKind(objects, "PodMonitor").find((one) => one.metadata.name === "stowage-node").spec;
+  expect(monitor.selector.matchLabels).toEqual(metadata.labels);
+  expect(spec.containers[0].env).toContainEqual({ name: "HTTP_ADDRESS", value: ":9000" });
+  expect(monitor.podMetricsEndpoints[0].relabelings).toMatchObject([
+    { replacement: "${1}:9000" },
+    { replacement: "[${1}]:9000" },
+    { targetLabel: "node" },
+    { targetLabel: "job", replacement: NODE.job },
+  ]);
 });

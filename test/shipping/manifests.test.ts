@@ -95,10 +95,13 @@ describe("chart", () => {
   test.each(["gluster.org/glusterblock-app-storage", "csi.ovirt.org", "ovirt-volume-provisioner", "a.b.c/D.e"])(
     "with every optional part and the name %s, it is the same as manifests/, and names the driver as the code does",
     async (name) => {
-      const values = { provisionerName: name, node: { enabled: true }, rbac: { deleteLegacyChapSecrets: true } };
+      const on = { enabled: true };
+      const values = { provisionerName: name, node: on, failover: on, rbac: { deleteLegacyChapSecrets: true } };
       const [fromChart, fromKustomize] = await Promise.all([
         renderChart(values, "other"),
-        kustomize(editedManifests({ namespace: "other", name, components: ["node", "legacy-chap-secrets"] })),
+        kustomize(
+          editedManifests({ namespace: "other", name, components: ["node", "legacy-chap-secrets", "failover"] }),
+        ),
       ]);
       expect(byIdentity(fromChart)).toEqual(byIdentity(fromKustomize.filter(({ kind }) => kind !== "Namespace")));
       expect(ofKind(fromChart, "CSIDriver")[0].metadata.name).toBe(readNames({ PROVISIONER_NAME: name }).csiDriver);
@@ -119,6 +122,67 @@ describe("chart", () => {
       ({ message }) => /set csiDriverName/.exec(message)?.[0] ?? message,
     );
     expect(outcome).toBe(csiDriver ?? "set csiDriverName");
+  });
+
+  test("only fail-over lets the controller change Nodes", async () => {
+    const outcome = async (enabled) => {
+      const objects = await renderChart({ failover: { enabled }, node: { enabled: true } });
+      const rules = objects.flatMap((object) => object.rules ?? []);
+      const verbs = rules.filter(({ resources }) => resources.includes("nodes")).flatMap((rule) => rule.verbs);
+      return [variablesOf(ofKind(objects, "Deployment")[0]).FAILOVER, verbs.includes("patch")];
+    };
+    expect([await outcome(false), await outcome(true)]).toEqual([
+      [undefined, false],
+      ["true", true],
+    ]);
+  });
+
+  const resturl = "http://heketi";
+  const withClass = (parameters, others) => ({
+    classes: { iscsi: { parameters: { resturl } }, one: { parameters } },
+    ...others,
+  });
+  test.each([
+    [false, withClass({ RestURL: resturl, hacount: 2 })],
+    [false, withClass({ Backend: " 'Heketi-Block'\n", resturl })],
+    [true, withClass({ backend: "heketi-file", resturl })],
+    [true, withClass({ resturl }, { provisionerName: "gluster.org/glusterfile" })],
+    [true, withClass({ storageDomainName: "data" })],
+    [true, withClass({ backend: "cinder" })],
+    [true, withClass({ datastore: "one" })],
+    [true, { provisionerName: "csi.vsphere.vmware.com" }],
+    [false, withClass({ backend: "cinder" }, { node: { enabled: false } })],
+  ])("the node plugin's presence is %s with %j", async (isPresent, values) => {
+    const objects = await renderChart(values);
+    expect(["DaemonSet", "CSIDriver"].map((kind) => ofKind(objects, kind).length > 0)).toEqual([isPresent, isPresent]);
+  });
+
+  test.each([
+    ["cinder.csi.openstack.org", "kubernetes.io/cinder"],
+    ["csi.vsphere.vmware.com", "kubernetes.io/vsphere-volume"],
+  ])("under the name %s it is that driver, with classes of its own and of %s", async (name, inTree) => {
+    const allowedTopologies = [{ matchLabelExpressions: [{ key: "zone", values: ["a"] }] }];
+    const classes = { csi: { allowedTopologies }, old: { provisioner: inTree } };
+    const objects = await renderChart({ provisionerName: name, classes, node: { maxVolumes: 59 } });
+    expect(ofKind(objects, "CSIDriver")[0].metadata.name).toBe(name);
+    expect(ofKind(objects, "StorageClass")).toMatchObject([
+      { provisioner: name, allowedTopologies },
+      { provisioner: inTree },
+    ]);
+    expect(readNodeConfig(variablesOf(ofKind(objects, "DaemonSet")[0]))).toMatchObject({
+      driverName: name,
+      maxVolumes: 59,
+    });
+  });
+
+  test("where a new pod cannot start beside the old one, no pod is replaced unasked", async () => {
+    const [plugin] = ofKind(await renderChart({ node: { enabled: true } }, "a", "--kube-version=1.21.14"), "DaemonSet");
+    expect(plugin.spec.updateStrategy).toEqual({ type: "OnDelete" });
+  });
+
+  test("values that were reused from a chart without the newer ones give the defaults", async () => {
+    const node = { enabled: true, metricsPort: null, maxVolumes: null, extraEnv: null, extraVolumes: null };
+    expect(await renderChart({ failover: null, node })).toEqual(await renderChart({ node: { enabled: true } }));
   });
 
   test("another kubelet folder is mounted at its own path, and the plugin registers there", async () => {
@@ -164,6 +228,10 @@ describe("chart", () => {
     [{ provisionerName: "Kubernetes.io/glusterfs" }, /outside kubernetes\.io/],
     [{ controller: { leaseSeconds: 3601 } }, /leaseSeconds/],
     [{ classes: { fast: { resturl: "http://heketi" } } }, /resturl/],
+    [
+      { classes: { old: { provisioner: "kubernetes.io/cinder" } } },
+      /to cinder\.csi\.openstack\.org: set provisionerName/,
+    ],
     // An empty list of names would grant every Secret of that namespace.
     [{ rbac: { credentials: { vault: [] } } }, /vault/],
   ])("it refuses %j", async (values, cause) => {

@@ -64,8 +64,10 @@ export function promtoolPath() {
 }
 
 export const kustomize = async (folder) => parseObjects(await kubectl(["kustomize", folder]));
-export const renderChart = async (values, namespace = "stowage") =>
-  parseObjects(await helm(["template", "stowage", CHART, "--namespace", namespace, "--values", newFile(values)]));
+export const renderChart = async (values, namespace = "stowage", ...flags) =>
+  parseObjects(
+    await helm(["template", "stowage", CHART, "--namespace", namespace, "--values", newFile(values), ...flags]),
+  );
 
 /** A copy of manifests/ with the edits that docs/install.md describes. */
 export function editedManifests({ namespace = "stowage", name, components = [], append = "" }) {

@@ -51,7 +51,8 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   box.mkdir("cni");
   write("cni/loopback.conf", { cniVersion: "0.3.1", name: "loopback", type: "loopback" });
   const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
-  box.start("containerd", ["containerd", "--config", runtimeConfig], { hostNetwork: true });
+  // So the "host network" of its pods is the sandbox's, where Gluster is.
+  box.start("containerd", ["containerd", "--config", runtimeConfig]);
   await until("containerd", () => existsSync(box.path(RUNTIME_SOCKET)));
   await box.shell(BUILD_IMAGE, IMAGE);
 
@@ -82,7 +83,8 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
     flags.push("--container-runtime=remote", `--container-runtime-endpoint=unix://${RUNTIME_SOCKET}`);
     flags.push(`--volume-plugin-dir=${box.mkdir("flex")}`);
   }
-  const daemon = box.start("kubelet", [kubelet, ...flags], { hostNetwork: true });
+  const start = () => box.start("kubelet", [kubelet, ...flags], { hostNetwork: true });
+  let daemon = start();
   const isReady = (node) => node?.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
   await until("the Node", async () => isReady(await api.get("Node", name))).catch((error) => {
     throw new Error(`${error.message}\n${daemon.log().slice(-3000)}`);
@@ -110,11 +112,14 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
         ...spec,
       },
     });
-    const id = await until(`pod ${key}`, () => containerOf(key), { interval: 100 }).catch(async (error) => {
-      const events = await api.list("Event", namespace);
-      throw new Error([error.message, ...events.map((event) => `${event.reason}: ${event.message}`)].join("\n"));
-    });
+    const id = await until(`pod ${key}`, () => containerOf(key), { interval: 100, timeout: 120_000 }).catch(
+      async (error) => {
+        const events = await api.list("Event", namespace);
+        throw new Error([error.message, ...events.map((event) => `${event.reason}: ${event.message}`)].join("\n"));
+      },
+    );
     return {
+      key,
       /** Runs a script as the container's own user, and resolves with its output. */
       async shell(script) {
         // The last line tells a script that printed nothing from one whose output `ctr` lost.
@@ -141,6 +146,11 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
 
   return {
     runPod,
+    ctr,
+    async restart() {
+      await daemon.stop("SIGKILL");
+      daemon = start();
+    },
     /** Runs `stowage node` as its DaemonSet does, in a privileged container, and waits for it to register. */
     async runPlugin(key, driverName, env) {
       // A container mounts a /sys of its own, which lacks the sandbox's system UUID.
@@ -152,12 +162,13 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   };
 }
 
-/** The image is only busybox, so the plugin borrows this machine's programs. Gluster is on the sandbox's network. */
+/** The image is only busybox, so the plugin borrows this machine's programs. */
 function pluginPod(env) {
   const mounts = [
     { mountPath: "/var/lib/kubelet", mountPropagation: "Bidirectional" },
     { mountPath: "/dev" },
     { mountPath: "/var/log/glusterfs", type: "DirectoryOrCreate" },
+    { mountPath: "/var/log/pods", readOnly: true },
     ...(env.DEVICE_FOLDER ? [{ mountPath: env.DEVICE_FOLDER }] : []),
     ...["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/mke2fs.conf"]
       .filter((path) => existsSync(path))
@@ -169,7 +180,7 @@ function pluginPod(env) {
     hostPID: true,
     volumes: mounts.map(({ mountPath, path = mountPath, type }, i) => ({ name: `v${i}`, hostPath: { path, type } })),
     container: {
-      command: ["nsenter", "--net=/proc/1/ns/net", "/node", "/stowage/dist/stowage.js", "node"],
+      command: ["/node", "/stowage/dist/stowage.js", "node"],
       env: Object.entries({ PATH: "/usr/sbin:/usr/bin", ...env }).map(([name, value]) => ({ name, value })),
       securityContext: { privileged: true },
       volumeMounts: mounts.map(({ path: _path, type: _type, ...mount }, i) => ({ name: `v${i}`, ...mount })),

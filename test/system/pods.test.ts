@@ -8,6 +8,8 @@ import { deploy, unique } from "../support/rig.ts";
 import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
 import { until } from "../support/wait.ts";
 
+const ROOT_USER = { runAsUser: 0, runAsNonRoot: false };
+
 describe.skipIf(skipUnlessRoot)("pods", () => {
   let cluster, box, kubelet, disks, files;
   const cleanUps = [];
@@ -101,7 +103,7 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
   test.concurrent("a raw oVirt disk is written, grown and released", async ({ expect }) => {
     const { rig } = disks;
     const { claim, disk } = await provisionDisk({}, { volumeMode: "Block" });
-    const pod = await runAs({ runAsUser: 0, runAsNonRoot: false }, claim, { raw: true });
+    const pod = await runAs(ROOT_USER, claim, { raw: true });
     expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
     // The engine rounds this size up. The claim must come to rest all the same, at the size that it asked for.
     await rig.patch(claim, { spec: { resources: { requests: { storage: "2G" } } } });
@@ -112,7 +114,24 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     await until("the disk to detach", () => disk().holders.length === 0);
   });
 
-  test.concurrent("pods share a Gluster volume, and get it back after the plugin is replaced", async ({ expect }) => {
+  test.concurrent("a shut-down xfs is kept from a new pod until the pod that is named has gone", async ({ expect }) => {
+    const { rig } = disks;
+    const { claim, pv } = await provisionDisk({ fsType: "xfs" });
+    const first = await runAs(ROOT_USER, claim);
+    await first.shell("echo kept > /data/note; busybox sync -f /data");
+    const target = box.mounts("/var/lib/kubelet/pods/").find((path) => path.includes(pv.metadata.name));
+    await box.run("xfs_io", "-x", "-c", "shutdown", target);
+    const starting = runAs(ROOT_USER, claim);
+    await until("the reason", async () =>
+      JSON.stringify(await rig.api.list("Event", rig.tenant)).includes(
+        `has shut down, and it is in use by pod ${first.key}`,
+      ),
+    );
+    await first.delete();
+    expect(await (await starting).shell("echo new > /data/other; cat /data/note")).toBe("kept");
+  });
+
+  test.concurrent("pods share a Gluster volume, and keep it while the plugin is replaced", async ({ expect }) => {
     const { rig, gluster, plugin, runPlugin } = files;
     const { claim, pv } = await rig.provision({ accessModes: ["ReadWriteMany"] });
     const [writer, reader] = await Promise.all([
@@ -123,9 +142,8 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     expect(await reader.shell("cat /data/note")).toBe("1000");
     await expect(reader.shell("echo x > /data/other")).rejects.toThrow("Read-only");
 
-    // The FUSE client ends with the plugin's container, which is why the DaemonSet waits for a drain.
     await plugin.delete();
-    await expect(writer.shell("echo x > /data/other")).rejects.toThrow("not connected");
+    await writer.shell("echo x > /data/other");
     await runPlugin();
     const successor = await runAs({ runAsUser: 1002 }, claim);
     expect(await successor.shell("echo 1002 > /data/other; cat /data/note /data/other")).toBe("1000\n1002");

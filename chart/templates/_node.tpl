@@ -1,0 +1,38 @@
+{{/* "helm upgrade --reuse-values" leaves out the values that the old chart lacked, so each newer one has a default here. */}}
+
+{{/* Not empty if a class makes CSI volumes, as all but heketi-block do, or if the name is that of a CSI driver. */}}
+{{- define "stowage.needsNodePlugin" -}}
+{{- $name := include "stowage.provisioner" . | lower -}}
+{{- if has $name (list "csi.ovirt.org" "cinder.csi.openstack.org" "csi.vsphere.vmware.com") }}yes{{ end -}}
+{{- range .Values.classes -}}
+  {{- $given := dict -}}
+  {{- range $key, $value := .parameters -}}
+    {{- $_ := set $given (trim $key | lower) (toString $value | trim | trimAll "\"'" | trim | lower) -}}
+  {{- end -}}
+  {{- $isBlockByDefault := and $given.resturl (ne $name "gluster.org/glusterfile") -}}
+  {{- if ne ($given.backend | default (ternary "heketi-block" "" (not (empty $isBlockByDefault)))) "heketi-block" }}yes{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Volumes outlive their classes, so "auto" never removes a plugin that is installed. */}}
+{{- define "stowage.hasNodePlugin" -}}
+{{- if kindIs "bool" .Values.node.enabled -}}
+  {{- if .Values.node.enabled }}yes{{ end -}}
+{{- else if or (include "stowage.needsNodePlugin" .) (lookup "apps/v1" "DaemonSet" .Release.Namespace "stowage-node") -}}
+  yes
+{{- end -}}
+{{- end -}}
+
+{{/* Before 1.22, a DaemonSet stops the old pod before the new one can take its Gluster clients over. */}}
+{{- define "stowage.nodeUpdateStrategy" -}}
+{{- .Values.node.updateStrategy | default (include "stowage.canSurge" . | empty | ternary "OnDelete" "RollingUpdate") -}}
+{{- end -}}
+
+{{- define "stowage.canSurge" -}}
+{{- if semverCompare ">=1.22.0-0" .Capabilities.KubeVersion.Version }}yes{{ end -}}
+{{- end -}}
+
+{{/* Empty when the plugin serves no metrics. */}}
+{{- define "stowage.nodeMetricsPort" -}}
+{{- with dig "metricsPort" 9841 .Values.node }}{{ . }}{{ end -}}
+{{- end -}}

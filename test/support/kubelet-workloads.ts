@@ -1,0 +1,69 @@
+// What the shipped DaemonSet needs beyond a test control plane and a kubelet: its controllers, an image, and the API.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream";
+import { ROOT } from "./build.ts";
+
+/** Starts the scheduler and the workload controllers. Returns the function that stops them. */
+export function startWorkloadControllers({ programs, kubeconfig, folder }) {
+  const flags = [`--kubeconfig=${kubeconfig}`, "--leader-elect=false", "--secure-port=0"];
+  const manager = programs["kube-controller-manager"];
+  const controllers = "--controllers=daemonset,deployment,replicaset,root-ca-cert-publisher";
+  const children = [
+    spawn(manager, [...flags, controllers, `--root-ca-file=${folder}/tls.crt`], { stdio: "ignore" }),
+    spawn(join(dirname(manager), "kube-scheduler"), flags, { stdio: "ignore" }),
+  ];
+  const stop = () => children.forEach((child) => child.kill("SIGKILL"));
+  process.once("exit", stop);
+  return stop;
+}
+
+const RELAY = `const { connect, createServer } = require("node:net");
+createServer((client) => require("node:stream").pipeline(client, connect(process.argv[1]), client, () => {}))
+  .listen(443, "127.0.0.1");`;
+
+/** Offers the API server on the sandbox's own loopback. `env` points a container at it. */
+export async function relayApiServer(box, { access }) {
+  const socket = join(box.folder, "api.sock");
+  const { hostname, port } = new URL(access.server);
+  const relay = createServer((client) => pipeline(client, connect(port, hostname), client, () => {}));
+  await once(relay.listen(socket).unref(), "listening");
+  box.start("relay", [process.execPath, "-e", RELAY, socket]);
+  const variables = { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: "443" };
+  return { env: Object.entries(variables).map(([name, value]) => ({ name, value })) };
+}
+
+// $0 is Node. The files are those of this machine's Debian packages, which are the ones that the Dockerfile installs.
+const BASE_LAYER = `
+mkdir -p /run/plugin/base; cd /run/plugin/base
+mkdir -p usr/bin usr/sbin usr/lib usr/lib64 etc var run tmp
+for folder in bin sbin lib lib64; do ln -s usr/$folder $folder; done; ln -s /run var/run
+for tool in sh env test cat stat sync chown ls wc cut uname basename sed grep awk mount umount; do
+  cp -L $(which $tool) usr/bin/
+done
+cp -L $(which glusterfs) $(which mount.glusterfs) usr/sbin/
+cp -L "$0" usr/bin/node
+cp -a --parents /usr/lib/*/glusterfs .
+find usr -type f | xargs ldd 2>/dev/null | grep -o '\\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
+tar -cf ../base.tar .; cd ..; rm -r base`;
+
+// $0 is the tag, $1 a built checkout, and the rest are further programs.
+const IMAGE = `
+cd /run/plugin; rm -rf top; mkdir -p top/opt top/usr/bin
+cp -r "$1/dist" "$1/package.json" top/opt/; shift
+for tool; do cp $(which $tool) top/usr/bin/; done
+tar -cf top.tar -C top .
+digest() { printf '"sha256:%s"' $(sha256sum $1 | cut -c-64); }
+echo '{"architecture":"'$(dpkg --print-architecture)'","os":"linux",
+  "config":{"Entrypoint":["node","/opt/dist/stowage.js"],"Env":["PATH=/usr/sbin:/usr/bin"]},
+  "rootfs":{"type":"layers","diff_ids":['$(digest base.tar),$(digest top.tar)']}}' > config.json
+echo '[{"Config":"config.json","RepoTags":["localhost/stowage:'$0'"],"Layers":["base.tar","top.tar"]}]' > manifest.json
+tar -c manifest.json config.json base.tar top.tar | ctr -n k8s.io images import -`;
+
+/** Resolves with a function that gives containerd an image localhost/stowage:TAG, which can mount Gluster volumes. */
+export async function pluginImages(box) {
+  await box.shell(BASE_LAYER, process.execPath);
+  return (tag, { checkout = ROOT, tools = ["nsenter"] } = {}) => box.shell(IMAGE, tag, checkout, ...tools);
+}
