@@ -26,7 +26,6 @@ export function requiredPermissions(namespace: string): Permission[] {
     ...allow("get list watch create patch delete", { resource: PVS }),
     ...allow("list watch", { resource: CLASSES }),
     ...allow("get list watch", { resource: NODES }),
-    ...allow("list watch", { resource: { group: "storage.k8s.io", plural: "csinodes", kind: "CSINode" } }),
     ...allow("list watch patch", { resource: ATTACHMENTS }),
     ...allow("patch", { resource: ATTACHMENTS, subresource: "status" }),
     ...allow("create patch", { resource: EVENTS }),

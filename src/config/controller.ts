@@ -34,9 +34,13 @@ export function readControllerConfig(environment: Environment, flags: Controller
     ...readClusterConfig(merged, kubeconfig ? undefined : flags.master || undefined),
     identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
     leaseSeconds: readParsed(environment, "LEASE_SECONDS", "a whole number from 1 to 3600", parseSeconds) ?? 15,
-    http: readParsed(environment, "HTTP_ADDRESS", "HOST:PORT or :PORT", parseAddress) ?? { port: 8080 },
+    http: readHttpAddress(environment) ?? { port: 8080 },
     logLevel: readLogLevel(environment),
   };
+}
+
+export function readHttpAddress(environment: Environment): ListenAddress | undefined {
+  return readParsed(environment, "HTTP_ADDRESS", "HOST:PORT or :PORT", parseAddress);
 }
 
 function parseSeconds(typed: string): number | undefined {

@@ -4,8 +4,8 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
 import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
-import { readControllerConfig, type ListenAddress } from "./controller.ts";
-import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
+import { readHttpAddress, type ListenAddress } from "./controller.ts";
+import { readLogLevel, readParsed, type Environment } from "./environment.ts";
 import { noCsiDriverName, readNames } from "./names.ts";
 
 /** The most that the kernel takes as the path of a Unix socket. */
@@ -89,7 +89,6 @@ export function readNodeConfig(environment: Environment): NodeConfig {
   const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number", (typed) =>
     /^\d{1,6}$/.test(typed) ? Number(typed) : undefined,
   );
-  const HTTP_ADDRESS = readText(environment, "HTTP_ADDRESS");
   const { kube } = readClusterConfig(environment);
   return {
     ...plugin,
@@ -102,7 +101,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
     firstUseFolder: join(dirname(plugin.socket), "formatted"),
     maxVolumes: maxVolumes ?? 0,
     readyFile: readPath(environment, "READY_FILE"),
-    http: HTTP_ADDRESS ? readControllerConfig({ HTTP_ADDRESS }, {}).http : undefined,
+    http: readHttpAddress(environment),
     kube: kube.inCluster || kube.kubeconfig ? kube : undefined,
   };
 }

@@ -53,6 +53,8 @@ export interface Claim extends Stored {
   intent?: { text: string; parsed?: Intent };
   lastFailure?: string;
   resizing?: { type: ResizeCondition; message: string };
+  /** Kubelet has given up on its side of an expansion, and waits to be told to try again. */
+  isNodeResizeInfeasible: boolean;
   /** The size to which the operator says that the node's side has been grown. */
   grownTo?: string;
 }
@@ -90,6 +92,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     intent: text === undefined ? undefined : { text, parsed: parseJson(Intent, text) },
     lastFailure: annotations[KEYS.lastFailure],
     resizing: resizing && { type: resizing.type as ResizeCondition, message: resizing.message ?? "" },
+    isNodeResizeInfeasible: status.allocatedResourceStatuses?.storage === "NodeResizeInfeasible",
     grownTo: annotations[KEYS.grownTo] && clean(annotations[KEYS.grownTo] ?? ""),
   };
 }
@@ -132,15 +135,22 @@ export function clearIntent(names: Names, claim: Claim): Edit {
   return { removeFinalizers: [intentKey(names)], annotations };
 }
 
-/** Sets the one resize condition that holds, or none. */
-export function resizeCondition(claim: Claim, condition: Claim["resizing"]): Edit {
+/** Sets the resize conditions that hold, and removes the others. */
+function resizeConditions(claim: Claim, holding: readonly { type: string; message: string }[]): object[] {
   // An older API server stores a delete directive as a condition if there is no list to delete from.
-  const outdated = claim.resizing ? RESIZE_CONDITIONS.filter((type) => type !== condition?.type) : [];
-  const conditions = [
+  const known = claim.resizing ? [...RESIZE_CONDITIONS, "ControllerResizeError", "NodeResizeError"] : [];
+  const outdated = known.filter((type) => !holding.some((condition) => condition.type === type));
+  return [
     ...outdated.map((type) => ({ type, $patch: "delete" })),
-    ...(condition ? [{ ...condition, status: "True", lastTransitionTime: new Date().toISOString() }] : []),
+    ...holding.map((condition) => ({ ...condition, status: "True", lastTransitionTime: new Date().toISOString() })),
   ];
-  return { status: { conditions } };
+}
+
+/** An expansion is infeasible if it will fail again until someone changes something. It is retried all the same. */
+export function resizeFailure(claim: Claim, message: string, isInfeasible: boolean): Edit {
+  const holding = ["Resizing", "ControllerResizeError"].map((type) => ({ type, message }));
+  const storage = isInfeasible ? "ControllerResizeInfeasible" : RESIZE_STATUSES.Resizing;
+  return { status: { conditions: resizeConditions(claim, holding), allocatedResourceStatuses: { storage } } };
 }
 
 /**
@@ -152,7 +162,7 @@ export function resizeStage(claim: Claim, condition: Claim["resizing"], volumeBy
   const allocated = Math.min(Math.max(claim.allocated ?? 0, claim.bytes), volumeBytes);
   return {
     status: {
-      ...resizeCondition(claim, condition).status,
+      conditions: resizeConditions(claim, condition ? [condition] : []),
       allocatedResources: { storage: formatQuantity(allocated) },
       allocatedResourceStatuses: condition ? { storage: RESIZE_STATUSES[condition.type] } : null,
       capacity: condition ? undefined : { storage: formatQuantity(volumeBytes) },

@@ -19,6 +19,7 @@ export const KEYS = {
   acceptedBy: own("accepted-by"),
   deleting: own("deleting"),
   expansion: own("expansion"),
+  emptyFor: own("empty-for"),
   servers: own("servers"),
   attachment: own("attachment"),
   lastFailure: own("last-failure"),

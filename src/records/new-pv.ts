@@ -3,7 +3,7 @@ import { volumeAttributes } from "../backends/backend-type.ts";
 import type { Volume } from "../backends/backend.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { noCsiDriverName, type Names } from "../config/names.ts";
-import { KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
+import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { provenanceAnnotations } from "./provenance.ts";
 import { recordAnnotations } from "./pv.ts";
 import { chapSecretName } from "./secret.ts";
@@ -20,6 +20,8 @@ export interface PVTerms {
   accessModes: readonly string[];
   volumeMode: string;
   policy: string;
+  /** A disk that was just made, from no snapshot and no other volume. */
+  isEmptyDisk?: boolean;
   fsType?: string;
   mountOptions?: readonly string[];
   topologies?: readonly V1TopologySelectorTerm[];
@@ -46,6 +48,7 @@ export function buildPV(
         [KUBERNETES_KEYS.provisionedBy]: names.provisioner,
         ...recordAnnotations({ ...volume, backend: terms.backend, endpoint: terms.endpoint }),
         ...provenanceAnnotations(terms.provenance ?? {}),
+        ...(terms.isEmptyDisk && terms.claim?.uid ? { [KEYS.emptyFor]: terms.claim.uid } : {}),
         ...(volume.gid ? { [KUBERNETES_KEYS.gid]: String(volume.gid) } : {}),
       },
     },

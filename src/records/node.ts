@@ -4,6 +4,7 @@ import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 
 export interface Node extends Stored, NodeIdentity {
   ready: boolean;
+  bootId?: string;
   /** An administrator has sworn that the node is shut down. */
   outOfService: boolean;
   volumesInUse: readonly string[];
@@ -13,6 +14,7 @@ export function readNode(raw: Wire<V1Node>): Node {
   return {
     ...identityOf(raw),
     systemUuid: raw.status?.nodeInfo?.systemUUID.trim().toLowerCase() || undefined,
+    bootId: raw.status?.nodeInfo?.bootID || undefined,
     providerId: raw.spec?.providerID || undefined,
     ready: raw.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     outOfService: raw.spec?.taints?.some(({ key }) => key === "node.kubernetes.io/out-of-service") ?? false,

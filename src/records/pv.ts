@@ -77,6 +77,8 @@ export interface PVDetails {
   /** An administrator's replacement for those servers. */
   servers?: string;
   gid?: number;
+  /** For a disk that was made empty: the uid of its claim, and once it has been attached, of that attachment. */
+  emptyFor?: string;
   /** An expansion that was begun. One that cannot be read has no target and no deadline. */
   expansion?: Attempt & { bytes: number };
   lastFailure?: string;
@@ -174,6 +176,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
           }
         : undefined,
     servers: annotations[KEYS.servers],
+    emptyFor: annotations[KEYS.emptyFor],
     gid: Number(annotations[KUBERNETES_KEYS.gid]) || undefined,
     expansion:
       expansion === undefined ? undefined : (parseJson(Expansion, expansion) ?? { bytes: 0, deadline: Infinity }),

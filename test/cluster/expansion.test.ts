@@ -87,10 +87,35 @@ scenario("a failed expansion is explained on the claim, and goes on once it is f
   await rig.event(await rig.claim(), "ProvisioningFailed", /Opaque/);
   await request(rig, claim, "2Gi");
   const { message } = await rig.event(claim, "VolumeResizeFailed", /grow the volume to 2Gi.*has type "Opaque"/);
-  await rig.when(claim, ({ status }) => status.conditions?.[0].message === message);
+  const failing = await rig.when(claim, ({ status }) => status.conditions?.[0].message === message);
+  expect(failing.status.conditions).toContainEqual(expect.objectContaining({ type: "ControllerResizeError", message }));
 
   await rig.putSecret();
   expect(conditionsOf(await reports(rig, claim, "2Gi"))).toEqual([]);
+});
+
+scenario("kubelet is handed the job again each time that it gives up", async ({ stage, expect, skip }) => {
+  const rig = await stage({ backend: "ovirt" });
+  skip(Number(rig.cluster.version.split(".")[1]) < 32, "claims have no resize status");
+  const { claim } = await rig.provision();
+  await request(rig, claim, "2Gi");
+  await pendingOnNode(rig, claim);
+  const conditions = [{ type: "NodeResizeError", status: "True" }];
+  const status = { conditions, allocatedResourceStatuses: { storage: "NodeResizeInfeasible" } };
+  for (let tries = 0; tries < 2; tries++) {
+    await rig.patch(claim, { status }, "/status");
+    expect((await pendingOnNode(rig, claim)).status.allocatedResourceStatuses.storage).toBe("NodeResizePending");
+  }
+});
+
+scenario("a size that the back end refuses is infeasible, until it is lowered", async ({ stage, expect, skip }) => {
+  const rig = await stage({ backend: "heketi-block" });
+  skip(Number(rig.cluster.version.split(".")[1]) < 32, "claims have no resize status");
+  const { claim } = await rig.provision();
+  await request(rig, claim, "900Ti");
+  await rig.when(claim, ({ status }) => status.allocatedResourceStatuses?.storage === "ControllerResizeInfeasible");
+  await request(rig, claim, "2Gi");
+  expect((await pendingOnNode(rig, claim)).status.allocatedResources.storage).toBe("2Gi");
 });
 
 scenario("a class that does not allow expansion keeps its volumes as they are", async ({ stage, expect }) => {

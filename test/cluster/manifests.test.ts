@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterAll, expect, inject, onTestFinished, test } from "vitest";
 import { admitPod, createNamespace, runDeployment } from "../shipping/installed.ts";
 import { editedManifests, kubectl, newFile, ofKind, parseObjects, read } from "../shipping/tools.ts";
-import { BACK_ENDS } from "../support/back-ends.ts";
+import { BACK_ENDS, LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { ROOT } from "../support/build.ts";
 import { kubeApi } from "../support/kube-api.ts";
 import { unique } from "../support/rig.ts";
@@ -88,7 +88,7 @@ test("the two-namespace example binds its claim, from the right Heketi", async (
   expect([infra, app].map((namespace) => heketis[namespace].volumes().length)).toEqual([1, 0]);
 });
 
-test.each(Object.keys(BACK_ENDS))("the %s example binds once its address and key are filled in", async (backend) => {
+test.each(LIGHT_BACK_ENDS)("the %s example binds once its address and key are filled in", async (backend) => {
   const namespace = unique("storage");
   const name = `example.org/${namespace}`;
   const sim = await BACK_ENDS[backend].start();

@@ -40,7 +40,7 @@ const BASE_LAYER = `
 mkdir -p /run/plugin/base; cd /run/plugin/base
 mkdir -p usr/bin usr/sbin usr/lib usr/lib64 etc var run tmp
 for folder in bin sbin lib lib64; do ln -s usr/$folder $folder; done; ln -s /run var/run
-for tool in sh env test cat stat sync chown ls wc cut uname basename sed grep awk mount umount; do
+for tool in sh env echo test cat stat sync chown ls wc cut uname basename sed grep awk mount umount; do
   cp -L $(which $tool) usr/bin/
 done
 cp -L $(which glusterfs) $(which mount.glusterfs) usr/sbin/

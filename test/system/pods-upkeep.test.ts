@@ -1,7 +1,7 @@
 // The shipped chart's DaemonSet under real kubelet, with real Gluster. Each test starts where the one before it ended.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { CHART, helm, newFile, read } from "../shipping/tools.ts";
 import { selfSigned } from "../support/certificates.ts";
@@ -29,7 +29,7 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
   const release = (verb, tag, { chart = CHART, node = { extraEnv: relay.env }, wait = true } = {}) => {
     const image = { repository: "localhost/stowage", tag, pullPolicy: "Never" };
     const values = { provisionerName: rig.name, image, controller: { replicas: 0 }, node: { enabled: true, ...node } };
-    const flags = ["-n", NAMESPACE, "-f", newFile(values), ...(wait ? ["--wait", "--timeout=150s"] : [])];
+    const flags = ["-n", NAMESPACE, "-f", newFile(values), ...(wait ? ["--wait", "--timeout=120s"] : [])];
     return helm([verb, "stowage", chart, ...flags], cluster.info);
   };
   const plugins = async () =>
@@ -48,6 +48,7 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
       },
       SLOWLY,
     );
+  const logOf = (name) => box.shell(`tail -n 50 /var/log/pods/${NAMESPACE}_${name}*/stowage/*.log`);
   const fromPlugin = (path) => box.run("busybox", "wget", "-qO-", `http://127.0.0.1:9841${path}`);
   const brokenMounts = (count) =>
     until(`${count} broken`, async () => (await fromPlugin("/metrics")).match(`broken_mounts{.*} ${count}\n`), SLOWLY);
@@ -102,6 +103,7 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
     writer = await run("writer", claim, ["sh", "-ec", WRITE]);
     await expectUnbrokenWriting();
   });
+  beforeEach(({ onTestFailed }) => onTestFailed(async () => console.error(await plugins(), await logOf(""))));
   afterAll(async () => {
     await box?.stop();
     for (const cleanUp of cleanUps.toReversed()) await cleanUp();
@@ -110,14 +112,15 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
 
   test("a new plugin that cannot take the old one's clients over says so, and does not replace it", async () => {
     await release("upgrade", "unable", { wait: false });
-    const log = () => box.shell(`cat /var/log/pods/${NAMESPACE}_*/stowage/*.log`);
     const { name } = await until("the new pod", async () => (await plugins()).find(({ tag }) => tag === "unable"));
-    await until("the reason", async () => (await log()).includes("Gluster mounts would end with the plugin"), SLOWLY);
+    for (const words of ["Gluster mounts would end with the plugin", "registered with kubelet"]) {
+      await until(words, async () => (await logOf(name)).includes(words), SLOWLY);
+    }
     const failedProbes = async () =>
-      (await api.list("Event", NAMESPACE)).find(
-        (one) => one.involvedObject.name === name && one.reason === "Unhealthy",
-      );
-    await until("the probe to fail after registration", async () => (await failedProbes()).count > 2, SLOWLY);
+      (await api.list("Event", NAMESPACE)).find((one) => one.involvedObject.name === name && one.reason === "Unhealthy")
+        ?.count ?? 0;
+    const before = await failedProbes();
+    await until("a later probe to fail", async () => (await failedProbes()) > before + 1, SLOWLY);
     const readiness = Object.fromEntries((await plugins()).map(({ tag, isReady }) => [tag, isReady]));
     expect(readiness).toEqual({ old: true, unable: false });
     await expectUnbrokenWriting();

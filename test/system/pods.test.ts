@@ -1,9 +1,13 @@
 // From a claim to a pod's files: real control plane, kubelet, containerd and Gluster, with the node plugin in a pod.
+import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { skipUnlessRoot } from "../support/components.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
 import { startKubelet } from "../support/kubelet.ts";
+import { requestAttachment } from "../support/machines.ts";
 import { deploy, unique } from "../support/rig.ts";
 import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
 import { until } from "../support/wait.ts";
@@ -112,6 +116,39 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     expect(await rig.event(claim, "FileSystemResizeRequired")).toMatchObject({ count: 1 });
     await pod.delete();
     await until("the disk to detach", () => disk().holders.length === 0);
+  });
+
+  /** Makes the attachment that Kubernetes would make for a pod, and resolves with the device before any pod has it. */
+  async function attachEarly(pv) {
+    const { rig, nodeVariables } = disks;
+    const { driver, volumeHandle } = pv.spec.csi;
+    const name = `csi-${createHash("sha256").update(`${volumeHandle}${driver}worker`).digest("hex")}`;
+    const attachment = await requestAttachment(rig, pv, { metadata: { name: "worker" } }, { name });
+    await rig.when(attachment, ({ status }) => status.attached);
+    return realpathSync(join(nodeVariables.DEVICE_FOLDER, `scsi-0QEMU_QEMU_HARDDISK_${volumeHandle}`));
+  }
+
+  test.concurrent("a new disk with stale bytes is formatted, and mounts read-only later", async ({ expect }) => {
+    const { claim, pv, disk } = await provisionDisk({});
+    await box.shell('yes stale | dd of="$0" bs=4096 seek=1 count=256 iflag=fullblock', await attachEarly(pv));
+    const writer = await runAs(ROOT_USER, claim);
+    await writer.shell("echo kept > /data/note");
+    await writer.delete();
+    await until("the attachment to go", async () => {
+      const attachments = await cluster.api.list("VolumeAttachment");
+      return !JSON.stringify(attachments).includes(pv.metadata.name) && disk().holders.length === 0;
+    });
+
+    // As the disk of a PV with csi.readOnly is attached. Kubelet says nothing of that to the plugin.
+    const device = await attachEarly(pv);
+    await box.run("blockdev", "--setro", device);
+    try {
+      const reader = await runAs({ runAsUser: 1000, fsGroup: 2000 }, claim);
+      expect(await reader.shell("cat /data/note")).toBe("kept");
+      expect(await reader.shell("cat /proc/mounts")).toContain(" /data ext4 ro");
+    } finally {
+      await box.run("blockdev", "--setrw", device);
+    }
   });
 
   test.concurrent("a shut-down xfs is kept from a new pod until the pod that is named has gone", async ({ expect }) => {

@@ -1,22 +1,29 @@
-import type { Failure } from "../../base/failure.ts";
+import { backOffMs } from "../../base/async.ts";
+import type { Failure, FailureCode } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { CLAIMS } from "../../kube/resources.ts";
-import type { Task } from "../../kube/work-queue.ts";
+import type { Result, Task } from "../../kube/work-queue.ts";
 import { Outcomes } from "../../lifecycle/attempt.ts";
 import { expand } from "../../lifecycle/expand.ts";
-import { resizeCondition, resizeStage, type Claim } from "../../records/claim.ts";
+import { resizeFailure, resizeStage, type Claim } from "../../records/claim.ts";
 import { finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
 import { lifecycleCall, type Context, type Controller } from "../controller.ts";
 import { about } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { decideExpansion, type ExpansionStep } from "./decide.ts";
 
+const FIRST_NODE_RETRY_MS = 1_000;
+const LONGEST_NODE_RETRY_MS = 300_000;
+/** The failures that the size or the volume causes, and not the way to the back end. */
+const REFUSALS: readonly FailureCode[] = ["InvalidInput", "NoSpace", "NotFound", "Refused"];
+
 /** Grows a volume when its claim asks for more. The API server has already checked that the class allows it. */
 export class ResizeController implements Controller<Claim> {
   readonly cache: Cluster["claims"];
   readonly #context: Context;
   readonly #outcomes = new Outcomes();
+  readonly #nodeRetries = new Map<string, { tries: number; dueAt?: number }>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -33,9 +40,10 @@ export class ResizeController implements Controller<Claim> {
 
   forget({ uid }: Claim): void {
     this.#outcomes.forget(uid);
+    this.#nodeRetries.delete(uid);
   }
 
-  async reconcile(claim: Claim, task: Task): Promise<void> {
+  async reconcile(claim: Claim, task: Task): Promise<Result | void> {
     const { cluster, report, leaderGuard } = this.#context;
     const step = decideExpansion(cluster, claim);
     switch (step.do) {
@@ -44,6 +52,7 @@ export class ResizeController implements Controller<Claim> {
       case "grow":
         return report.step("expand", growing(step.bytes), () => this.#grow(claim, step, task));
       case "hand-over":
+        if (claim.isNodeResizeInfeasible) return this.#handOverAgain(claim, step.message, step.bytes);
         await this.cache.edit(
           claim,
           resizeStage(claim, { type: "FileSystemResizePending", message: step.message }, step.bytes),
@@ -64,10 +73,19 @@ export class ResizeController implements Controller<Claim> {
     const { report, leaderGuard } = this.#context;
     report.fail([about(CLAIMS, claim)], "VolumeResizeFailed", failure);
     if (claim.resizing?.message === failure.explanation) return;
-    await this.cache.edit(claim, resizeCondition(claim, { type: "Resizing", message: failure.explanation }), {
-      ...leaderGuard,
-      lane: "notice",
-    });
+    const edit = resizeFailure(claim, failure.explanation, REFUSALS.includes(failure.code));
+    await this.cache.edit(claim, edit, { ...leaderGuard, lane: "notice" });
+  }
+
+  /** Each try that kubelet gives up on makes the wait for the next one longer. */
+  async #handOverAgain(claim: Claim, message: string, bytes: number): Promise<Result | void> {
+    const { tries = 0, dueAt } = this.#nodeRetries.get(claim.uid) ?? {};
+    const due = dueAt ?? performance.now() + backOffMs(tries + 1, FIRST_NODE_RETRY_MS, LONGEST_NODE_RETRY_MS);
+    this.#nodeRetries.set(claim.uid, { tries, dueAt: due });
+    if (performance.now() < due) return { next: "recheck", afterMs: due - performance.now() };
+    const edit = resizeStage(claim, { type: "FileSystemResizePending", message }, bytes);
+    await this.cache.edit(claim, edit, this.#context.leaderGuard);
+    this.#nodeRetries.set(claim.uid, { tries: tries + 1 });
   }
 
   async #grow(claim: Claim, step: Extract<ExpansionStep, { do: "grow" }>, task: Task): Promise<void> {

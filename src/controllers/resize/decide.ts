@@ -46,7 +46,8 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
     access === "disk"
       ? `The disk has grown to ${size}. Kubelet finishes the job while a pod uses the volume.`
       : manualStep(claim, size);
-  return claim.resizing?.message === message ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
+  const isHandedOver = claim.resizing?.message === message && !claim.isNodeResizeInfeasible;
+  return isHandedOver ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
 }
 
 function manualStep({ namespace, name }: Claim, size: string): string {

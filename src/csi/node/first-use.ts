@@ -1,11 +1,9 @@
 // Storage that is not wiped between users gives a new disk stale bytes, which look just like a damaged file system.
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { NEW_ON_BOOT } from "../../base/publish-context.ts";
 import { digest } from "../../base/text.ts";
 import { unlessMissing } from "../../host/paths.ts";
-
-/** A key of the publish context. Its value is the boot id of the node. */
-export const NEW_ON_BOOT = "stowage.internal/new-on-boot";
 
 export interface ProofOfNew {
   /** Call it before the volume can take data. */
