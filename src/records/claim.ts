@@ -138,7 +138,8 @@ export function clearIntent(names: Names, claim: Claim): Edit {
 /** Sets the resize conditions that hold, and removes the others. */
 function resizeConditions(claim: Claim, holding: readonly { type: string; message: string }[]): object[] {
   // An older API server stores a delete directive as a condition if there is no list to delete from.
-  const known = claim.resizing ? [...RESIZE_CONDITIONS, "ControllerResizeError", "NodeResizeError"] : [];
+  const hasList = claim.resizing !== undefined || claim.isNodeResizeInfeasible;
+  const known = hasList ? [...RESIZE_CONDITIONS, "ControllerResizeError", "NodeResizeError"] : [];
   const outdated = known.filter((type) => !holding.some((condition) => condition.type === type));
   return [
     ...outdated.map((type) => ({ type, $patch: "delete" })),

@@ -6,7 +6,7 @@ import { editedManifests, kubectl, newFile, ofKind, parseObjects, read } from ".
 import { BACK_ENDS, LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { ROOT } from "../support/build.ts";
 import { kubeApi } from "../support/kube-api.ts";
-import { unique } from "../support/rig.ts";
+import { closeServer, unique } from "../support/rig.ts";
 import { until } from "../support/wait.ts";
 
 const cluster = inject("cluster");
@@ -92,7 +92,7 @@ test.each(LIGHT_BACK_ENDS)("the %s example binds once its address and key are fi
   const namespace = unique("storage");
   const name = `example.org/${namespace}`;
   const sim = await BACK_ENDS[backend].start();
-  onTestFinished(() => sim.stop());
+  onTestFinished(() => closeServer(sim));
   await apply("-k", editedManifests({ namespace, name }));
   const example = read(`manifests/examples/${backend}.yaml`)
     .replaceAll("gluster.org/glusterblock", name)
