@@ -98,7 +98,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
       : undefined,
     deviceFolder: readPath(environment, "DEVICE_FOLDER") ?? "/dev/disk/by-id",
     deviceWaitMs: 1000 * (waitSeconds ?? 30),
-    firstUseFolder: join(dirname(plugin.socket), "formatted"),
+    firstUseFolder: join(dirname(plugin.socket), "stowage-first-use"),
     maxVolumes: maxVolumes ?? 0,
     readyFile: readPath(environment, "READY_FILE"),
     http: readHttpAddress(environment),

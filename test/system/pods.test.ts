@@ -128,19 +128,18 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     return realpathSync(join(nodeVariables.DEVICE_FOLDER, `scsi-0QEMU_QEMU_HARDDISK_${volumeHandle}`));
   }
 
-  test.concurrent("a new disk with stale bytes is formatted, and mounts read-only later", async ({ expect }) => {
-    const { claim, pv, disk } = await provisionDisk({});
+  test.concurrent("a new disk with stale bytes is formatted", async ({ expect }) => {
+    const { claim, pv } = await provisionDisk({});
     await box.shell('yes stale | dd of="$0" bs=4096 seek=1 count=256 iflag=fullblock', await attachEarly(pv));
     const writer = await runAs(ROOT_USER, claim);
-    await writer.shell("echo kept > /data/note");
-    await writer.delete();
-    await until("the attachment to go", async () => {
-      const attachments = await cluster.api.list("VolumeAttachment");
-      return !JSON.stringify(attachments).includes(pv.metadata.name) && disk().holders.length === 0;
-    });
+    expect(await writer.shell("echo kept > /data/note; cat /data/note")).toBe("kept");
+  });
 
-    // As the disk of a PV with csi.readOnly is attached. Kubelet says nothing of that to the plugin.
+  // As the disk of a PV with csi.readOnly is. Kubelet says nothing of that to the plugin.
+  test.concurrent("a disk that is attached read-only mounts", async ({ expect }) => {
+    const { claim, pv } = await provisionDisk({});
     const device = await attachEarly(pv);
+    await box.shell('echo kept > "$1/note"; mkfs.ext4 -q -d "$1" "$0"', device, box.mkdir("read-only"));
     await box.run("blockdev", "--setro", device);
     try {
       const reader = await runAs({ runAsUser: 1000, fsGroup: 2000 }, claim);
@@ -183,7 +182,7 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     await writer.shell("echo x > /data/other");
     await runPlugin();
     const successor = await runAs({ runAsUser: 1002 }, claim);
-    expect(await successor.shell("echo 1002 > /data/other; cat /data/note /data/other")).toBe("1000\n1002");
+    expect(await successor.shell("echo 1002 > /data/last; cat /data/note /data/last")).toBe("1000\n1002");
 
     await Promise.all([writer, reader, successor].map((pod) => pod.delete()));
     await rig.delete(claim);

@@ -1,5 +1,5 @@
 // Storage that is not wiped between users gives a new disk stale bytes, which look just like a damaged file system.
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { NEW_ON_BOOT } from "../../base/publish-context.ts";
 import { digest } from "../../base/text.ts";
@@ -22,7 +22,14 @@ export async function proofOfNew(
 ): Promise<ProofOfNew | undefined> {
   const boot = publishContext[NEW_ON_BOOT];
   if (!boot || boot !== (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim()) return undefined;
-  const note = join(folder, digest(32, volumeId));
+  const note = join(folder, boot, digest(32, volumeId));
   if (await stat(note).catch(unlessMissing)) return undefined;
-  return { spend: () => mkdir(folder, { recursive: true }).then(() => writeFile(note, "")) };
+  return {
+    async spend() {
+      await mkdir(join(folder, boot), { recursive: true });
+      await writeFile(note, "");
+      const earlierBoots = (await readdir(folder)).filter((name) => name !== boot);
+      for (const name of earlierBoots) await rm(join(folder, name), { recursive: true, force: true });
+    },
+  };
 }
