@@ -23,10 +23,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Which nodes have the plugin.
-  - apiGroups: [storage.k8s.io]
-    resources: [csinodes]
-    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list, watch, patch]

@@ -41,9 +41,7 @@ describe("manifests", () => {
     const needed = requiredPermissions("stowage").map(({ verb, resource, subresource, namespace, name }) =>
       [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
     );
-    // Without these it works on, but cannot warn of a plugin that no node has.
-    const wanted = ["list", "watch"].map((verb) => `${verb},storage.k8s.io,csinodes,,`);
-    expect(granted.toSorted()).toEqual([...new Set([...needed, ...wanted])].toSorted());
+    expect(granted.toSorted()).toEqual(needed.toSorted());
   });
 
   test("the default name, the port and the version are the package's", async () => {
