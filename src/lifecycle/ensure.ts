@@ -42,7 +42,7 @@ export async function findExisting<T extends VolumeRef>(
 /** The owner's volume, made now if there is none. There are several only if a late create has made a second. */
 export async function ensure<Spec, T extends VolumeRef>(
   backend: Backend,
-  store: Store<Spec, T>,
+  store: Pick<Store<Spec, T>, "find" | "create">,
   attempts: AttemptStore,
   creation: Creation<Spec>,
 ): Promise<[T, ...T[]]> {

@@ -1,5 +1,6 @@
 import { addMachine, requestAttachment, setNodeStatus } from "../support/machines.ts";
 import { scenario } from "../support/scenario.ts";
+import { until } from "../support/wait.ts";
 
 const MARK = "stowage.internal/empty-for";
 
@@ -33,3 +34,14 @@ for (const [kind, mark] of [
     expect(await attachOnce()).toBeUndefined();
   });
 }
+
+scenario("a disk that a search found is not marked as empty", async ({ stage, expect }) => {
+  const rig = await stage({ backend: "ovirt" });
+  rig.sim.holdJobs();
+  const claim = await rig.claim();
+  await until("the disk", () => rig.sim.volumes().length === 1);
+  await rig.stowage.kill();
+  rig.sim.releaseJobs();
+  await rig.start();
+  expect((await rig.bound(claim)).metadata.annotations).not.toHaveProperty([MARK]);
+});

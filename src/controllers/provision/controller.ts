@@ -1,5 +1,5 @@
 import { isShared } from "../../backends/backend-type.ts";
-import type { Backend, Volume, VolumeSpec } from "../../backends/backend.ts";
+import type { Backend, Store, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -150,9 +150,15 @@ export class ProvisionController implements Controller<Claim> {
         stillWaiting();
       },
     };
-    const volumes = await report.step("create", doing, () => ensure(backend, backend.volumes, attempts, creation));
+    // Only a volume that this very run made is known to be empty. One that a search found may have been in use.
+    let made: Volume | undefined;
+    const store: Pick<Store<VolumeSpec, Volume>, "find" | "create"> = {
+      find: (owner, call) => backend.volumes.find(owner, call),
+      create: async (spec, change) => (made = await backend.volumes.create(spec, change)),
+    };
+    const volumes = await report.step("create", doing, () => ensure(backend, store, attempts, creation));
     if (!attempts.claim().intent) await this.#reclaim(attempts, volumes);
-    await this.#commit(attempts.claim(), backendRef, volumes, storageClass);
+    await this.#commit(attempts.claim(), backendRef, volumes, storageClass, volumes[0] === made);
     return { next: "recheck", afterMs: 0 };
   }
 
@@ -189,11 +195,12 @@ export class ProvisionController implements Controller<Claim> {
     backendRef: BackendRef,
     [volume, ...others]: readonly [Volume, ...Volume[]],
     begunWith?: StorageClass,
+    isJustMade = false,
   ): Promise<void> {
     const { cluster, leaderGuard } = this.#context;
     const name = pvNameFor(claim);
     if (others.length > 0) await this.#lateCreates.watch(claim, backendRef);
-    const isNew = await createPV(this.#context, claim, backendRef, volume, begunWith);
+    const isNew = await createPV(this.#context, claim, backendRef, volume, begunWith, isJustMade);
     // An earlier leader's PV may have landed first, with another volume.
     const rival = isNew ? undefined : await cluster.pvs.fetch({ name }, leaderGuard);
     if (rival && !rival.references.includes(volume.id)) await this.#lateCreates.watch(claim, backendRef);

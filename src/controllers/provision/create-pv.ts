@@ -26,6 +26,7 @@ export async function createPV(
   backendRef: BackendRef,
   volume: Volume,
   begunWith?: StorageClass,
+  isJustMade = false,
 ): Promise<boolean> {
   const { cluster, report, leaderGuard, ownerTag } = context;
   const latest = cluster.claims.get(started.key);
@@ -41,7 +42,9 @@ export async function createPV(
   if (reserved) return false;
 
   const provenance = { ownerTag, address: addressOf(cluster, backendRef.endpoint) };
-  const terms = { ...termsFor(cluster, claim, backendRef, begunWith), provenance };
+  const isEmptyDisk =
+    isJustMade && !claim.request?.dataSource && cluster.backendTypeNamed(backendRef.backend)?.access === "disk";
+  const terms = { ...termsFor(cluster, claim, backendRef, begunWith), provenance, isEmptyDisk };
   // Nothing will mount an unwanted volume, so a refused Secret need not keep its claim from going.
   const { access } = volume;
   const mounted =
