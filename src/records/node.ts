@@ -15,6 +15,7 @@ const NodeIds = z.record(z.string(), z.unknown());
 export interface Node extends Stored, NodeIdentity {
   ready: boolean;
   /** An administrator has sworn that the node is shut down. The taint of a Stowage says only that it once was. */
+  bootId?: string;
   outOfService: boolean;
   taints: readonly V1Taint[];
   hasKubelet: boolean;
@@ -28,6 +29,7 @@ export function readNode(raw: Wire<V1Node>): Node {
   return {
     ...identityOf(raw),
     systemUuid: raw.status?.nodeInfo?.systemUUID.trim().toLowerCase() || undefined,
+    bootId: raw.status?.nodeInfo?.bootID || undefined,
     providerId: raw.spec?.providerID || undefined,
     ready: raw.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     outOfService: taints.some((taint) => taint.key === OUT_OF_SERVICE && !isFailoverTaint(taint)),

@@ -1,12 +1,18 @@
 // From a claim to a pod's files: real control plane, kubelet, containerd and Gluster, with the node plugin in a pod.
+import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { skipUnlessRoot } from "../support/components.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
 import { startKubelet } from "../support/kubelet.ts";
+import { requestAttachment } from "../support/machines.ts";
 import { deploy, unique } from "../support/rig.ts";
 import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
 import { until } from "../support/wait.ts";
+
+const ROOT_USER = { runAsUser: 0, runAsNonRoot: false };
 
 describe.skipIf(skipUnlessRoot)("pods", () => {
   let cluster, box, kubelet, disks, files;
@@ -101,7 +107,7 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
   test.concurrent("a raw oVirt disk is written, grown and released", async ({ expect }) => {
     const { rig } = disks;
     const { claim, disk } = await provisionDisk({}, { volumeMode: "Block" });
-    const pod = await runAs({ runAsUser: 0, runAsNonRoot: false }, claim, { raw: true });
+    const pod = await runAs(ROOT_USER, claim, { raw: true });
     expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
     // The engine rounds this size up. The claim must come to rest all the same, at the size that it asked for.
     await rig.patch(claim, { spec: { resources: { requests: { storage: "2G" } } } });
@@ -112,7 +118,56 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     await until("the disk to detach", () => disk().holders.length === 0);
   });
 
-  test.concurrent("pods share a Gluster volume, and get it back after the plugin is replaced", async ({ expect }) => {
+  /** Makes the attachment that Kubernetes would make for a pod, and resolves with the device before any pod has it. */
+  async function attachEarly(pv) {
+    const { rig, nodeVariables } = disks;
+    const { driver, volumeHandle } = pv.spec.csi;
+    const name = `csi-${createHash("sha256").update(`${volumeHandle}${driver}worker`).digest("hex")}`;
+    const attachment = await requestAttachment(rig, pv, { metadata: { name: "worker" } }, { name });
+    await rig.when(attachment, ({ status }) => status.attached);
+    return realpathSync(join(nodeVariables.DEVICE_FOLDER, `scsi-0QEMU_QEMU_HARDDISK_${volumeHandle}`));
+  }
+
+  test.concurrent("a new disk with stale bytes is formatted", async ({ expect }) => {
+    const { claim, pv } = await provisionDisk({});
+    await box.shell('yes stale | dd of="$0" bs=4096 seek=1 count=256 iflag=fullblock', await attachEarly(pv));
+    const writer = await runAs(ROOT_USER, claim);
+    expect(await writer.shell("echo kept > /data/note; cat /data/note")).toBe("kept");
+  });
+
+  // As the disk of a PV with csi.readOnly is. Kubelet says nothing of that to the plugin.
+  test.concurrent("a disk that is attached read-only mounts", async ({ expect }) => {
+    const { claim, pv } = await provisionDisk({});
+    const device = await attachEarly(pv);
+    await box.shell('echo kept > "$1/note"; mkfs.ext4 -q -d "$1" "$0"', device, box.mkdir("read-only"));
+    await box.run("blockdev", "--setro", device);
+    try {
+      const reader = await runAs({ runAsUser: 1000, fsGroup: 2000 }, claim);
+      expect(await reader.shell("cat /data/note")).toBe("kept");
+      expect(await reader.shell("cat /proc/mounts")).toContain(" /data ext4 ro");
+    } finally {
+      await box.run("blockdev", "--setrw", device);
+    }
+  });
+
+  test.concurrent("a shut-down xfs is kept from a new pod until the pod that is named has gone", async ({ expect }) => {
+    const { rig } = disks;
+    const { claim, pv } = await provisionDisk({ fsType: "xfs" });
+    const first = await runAs(ROOT_USER, claim);
+    await first.shell("echo kept > /data/note; busybox sync -f /data");
+    const target = box.mounts("/var/lib/kubelet/pods/").find((path) => path.includes(pv.metadata.name));
+    await box.run("xfs_io", "-x", "-c", "shutdown", target);
+    const starting = runAs(ROOT_USER, claim);
+    await until("the reason", async () =>
+      JSON.stringify(await rig.api.list("Event", rig.tenant)).includes(
+        `has shut down, and it is in use by pod ${first.key}`,
+      ),
+    );
+    await first.delete();
+    expect(await (await starting).shell("echo new > /data/other; cat /data/note")).toBe("kept");
+  });
+
+  test.concurrent("pods share a Gluster volume, and keep it while the plugin is replaced", async ({ expect }) => {
     const { rig, gluster, plugin, runPlugin } = files;
     const { claim, pv } = await rig.provision({ accessModes: ["ReadWriteMany"] });
     const [writer, reader] = await Promise.all([
@@ -123,12 +178,11 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     expect(await reader.shell("cat /data/note")).toBe("1000");
     await expect(reader.shell("echo x > /data/other")).rejects.toThrow("Read-only");
 
-    // The FUSE client ends with the plugin's container, which is why the DaemonSet waits for a drain.
     await plugin.delete();
-    await expect(writer.shell("echo x > /data/other")).rejects.toThrow("not connected");
+    await writer.shell("echo x > /data/other");
     await runPlugin();
     const successor = await runAs({ runAsUser: 1002 }, claim);
-    expect(await successor.shell("echo 1002 > /data/other; cat /data/note /data/other")).toBe("1000\n1002");
+    expect(await successor.shell("echo 1002 > /data/last; cat /data/note /data/last")).toBe("1000\n1002");
 
     await Promise.all([writer, reader, successor].map((pod) => pod.delete()));
     await rig.delete(claim);
