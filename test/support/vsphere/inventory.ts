@@ -1,0 +1,251 @@
+// What an administrator does in vCenter, behind Stowage's back, and the record of what is there.
+import { randomUUID } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { asText, many } from "./vcsim.ts";
+
+const MIB = 2 ** 20;
+const POWER = { up: "poweredOn", down: "poweredOff", suspended: "suspended" };
+
+export class Inventory {
+  #vcsim;
+  #hooks;
+  /** Hosts 0 and 1 are in the datacenter DC0, and hosts 2 and 3 in DC1. */
+  hosts = [];
+  datastores = [];
+  vms = new Map();
+  /** By id, or by path for a plain VMDK. */
+  disks = new Map();
+  history = [];
+
+  constructor(vcsim, hooks) {
+    this.#vcsim = vcsim;
+    this.#hooks = hooks;
+  }
+
+  async build(datastores) {
+    const { read, content } = this.#vcsim;
+    for (const datacenter of (await read(content.rootFolder, "childEntity")).childEntity) {
+      const { hostFolder, vmFolder } = await read(datacenter, "hostFolder", "vmFolder");
+      const [cluster] = (await read(hostFolder, "childEntity")).childEntity;
+      const { host, resourcePool } = await read(cluster, "host", "resourcePool");
+      this.hosts.push(...host.map((ref) => ({ ref, datacenter, vmFolder, resourcePool })));
+    }
+    for (const datastore of datastores) await this.addDatastore(datastore);
+  }
+
+  async addDatastore({ name, hosts = [0, 1], ...summary }) {
+    const volume = randomUUID();
+    const path = join(this.#vcsim.folder, volume);
+    for (const folder of ["fcd", "kubevols"]) mkdirSync(join(path, folder), { recursive: true });
+    let ref;
+    for (const host of hosts) {
+      const { configManager } = await this.#vcsim.read(this.hosts[host].ref, "configManager");
+      const added = await this.#vcsim.call("CreateLocalDatastore", configManager.datastoreSystem, { name, path });
+      ref ??= added;
+    }
+    const { datacenter } = this.hosts[hosts[0]];
+    const datastore = { ref, name, hosts, datacenter, path, url: `ds:///vmfs/volumes/${volume}/` };
+    this.datastores.push(datastore);
+    await this.setDatastore(datastore, { accessible: true, freeSpace: 2 ** 40, ...summary });
+    return datastore;
+  }
+
+  datastore(which = this.datastores[0]) {
+    return this.datastores.find((one) => one === which || one.name === which || one.ref.id === which.id);
+  }
+
+  /** Takes `freeSpace`, `accessible` and `maintenanceMode`. */
+  async setDatastore(which, summary) {
+    const datastore = Object.assign(this.datastore(which), summary);
+    await this.#vcsim.control("state", datastore.ref, { set: summary });
+  }
+
+  async addVm({ id = randomUUID(), name = `vm-${randomUUID().slice(0, 8)}`, status = "up", ...options } = {}) {
+    const { host = 0, enableUuid = true } = options;
+    const { ref: hostRef, vmFolder, resourcePool } = this.hosts[host];
+    const home = `[${this.datastores.find(({ hosts }) => hosts.includes(host)).name}]`;
+    const controller = { $type: "ParaVirtualSCSIController", key: 1000, busNumber: 0, sharedBus: "noSharing" };
+    const backing = { $type: "VirtualDiskFlatVer2BackingInfo", fileName: home, diskMode: "persistent" };
+    const boot = { $type: "VirtualDisk", key: 2000, backing, controllerKey: 1000, unitNumber: 0, capacityInKB: 1024 };
+    const config = {
+      name,
+      uuid: id.toLowerCase(),
+      guestId: "otherGuest",
+      files: { vmPathName: home },
+      deviceChange: [
+        { operation: "add", device: controller },
+        { operation: "add", fileOperation: "create", device: boot },
+      ],
+    };
+    const ref = await this.#vcsim.run("CreateVM_Task", vmFolder, { config, pool: resourcePool, host: hostRef });
+    const vm = { id: config.uuid, name, ref, host };
+    this.vms.set(ref.id, vm);
+    if (enableUuid) await this.enableUuid(vm);
+    await this.setVmStatus(vm, status);
+    return vm;
+  }
+
+  vm(which) {
+    return [...this.vms.values()].find((vm) => vm === which || vm.id === which.toLowerCase?.());
+  }
+
+  reconfigure(vm, spec) {
+    return this.#vcsim.run("ReconfigVM_Task", this.vm(vm).ref, { spec });
+  }
+
+  enableUuid(vm) {
+    return this.reconfigure(vm, { extraConfig: { key: "disk.EnableUUID", value: asText("TRUE") } });
+  }
+
+  /** "up", "down", "suspended", or "disconnected" for a running VM whose host vCenter has lost. */
+  async setVmStatus(which, status) {
+    const vm = Object.assign(this.vm(which), { status });
+    const set = { powerState: POWER[status] ?? "poweredOn", connectionState: POWER[status] ? "connected" : status };
+    await this.#vcsim.control("state", vm.ref, { set });
+  }
+
+  async snapshotVm(which) {
+    const vm = this.vm(which);
+    await this.#vcsim.run("CreateSnapshot_Task", vm.ref, { name: "backup", memory: false, quiesce: false });
+    vm.inSnapshot = (await this.devices(vm)).filter(({ backing }) => backing?.diskMode === "persistent");
+  }
+
+  async removeVmSnapshots(which) {
+    const vm = this.vm(which);
+    await this.#vcsim.run("RemoveAllSnapshots_Task", vm.ref);
+    vm.inSnapshot = [];
+  }
+
+  /** Its disks stay, as `keepAfterDeleteVm` promises. */
+  async removeVm(which) {
+    const vm = this.vm(which);
+    await this.setVmStatus(vm, "down");
+    await this.#vcsim.call("UnregisterVM", vm.ref);
+    await this.noteDevices(vm, []);
+    this.vms.delete(vm.ref.id);
+  }
+
+  async devices(vm) {
+    const path = "config.hardware.device";
+    return many((await this.#vcsim.read(this.vm(vm).ref, path))[path]);
+  }
+
+  diskAt(path) {
+    return [...this.disks.values()].find((disk) => disk.path === path);
+  }
+
+  record(event, { id, name, size }, vm) {
+    this.history.push({ event, id, name, size, ...(vm && { vmId: vm.id }) });
+  }
+
+  /** Adds a disk as if someone else had made it: a first-class one, or with `file` a plain VMDK. */
+  async plant({ name = "foreign", size = 2 ** 30, datastore: where, file } = {}) {
+    const { run, content } = this.#vcsim;
+    const datastore = this.datastore(where);
+    if (file) {
+      const path = `[${datastore.name}] ${file}`;
+      const spec = { $type: "FileBackedVirtualDiskSpec", capacityKb: size / 1024 };
+      const { datacenter } = datastore;
+      await run("CreateVirtualDisk_Task", content.virtualDiskManager, { name: path, datacenter, spec });
+      return this.#note("planted", { id: path, name: path, size, path, datastore, isPlain: true });
+    }
+    const backingSpec = { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref };
+    const spec = { name, backingSpec, capacityInMB: size / MIB };
+    return this.noteDisk("planted", await run("CreateDisk_Task", content.vStorageObjectManager, { spec }));
+  }
+
+  noteDisk(event, { config: { id, name, capacityInMB, backing } }, more) {
+    const [datastore, path] = [this.datastore(backing.datastore), backing.filePath];
+    return this.#note(event, { id: id.id, name, size: capacityInMB * MIB, path, datastore, ...more });
+  }
+
+  async #note(event, fields) {
+    const disk = { holders: [], snapshots: 0, ...fields };
+    this.disks.set(disk.id, disk);
+    this.record(event, disk);
+    await this.#hooks.created?.(disk);
+    return disk;
+  }
+
+  async noteSize(disk, size) {
+    if (size <= disk.size) return;
+    this.record("expanded", Object.assign(disk, { size }));
+    if (!disk.isPlain) await this.setDisk(disk.id, { capacityInMB: size / MIB });
+    await this.#hooks.grown?.(disk);
+  }
+
+  async noteGone(event, disk) {
+    this.disks.delete(disk.id);
+    this.record(event, disk);
+    await this.#hooks.removed?.(disk);
+  }
+
+  /** Brings the record up to a VM's devices, after a change to them. */
+  async noteDevices(vm, devices) {
+    for (const disk of [...this.disks.values()]) {
+      const device = devices.find(({ backing }) => backing?.fileName === disk.path);
+      if (device) await this.noteSize(disk, device.capacityInKB * 1024);
+      if (Boolean(device) === disk.holders.includes(vm.id)) continue;
+      disk.holders = device ? [...disk.holders, vm.id] : disk.holders.filter((id) => id !== vm.id);
+      if (device) disk.wwn = device.backing.uuid.replaceAll("-", "").toLowerCase();
+      this.record(device ? "attached" : "detached", disk, vm);
+      await this.#hooks[device ? "plugged" : "unplugged"]?.(disk, vm);
+    }
+  }
+
+  /** Takes fields of a first-class disk's `config`, such as `changedBlockTrackingEnabled`. */
+  setDisk(id, set) {
+    const disk = Object.assign(this.disks.get(id), { config: set });
+    return this.#vcsim.control("disk", disk.datastore.ref, { disk: id, set });
+  }
+
+  async snapshotDisk(id) {
+    const disk = this.disks.get(id);
+    const fields = { id: { id }, datastore: disk.datastore.ref, description: "backup" };
+    await this.#vcsim.run("VStorageObjectCreateSnapshot_Task", this.#vcsim.content.vStorageObjectManager, fields);
+    disk.snapshots++;
+  }
+
+  /** As Storage vMotion does to a first-class disk that no VM holds: it keeps its id. */
+  async moveDisk(id, to) {
+    const [disk, datastore] = [this.disks.get(id), this.datastore(to)];
+    const path = `[${datastore.name}] fcd/${randomUUID()}.vmdk`;
+    await this.#vcsim.run("MoveVirtualDisk_Task", this.#vcsim.content.virtualDiskManager, {
+      sourceName: disk.path,
+      sourceDatacenter: disk.datastore.datacenter,
+      destName: path,
+      destDatacenter: datastore.datacenter,
+    });
+    await this.#vcsim.control("disk", disk.datastore.ref, { disk: id, to: datastore.ref.id, path });
+    Object.assign(disk, { path, datastore });
+  }
+
+  async removeBehindBack(id) {
+    const disk = this.disks.get(id);
+    const fields = { id: { id }, datastore: disk.datastore.ref };
+    await this.#vcsim.run("DeleteVStorageObject_Task", this.#vcsim.content.vStorageObjectManager, fields);
+    await this.noteGone("vanished", disk);
+  }
+
+  /** In `persistent` mode, as VMware's CSI driver attaches. */
+  async attachBehindBack(id, which) {
+    const [disk, vm] = [this.disks.get(id), this.vm(which)];
+    const taken = (await this.devices(vm)).filter(({ controllerKey }) => controllerKey === "1000");
+    const unitNumber = [...Array(16).keys()].find(
+      (unit) => unit !== 7 && !taken.some((one) => +one.unitNumber === unit),
+    );
+    const backing = { $type: "VirtualDiskFlatVer2BackingInfo", fileName: disk.path, diskMode: "persistent" };
+    const device = { $type: "VirtualDisk", key: -1, backing, controllerKey: 1000, unitNumber };
+    const identity = { capacityInKB: disk.size / 1024, vDiskId: disk.isPlain ? undefined : { id } };
+    await this.reconfigure(vm, { deviceChange: { operation: "add", device: { ...device, ...identity } } });
+    await this.noteDevices(vm, await this.devices(vm));
+  }
+
+  async detachBehindBack(id, which) {
+    const [disk, vm] = [this.disks.get(id), this.vm(which)];
+    const { key } = (await this.devices(vm)).find(({ backing }) => backing?.fileName === disk.path);
+    await this.reconfigure(vm, { deviceChange: { operation: "remove", device: { $type: "VirtualDisk", key } } });
+    await this.noteDevices(vm, await this.devices(vm));
+  }
+}

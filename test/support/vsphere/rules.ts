@@ -1,0 +1,150 @@
+// What vCenter refuses and its simulator accepts. Each rule throws a `Refusal`, or gives what to note after success.
+import { many } from "./vcsim.ts";
+import { Refusal } from "./wire.ts";
+
+const MIB = 2 ** 20;
+const LARGEST_DISK = 62 * 2 ** 40;
+const isScsiController = ({ sharedBus }) => sharedBus !== undefined;
+
+function refuseIf(condition, type, message, fields) {
+  if (condition) throw new Refusal(type, message, fields);
+}
+
+export function rulesFor(vcsim, inventory, vcenter) {
+  function usableDatastore(ref) {
+    const datastore = inventory.datastore(ref);
+    refuseIf(!datastore, "ManagedObjectNotFound", "The object has already been deleted.");
+    refuseIf(!datastore.accessible, "InaccessibleDatastore", `Datastore '${datastore.name}' is not accessible.`);
+    refuseIf(datastore.isForbidden, "NoPermission", "Permission to perform this operation was denied.", {
+      privilegeId: "Datastore.FileManagement",
+    });
+    return datastore;
+  }
+
+  function firstClassDisk({ id, datastore }) {
+    const disk = inventory.disks.get(id.id);
+    refuseIf(disk?.datastore !== usableDatastore(datastore), "NotFound", "The object or item could not be found.");
+    return disk;
+  }
+
+  function refuseUnlessIdle(disk) {
+    const message = "The operation is not allowed in the current state.";
+    refuseIf(disk.holders.length > 0 || disk.snapshots > 0, "InvalidState", message);
+  }
+
+  function refuseWithoutRoom(datastore, format, bytes) {
+    const message = `Insufficient disk space on datastore '${datastore.name}'.`;
+    refuseIf(format !== "thin" && bytes > datastore.freeSpace, "NoDiskSpace", message);
+  }
+
+  function checkDeviceChange(vm, devices, { operation, fileOperation, device }, deviceIndex) {
+    const invalidIf = (condition) =>
+      refuseIf(condition, "InvalidDeviceSpec", `Invalid configuration for device '${deviceIndex}'.`, { deviceIndex });
+    // vCenter would obey, and replace or destroy the disk's data. No test may get that far.
+    invalidIf(fileOperation);
+    const present = devices.find(({ key }) => key === device.key);
+    invalidIf(operation === "add" ? present || device.key >= 0 : !present);
+    if (operation !== "add") {
+      invalidIf(vm.inSnapshot?.some(({ key }) => key === device.key));
+      if (operation === "remove") return devices.filter((other) => other !== present);
+      invalidIf(+device.capacityInKB < +present.capacityInKB || device.capacityInBytes / 1024 !== +device.capacityInKB);
+      invalidIf(["controllerKey", "unitNumber"].some((field) => device[field] !== present[field]));
+      invalidIf(["fileName", "diskMode"].some((field) => device.backing[field] !== present.backing[field]));
+      const { datastore, format = "thin", snapshots, size } = inventory.diskAt(device.backing.fileName);
+      invalidIf(snapshots > 0);
+      refuseWithoutRoom(datastore, format, device.capacityInBytes - size);
+      return devices;
+    }
+    if (isScsiController(device)) {
+      const buses = devices.filter(isScsiController).map(({ busNumber }) => busNumber);
+      invalidIf(device.busNumber > 3 || buses.includes(device.busNumber));
+      return [...devices, device];
+    }
+    const { controllerKey, unitNumber, backing } = device;
+    invalidIf(!devices.some((other) => other.key === controllerKey && isScsiController(other)));
+    invalidIf(!(unitNumber >= 0 && unitNumber <= 15) || unitNumber === "7");
+    invalidIf(devices.some((other) => other.controllerKey === controllerKey && other.unitNumber === unitNumber));
+    invalidIf(devices.some((other) => other.backing?.fileName === backing.fileName));
+    const disk = inventory.diskAt(backing.fileName);
+    refuseIf(!disk, "FileNotFound", `File ${backing.fileName} was not found`);
+    invalidIf(!usableDatastore(disk.datastore.ref).hosts.includes(vm.host));
+    const isLocked = vm.status === "up" && disk.holders.some((id) => inventory.vm(id).status !== "down");
+    refuseIf(isLocked, "GenericVmConfigFault", `Failed to add disk scsi:${unitNumber}. Failed to lock the file`);
+    const isTracked = disk.config?.changedBlockTrackingEnabled && !vm.tracksChanges;
+    refuseIf(isTracked, "GenericVmConfigFault", "Cannot attach a CBT enabled disk to a CBT disabled VM");
+    return [...devices, device];
+  }
+
+  return {
+    ListVStorageObject: ({ datastore }) => void usableDatastore(datastore),
+    RetrieveVStorageObject: ({ datastore }) => void usableDatastore(datastore),
+
+    CreateDisk_Task({ spec: { name, backingSpec, capacityInMB, profile, keepAfterDeleteVm } }) {
+      const datastore = usableDatastore(backingSpec.datastore);
+      const format = backingSpec.provisioningType ?? "thin";
+      const bytes = capacityInMB * MIB;
+      const isInvalid = name.length > 80 || backingSpec.path || bytes <= 0 || bytes > LARGEST_DISK;
+      refuseIf(isInvalid, "InvalidArgument", "A specified parameter was not correct: spec");
+      refuseIf(datastore.maintenanceMode === "inMaintenance", "InvalidState", "The datastore is in maintenance mode.");
+      refuseWithoutRoom(datastore, format, bytes);
+      return (result) =>
+        inventory.noteDisk("created", result, { format, policy: profile?.profileId, keepAfterDeleteVm });
+    },
+
+    ExtendDisk_Task(request) {
+      const [disk, size] = [firstClassDisk(request), request.newCapacityInMB * MIB];
+      refuseUnlessIdle(disk);
+      refuseIf(size < disk.size || size > LARGEST_DISK, "InvalidArgument", "A specified parameter was not correct.");
+      refuseWithoutRoom(disk.datastore, disk.format ?? "thin", size - disk.size);
+      return () => inventory.noteSize(disk, size);
+    },
+
+    DeleteVStorageObject_Task(request) {
+      const disk = firstClassDisk(request);
+      refuseUnlessIdle(disk);
+      return () => inventory.noteGone("deleted", disk);
+    },
+
+    DeleteVirtualDisk_Task({ name, datacenter }) {
+      const disk = inventory.diskAt(name);
+      refuseIf(!datacenter, "InvalidArgument", "A specified parameter was not correct: datacenter");
+      refuseIf(!disk, "FileNotFound", `File ${name} was not found`);
+      refuseIf(disk.holders.length > 0, "FileLocked", `Unable to access file ${name} since it is locked`);
+      return () => inventory.noteGone("deleted", disk);
+    },
+
+    async ReconfigVM_Task({ _this, spec }) {
+      const vm = inventory.vms.get(_this.id);
+      refuseIf(!vm, "ManagedObjectNotFound", "The object has already been deleted.");
+      refuseIf(vm.status === "disconnected", "HostNotConnected", "Unable to communicate with the remote host.");
+      refuseIf(vm.status === "suspended", "InvalidPowerState", "Not allowed in the current state (Suspended).");
+      const { "config.changeVersion": version } = await vcsim.read(_this, "config.changeVersion");
+      const isStale = spec.changeVersion !== undefined && spec.changeVersion !== version;
+      refuseIf(isStale, "ConcurrentAccess", "Cannot complete operation due to concurrent modification.");
+      many(spec.deviceChange).reduce(
+        (devices, change, index) => checkDeviceChange(vm, devices, change, index),
+        await inventory.devices(vm),
+      );
+      return async () => inventory.noteDevices(vm, await inventory.devices(vm));
+    },
+
+    /** The simulator finds every datastore compatible with every policy. */
+    amendCompatibility({ profile }, text) {
+      const suits = (hubId) =>
+        vcenter.policyDatastores[profile.uniqueId]?.includes(inventory.datastore({ id: hubId }).name);
+      const error = `<error><fault xsi:type="PbmPropertyMismatchFault"/><localizedMessage>Mismatch</localizedMessage></error>`;
+      return text.replace(/<hubId>(.*?)<\/hubId><\/hub>/g, (hub, id) => (suits(id) ? hub : hub + error));
+    },
+
+    /** vCenter fills in a first-class disk's id and size when it is attached. The simulator keeps what it is sent. */
+    amendDevices: (text) =>
+      text.replace(/<fileName>([^<]*)<\/fileName>.*?(?=<\/device>)/g, (device, path) => {
+        const disk = inventory.diskAt(
+          path.replace(/&(lt|gt|amp);/g, (_, name) => ({ lt: "<", gt: ">", amp: "&" })[name]),
+        );
+        if (!disk) return device;
+        const sized = device.replace("<capacityInKB>0<", `<capacityInKB>${disk.size / 1024}<`);
+        return disk.isPlain ? sized : `${sized}<vDiskId><id>${disk.id}</id></vDiskId>`;
+      }),
+  };
+}
