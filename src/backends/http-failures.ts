@@ -1,6 +1,7 @@
 // Puts a request that got no whole reply into words.
 import { Failure, messageOf } from "../base/failure.ts";
 import { MIB } from "../base/quantity.ts";
+import { WRONG_THUMBPRINT } from "./tls.ts";
 
 export const MAX_REPLY_BYTES = 16 * MIB;
 
@@ -21,6 +22,11 @@ export function noConnection(server: Server, error: unknown, timedOut: boolean):
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
     return new Failure("Certificate", cause, {
       fix: `The certificate is for another host name. Use one that it lists in ${addressSetting}, or reissue it.`,
+    });
+  }
+  if (code === WRONG_THUMBPRINT) {
+    return new Failure("Certificate", `${cause}, not the one that is set`, {
+      fix: `If ${product}'s certificate was replaced, confirm the new thumbprint there and set it in place of the old.`,
     });
   }
   if (code === "CERT_HAS_EXPIRED" || code === "CERT_NOT_YET_VALID") {

@@ -4,7 +4,7 @@ import type { AxiosInstance, CreateAxiosDefaults } from "axios";
 import pLimit from "p-limit";
 import { inTurn } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
-import type { TlsSettings } from "./tls.ts";
+import { createHttpsAgent, type TlsSettings } from "./tls.ts";
 
 const CONNECT_TIMEOUT_MS = 5_000;
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -23,6 +23,8 @@ export interface HttpRequest {
   path: string;
   /** Names the request in metrics; it has no ids in it. */
   operation: string;
+  /** It changes nothing although it is not a GET, as in SOAP. */
+  isRead?: boolean;
   headers: Record<string, string>;
   body?: string;
   /** For the whole exchange, the reply's body included. */
@@ -48,7 +50,7 @@ export class HttpClient {
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
     const settings: CreateAxiosDefaults = {
       httpAgent: new http.Agent(pooling),
-      httpsAgent: new https.Agent({ ...pooling, ca: target.ca, rejectUnauthorized: !target.insecure }),
+      httpsAgent: createHttpsAgent(target, pooling),
       proxy: false,
       maxRedirects: 0,
       maxContentLength: MAX_REPLY_BYTES,
@@ -63,7 +65,7 @@ export class HttpClient {
   /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
   send(request: HttpRequest): Promise<HttpReply> {
     // A change has its permit already, and must leave straight after its guard.
-    if (request.method !== "GET") return this.#exchange(request);
+    if (request.method !== "GET" && !request.isRead) return this.#exchange(request);
     return inTurn(this.#reads, request.signal, () => this.#exchange(request));
   }
 
@@ -116,7 +118,7 @@ function watchConnection(on: { connecting(): void; connected(): void }): { reque
       return request.once("socket", (socket) => {
         if (!socket.connecting && !socket.destroyed) return on.connected();
         on.connecting();
-        socket.once(secure ? "secureConnect" : "connect", on.connected);
+        socket.once(secure ? "secureConnect" : "connect", () => socket.destroyed || on.connected());
       });
     },
   };

@@ -1,0 +1,68 @@
+import type { ClassConfig } from "../backend-type.ts";
+import { badParameter, type Parameters } from "../parameters.ts";
+import { lastName } from "./connection.ts";
+
+export const DEFAULT_FS_TYPE = "ext4";
+export const NO_FILE_SHARES =
+  "Stowage serves only block volumes. Keep VMware's driver for vSAN file shares, or use a Gluster class.";
+/** vCenter's word for each `diskformat`. */
+export const PROVISIONING_TYPES = {
+  thin: "thin",
+  zeroedthick: "lazyZeroedThick",
+  eagerzeroedthick: "eagerZeroedThick",
+};
+type Format = keyof typeof PROVISIONING_TYPES;
+
+const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];
+/** The in-tree plugin made a policy of these on the fly. They are known only so that they can be refused by name. */
+const VSAN_ATTRIBUTES = [
+  "hostFailuresToTolerate",
+  "forceProvisioning",
+  "cacheReservation",
+  "diskStripes",
+  "objectSpaceReservation",
+  "iopsLimit",
+];
+
+export const SECRET_PARAMETERS = ["secretName", "secretNamespace"];
+export const OWN_PARAMETERS = ["datastore", "datastoreurl", "storagePolicyName", "diskformat"];
+export const PARAMETERS = [...OWN_PARAMETERS, ...FS_TYPE, ...SECRET_PARAMETERS, ...VSAN_ATTRIBUTES];
+
+export interface Settings {
+  /** A datastore's name. */
+  datastore?: string;
+  url?: string;
+  /** A storage policy's name. */
+  policy?: string;
+  format: Format;
+}
+
+export function parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings> {
+  const attribute = VSAN_ATTRIBUTES.find((name) => parameters.text(name));
+  if (attribute) {
+    throw badParameter(
+      `parameter ${attribute} is a vSAN attribute, which Stowage does not serve`,
+      "Put it in a storage policy in vCenter, and name that with storagePolicyName.",
+    );
+  }
+  if (/^nfs/i.test(parameters.text(FS_TYPE) ?? "")) {
+    throw badParameter("the file system type nfs4 asks for a vSAN file share", NO_FILE_SHARES);
+  }
+  return {
+    endpoint: {
+      secret: {
+        namespace: parameters.objectName("secretNamespace") ?? storageNamespace,
+        name: parameters.objectName("secretName") ?? "vsphere-config-secret",
+      },
+    },
+    fsType: parameters.choice(FS_TYPE, ["ext4", "ext3", "xfs"]) ?? DEFAULT_FS_TYPE,
+    settings: {
+      datastore: parameters.parsed("datastore", "a datastore's name, or use datastoreurl for its URL", (name) =>
+        name.includes("://") ? undefined : lastName(name) || undefined,
+      ),
+      url: parameters.text("datastoreurl"),
+      policy: parameters.text("storagePolicyName"),
+      format: parameters.choice("diskformat", Object.keys(PROVISIONING_TYPES) as Format[]) ?? "thin",
+    },
+  };
+}

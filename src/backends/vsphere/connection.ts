@@ -1,0 +1,88 @@
+// What a Secret says about a vCenter, in the csi-vsphere.conf of VMware's CSI driver.
+import { isIPv6 } from "node:net";
+import { Failure, invalid } from "../../base/failure.ts";
+import { clean, splitList } from "../../base/text.ts";
+import type { Credentials, Variables } from "../backend-type.ts";
+import { readGcfg } from "../gcfg.ts";
+import { readCa, readInsecure, readThumbprint, type TlsSettings } from "../tls.ts";
+
+export const CONFIG_KEY = "csi-vsphere.conf";
+const CA_KEY = "ca.crt";
+const EXAMPLE = 'It needs a section [VirtualCenter "vcenter.example.org"], with user = "…" and password = "…".';
+
+export interface Connection {
+  origin: string;
+  user: string;
+  password: string;
+  tls: TlsSettings;
+  /** Where disks are made and looked for. None means all. */
+  datacenters: string[];
+  /** For a class that names neither a datastore nor a policy. */
+  defaultDatastore?: string;
+}
+
+export const VARIABLES: Variables = {
+  help: {
+    VSPHERE_CONFIG: "The text of csi-vsphere.conf, which has vCenter's address and the login",
+    VSPHERE_CA_BUNDLE: "vCenter's CA, as PEM text",
+  },
+  read({ VSPHERE_CONFIG: config, VSPHERE_CA_BUNDLE: ca = "" }, secret) {
+    if (!config) throw invalid("VSPHERE_CONFIG is not set", `Set it to the text of ${CONFIG_KEY}.`);
+    return { endpoint: { secret }, credentials: { [CONFIG_KEY]: clean(config), [CA_KEY]: ca }, parameters: {} };
+  },
+};
+
+export function readConnection(credentials: Credentials): Connection {
+  const text = credentials[CONFIG_KEY] ?? "";
+  if (text.trim() === "") refuse("is missing from the Secret, or empty", `Store the file under that key. ${EXAMPLE}`);
+  const sections = readGcfg(text, CONFIG_KEY);
+  const section = (name: string): Map<string, string> | undefined => sections.find((one) => one.name === name)?.values;
+  const [vcenter, second] = sections.filter(({ name }) => name === "virtualcenter");
+  if (second) refuse("names several vCenters", "Give each its own Secret, and name that in a class with secretName.");
+
+  // A vCenter's own section overrides [Global].
+  const exact = (key: string): string | undefined =>
+    vcenter?.values.get(key) || section("global")?.get(key) || undefined;
+  const setting = (key: string): string | undefined => clean(exact(key) ?? "") || undefined;
+  const host = clean(vcenter?.subsection ?? "") || setting("server") || refuse("names no vCenter", EXAMPLE);
+  // The in-tree plugin kept the login in keys of their own. Quotes and spaces can be part of a password.
+  const user = setting("user") ?? clean(credentials[`${host}.username`] ?? "");
+  const password = exact("password") ?? credentials[`${host}.password`]?.replace(/[\r\n]+$/, "");
+  if (!user || !password) refuse(`has no ${user ? "password" : "user"}`, EXAMPLE);
+
+  return {
+    origin: readOrigin(host, setting("port")),
+    user,
+    password,
+    // ca-file is a path in another driver's container, and a Secret may not make Stowage read its own files.
+    tls: {
+      ca: readCa(credentials[CA_KEY], `the Secret's key ${CA_KEY}`),
+      thumbprint: readThumbprint(setting("thumbprint"), `thumbprint in ${CONFIG_KEY}`),
+      insecure: readInsecure(setting("insecure-flag"), `insecure-flag in ${CONFIG_KEY}`),
+    },
+    datacenters: splitList(setting("datacenters") ?? "").map(lastName),
+    defaultDatastore: lastName(clean(section("workspace")?.get("default-datastore") ?? "")) || undefined,
+  };
+}
+
+/** A datacenter or a datastore may be given with the folders that it is in. */
+export function lastName(inventoryPath: string): string {
+  return inventoryPath.replace(/\/+$/, "").split("/").at(-1) ?? "";
+}
+
+/** Takes a name, with or without a port, or any HTTPS address of vCenter. It is never quoted, as it may hold a password. */
+function readOrigin(host: string, port: string | undefined): string {
+  const text = host.includes("://") ? host : `https://${isIPv6(host) ? `[${host}]` : host}`;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol !== "https:" || url.username || url.password)
+    refuse("names a vCenter that is no host name", EXAMPLE);
+  if (port && !(/^\d+$/.test(port) && Number(port) > 0 && Number(port) < 2 ** 16)) {
+    refuse("has a port that is not a number from 1 to 65535", 'Set port = "443", or remove it.');
+  }
+  url.port ||= port ?? "";
+  return url.origin;
+}
+
+function refuse(problem: string, fix: string): never {
+  throw new Failure("Credentials", `${CONFIG_KEY} ${problem}`, { fix });
+}

@@ -1,0 +1,240 @@
+// Finding disks. vCenter can only be asked about one datastore at a time, and administrators move disks between them.
+import * as z from "zod/mini";
+import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { MIB } from "../../base/quantity.ts";
+import type { Call, Listing, Volume } from "../backend.ts";
+import { SharedRead } from "../shared-read.ts";
+import type { Datastore, Datastores } from "./datastores.ts";
+import type { DiskIdentity } from "./devices.ts";
+import { Fault, ignoring } from "./faults.ts";
+import { ownerOf, parseFile, wwnOf, type DiskFile } from "./identity.ts";
+import { flag, integer, many, wrappedId } from "./shapes.ts";
+import type { Session, Vcenter } from "./vcenter.ts";
+import type { Fields } from "./xml.ts";
+
+const PARALLEL_READS = 8;
+const SHARED: Call = { signal: UNINTERRUPTED };
+
+export const VStorageObject = z.object({
+  config: z.object({
+    id: wrappedId,
+    name: z.string(),
+    capacityInMB: integer,
+    changedBlockTrackingEnabled: z.optional(flag),
+    consumerId: many(wrappedId),
+    backing: z.object({ filePath: z.string(), provisioningType: z.optional(z.string()) }),
+  }),
+});
+
+export interface Disk extends DiskIdentity {
+  /** As it was asked for: a first-class disk's id, or a path. */
+  id: string;
+  name: string;
+  path: string;
+  /** As it was when the disk was first found there. */
+  datastore: Datastore;
+  /** 0 for a plain VMDK, whose size vCenter does not tell. */
+  bytes: number;
+  isThin: boolean;
+  tracksChanges: boolean;
+  /** What vCenter records as using it, even if this user may not see that. */
+  consumers: string[];
+}
+
+export interface Catalog {
+  datastores: Datastore[];
+  /** Where each first-class disk is, by id. */
+  places: Map<string, Datastore>;
+  /** The datastores that could not be listed. */
+  unlisted: Datastore[];
+}
+
+export class Disks {
+  readonly #vcenter: Vcenter;
+  readonly #datastores: Datastores;
+  /** Each first-class disk as last read. It only says where to look, and spares a search from reading every disk. */
+  readonly #seen = new Map<string, Disk>();
+  readonly #catalog = new SharedRead(0, () => this.#readCatalog());
+  readonly #indexed = new SharedRead(0, () => this.#index());
+
+  constructor(vcenter: Vcenter, datastores: Datastores) {
+    this.#vcenter = vcenter;
+    this.#datastores = datastores;
+  }
+
+  /** `undefined` is no proof that it is gone. */
+  async get(id: string, call: Call): Promise<Disk | undefined> {
+    const file = parseFile(id);
+    if (file) return this.#atPath(file, call);
+    const lastSeenOn = this.#seen.get(id)?.datastore;
+    const unmoved = lastSeenOn && (await this.#retrieve(id, lastSeenOn, call).catch(unlessRefusal));
+    if (unmoved) return unmoved;
+    const place = (await this.catalog(call)).places.get(id);
+    return place && this.#retrieve(id, place, call);
+  }
+
+  /** The first-class disks that match, freshly read. */
+  async matching(matches: (disk: Disk) => boolean, call: Call): Promise<Disk[]> {
+    await this.#indexed.get(undefined, call.signal);
+    const found = await Promise.all([...this.#seen.values()].filter(matches).map(({ id }) => this.get(id, call)));
+    return found.filter((disk) => disk !== undefined).filter(matches);
+  }
+
+  async list(call: Call): Promise<Listing<Disk>> {
+    const { places, unlisted } = await this.catalog(call);
+    const listing = await this.#retrieveEach(places, call);
+    for (const datastore of unlisted.filter(({ isAccessible }) => !isAccessible)) {
+      const failure = new Failure("Refused", `datastore ${datastore.name} is not accessible`, {
+        fix: "Reconnect it in vCenter.",
+      });
+      listing.unreadable.push({ id: `[${datastore.name}]`, failure });
+    }
+    return listing;
+  }
+
+  catalog({ signal }: Call): Promise<Catalog> {
+    return this.#catalog.get(undefined, signal);
+  }
+
+  /** Notes a disk as vCenter has just described it. */
+  remember({ config }: z.infer<typeof VStorageObject>, datastore: Datastore): Disk {
+    const disk = {
+      id: config.id,
+      firstClassId: config.id,
+      name: config.name,
+      path: config.backing.filePath,
+      datastore,
+      bytes: config.capacityInMB * MIB,
+      isThin: (config.backing.provisioningType ?? "thin") === "thin",
+      tracksChanges: config.changedBlockTrackingEnabled ?? false,
+      consumers: config.consumerId,
+    };
+    this.#seen.set(disk.id, disk);
+    return disk;
+  }
+
+  forget({ firstClassId = "" }: Disk): void {
+    this.#seen.delete(firstClassId);
+  }
+
+  async countSnapshots(disk: Disk, call: Call): Promise<number> {
+    if (!disk.firstClassId) return 0;
+    const Info = z.union([z.object({ snapshots: many(z.unknown()) }), z.literal("")]);
+    const info = await this.#vcenter.call("RetrieveSnapshotInfo", (session) => about(disk, session), Info, call);
+    return info ? info.snapshots.length : 0;
+  }
+
+  async #retrieve(firstClassId: string, datastore: Datastore, call: Call): Promise<Disk | undefined> {
+    const found = await this.#vcenter
+      .call("RetrieveVStorageObject", (session) => about({ firstClassId, datastore }, session), VStorageObject, call)
+      .catch(ignoring("NotFound"));
+    return found && this.remember(found, datastore);
+  }
+
+  async #retrieveEach(places: Iterable<[string, Datastore]>, call: Call): Promise<Listing<Disk>> {
+    const listing: Listing<Disk> = { items: [], unreadable: [] };
+    await mapLimited(places, PARALLEL_READS, async ([id, datastore]) => {
+      try {
+        const disk = await this.#retrieve(id, datastore, call);
+        if (disk) listing.items.push(disk);
+      } catch (error) {
+        if (!(error instanceof Fault || (error instanceof Failure && error.code === "BadReply"))) throw error;
+        listing.unreadable.push({ id, failure: error });
+      }
+    });
+    return listing;
+  }
+
+  async #readCatalog(): Promise<Catalog> {
+    const datastores = await this.#datastores.all(SHARED);
+    const catalog: Catalog = { datastores, places: new Map(), unlisted: [] };
+    await mapLimited(datastores, PARALLEL_READS, async (datastore) => {
+      const fields = (session: Session): Fields => ({ _this: session.vStorageObjectManager, datastore: datastore.ref });
+      const ids = datastore.isAccessible
+        ? await this.#vcenter.call("ListVStorageObject", fields, many(wrappedId), SHARED).catch((error: unknown) => {
+            // A datastore that refuses for any reason but this user's rights is as good as out of reach.
+            unlessRefusal(error);
+            if ((error as Fault).code !== "Permission") datastore = { ...datastore, isAccessible: false };
+          })
+        : undefined;
+      if (!ids) catalog.unlisted.push(datastore);
+      for (const id of ids ?? []) catalog.places.set(id, datastore);
+    });
+    return catalog;
+  }
+
+  async #index(): Promise<void> {
+    const earlier = [...this.#seen.keys()];
+    const { places } = await this.catalog(SHARED);
+    for (const id of earlier) if (!places.has(id)) this.#seen.delete(id);
+    await this.#retrieveEach(
+      [...places].filter(([id, { url }]) => this.#seen.get(id)?.datastore.url !== url),
+      SHARED,
+    );
+  }
+
+  /** VMware's CSI driver registers an in-tree volume as a first-class disk named after its path, which may then move. */
+  async #atPath({ path, datastore: name }: DiskFile, call: Call): Promise<Disk | undefined> {
+    const registered = await this.matching((disk) => aliasesOf(disk).includes(path), call);
+    const asAsked = { id: path, name: path };
+    const inPlace = registered.find((disk) => disk.path === path);
+    if (inPlace) return { ...inPlace, ...asAsked };
+
+    const [datastore, namesake] = (await this.#datastores.all(call)).filter((one) => one.name === name);
+    if (namesake || registered.length > 1) {
+      throw new Failure("Conflict", `${path} could be either of two disks`, {
+        fix: "Name only the cluster's own datacenters in csi-vsphere.conf, and rename any copy of the disk.",
+      });
+    }
+    if (registered[0]) return { ...registered[0], ...asAsked };
+    if (!datastore?.isAccessible) return undefined;
+    const fields = ({ virtualDiskManager: _this }: Session): Fields => ({
+      _this,
+      name: path,
+      datacenter: datastore.datacenter,
+    });
+    const uuid = await this.#vcenter
+      .call("QueryVirtualDiskUuid", fields, z.string(), call)
+      .catch(ignoring("FileNotFound"));
+    if (uuid === undefined) return undefined;
+    return {
+      ...asAsked,
+      path,
+      datastore,
+      wwn: wwnOf(uuid),
+      bytes: 0,
+      isThin: true,
+      tracksChanges: false,
+      consumers: [],
+    };
+  }
+}
+
+/** The start of every request about one first-class disk. */
+export function about({ firstClassId, datastore }: Pick<Disk, "firstClassId" | "datastore">, session: Session): Fields {
+  return { _this: session.vStorageObjectManager, id: { id: firstClassId }, datastore: datastore.ref };
+}
+
+function unlessRefusal(error: unknown): undefined {
+  if (error instanceof Fault) return undefined;
+  throw error;
+}
+
+function aliasesOf({ id, firstClassId, name, path }: Disk): string[] {
+  return [...new Set([firstClassId ?? id, path, parseFile(name)?.path ?? id])].filter((alias) => alias !== id);
+}
+
+export function volumeOf(disk: Disk): Volume {
+  const { id, name, bytes, datastore } = disk;
+  const owner = ownerOf(name);
+  return {
+    id,
+    name,
+    location: datastore.url,
+    bytes,
+    ...(owner && { owner }),
+    access: { kind: "disk" },
+    aliases: aliasesOf(disk),
+  };
+}

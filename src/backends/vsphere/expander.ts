@@ -1,0 +1,76 @@
+import { Failure, invalid } from "../../base/failure.ts";
+import { MIB } from "../../base/quantity.ts";
+import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
+import { awaitDeadline, requireInTime } from "../deadline.ts";
+import { wholeMebibytes } from "./create.ts";
+import { checkRoom } from "./datastores.ts";
+import { deviceFor, type DiskChange } from "./devices.ts";
+import { about, volumeOf, type Disk } from "./disks.ts";
+import { VCENTER } from "./faults.ts";
+import type { Inventory } from "./inventory.ts";
+import { requireDisk, requireName, requireNoSnapshots, requireOutsideSnapshots } from "./proofs.ts";
+import type { Session } from "./vcenter.ts";
+import type { Vm } from "./vms.ts";
+import type { Fields } from "./xml.ts";
+
+export function createExpander(inventory: Inventory): Expander {
+  return {
+    async awaitEarlier(_volume, earlier, call) {
+      await awaitDeadline(earlier, VCENTER, call);
+      await inventory.tasks.outwait(await inventory.tasks.othersRunning(/extendDisk$/i, call), call);
+    },
+    expand: (volume, bytes, change) => expand(inventory, volume, wholeMebibytes(bytes) * MIB, change),
+  };
+}
+
+async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, change: Change): Promise<Volume> {
+  const { datastores, vms, tasks } = inventory;
+  const disk = await requireDisk(inventory, volume.id, change);
+  requireName(disk, volume);
+  if (!disk.firstClassId) {
+    throw invalid(
+      `${disk.path} is a plain VMDK, which cannot be grown`,
+      "Make it a first-class disk with govc disk.register. The PV stays as it is, and the disk then grows.",
+    );
+  }
+  if (disk.bytes >= bytes) return volumeOf(disk);
+
+  await requireNoSnapshots(inventory, disk, "grown", change);
+  const datastore = (await datastores.all(change)).find(({ url }) => url === disk.datastore.url);
+  const noRoom = datastore && checkRoom(datastore, bytes - disk.bytes, disk.isThin);
+  if (noRoom) throw noRoom;
+
+  const [holder] = await vms.holdersOf(disk, change);
+  if (holder) await growAttached(inventory, disk, holder, bytes, change);
+  else {
+    const fields = (session: Session): Fields => {
+      requireInTime(change, VCENTER);
+      return { ...about(disk, session), newCapacityInMB: bytes / MIB };
+    };
+    await tasks.run({ method: "ExtendDisk_Task", fields, purpose: `grow disk ${disk.name}` }, change);
+  }
+  change.ended();
+  return volumeOf({ ...disk, bytes });
+}
+
+/** An attached disk is grown through its VM, so that the guest sees the new size. */
+async function growAttached(
+  { reconfigurer }: Inventory,
+  disk: Disk,
+  holder: Vm,
+  bytes: number,
+  change: Change,
+): Promise<void> {
+  const left = new Failure("Busy", `disk ${disk.name} left VM ${holder.name} before it was grown`, {
+    fix: "Stowage tries again.",
+  });
+  const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
+    const device = deviceFor(disk, vm.devices);
+    if (!device) throw left;
+    if ((device.capacityInKB ?? 0) * 1024 >= bytes) return undefined;
+    requireOutsideSnapshots(vm, device, "grown");
+    return { operation: "edit", device, bytes };
+  };
+  const confirm = async (): Promise<void> => requireInTime(change, VCENTER);
+  if (!(await reconfigurer.apply(holder, { plan, confirm }, change))) throw left;
+}

@@ -1,0 +1,48 @@
+// How disks and VMs are named. Stored disks and PVs depend on these spellings, so none may ever change.
+import { parseUuid } from "../../base/text.ts";
+import type { NodeIdentity, Owner } from "../backend.ts";
+
+const OWNED_NAME = /^stowage-([\da-f]{8})-(\S+)$/;
+/** The in-tree plugin took a datastore cluster or a folder before the datastore's name, and a file with no extension. */
+const FILE_PATH = /^\[(?:[^\]]*\/)?([^\]/]+)\]\s*(\S.*?)(?:\.vmdk)?$/;
+
+export function diskNameOf({ tag, uid }: Owner): string {
+  return `stowage-${tag}-${uid}`;
+}
+
+export function ownerOf(diskName: string): Owner | undefined {
+  const [, tag, uid] = OWNED_NAME.exec(diskName) ?? [];
+  return tag && uid ? { tag, uid } : undefined;
+}
+
+export interface DiskFile {
+  datastore: string;
+  /** As vCenter spells it: `[datastore] folder/name.vmdk`. */
+  path: string;
+}
+
+export function parseFile(text: string): DiskFile | undefined {
+  const [, datastore, file] = FILE_PATH.exec(text.trim()) ?? [];
+  return datastore && file ? { datastore, path: `[${datastore}] ${file}.vmdk` } : undefined;
+}
+
+/** A first-class disk's id, or the path of a VMDK, which keeps its case. */
+export function parseId(text: string): string | undefined {
+  return parseUuid(text) ?? parseFile(text)?.path;
+}
+
+/** The hex digits of a disk's UUID, which vCenter writes with dashes or with spaces. A guest sees them as its WWN. */
+export function wwnOf(diskUuid: string): string {
+  return diskUuid.replace(/[\s-]/g, "").toLowerCase();
+}
+
+export function machineIdsOf({ providerId = "", systemUuid = "" }: NodeIdentity): string[] {
+  const stated = parseUuid(/^vsphere:\/\/+(.*)/i.exec(providerId)?.[1] ?? "");
+  if (stated) return [stated];
+  const uuid = parseUuid(systemUuid);
+  if (!uuid) return [];
+  // From hardware version 13 on, a guest reads the first three groups in the opposite byte order.
+  const reversed = (group: string): string => Buffer.from(group, "hex").reverse().toString("hex");
+  const swapped = uuid.split("-").map((group, index) => (index < 3 ? reversed(group) : group));
+  return [...new Set([uuid, swapped.join("-")])];
+}

@@ -1,0 +1,31 @@
+import { Datastores } from "./datastores.ts";
+import { Disks } from "./disks.ts";
+import { Policies } from "./policies.ts";
+import { Reconfigurer } from "./reconfigure.ts";
+import { Tasks } from "./tasks.ts";
+import type { Vcenter } from "./vcenter.ts";
+import { Vms } from "./vms.ts";
+
+/** What one login reads and changes in a vCenter. Each part shares its reads among all who use it. */
+export interface Inventory {
+  vcenter: Vcenter;
+  tasks: Tasks;
+  datastores: Datastores;
+  policies: Policies;
+  disks: Disks;
+  vms: Vms;
+  reconfigurer: Reconfigurer;
+}
+
+export function inventoryOf(vcenter: Vcenter): Inventory {
+  const [tasks, datastores, vms] = [new Tasks(vcenter), new Datastores(vcenter), new Vms(vcenter)];
+  return {
+    vcenter,
+    tasks,
+    datastores,
+    policies: new Policies(vcenter),
+    disks: new Disks(vcenter, datastores),
+    vms,
+    reconfigurer: new Reconfigurer(vms, tasks),
+  };
+}

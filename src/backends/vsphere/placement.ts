@@ -1,0 +1,89 @@
+// Choosing the datastore for a new disk.
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Call, VolumeSpec } from "../backend.ts";
+import { badParameter } from "../parameters.ts";
+import type { Settings } from "./class-parameters.ts";
+import { checkRoom, namesOf, type Datastore } from "./datastores.ts";
+import type { Inventory } from "./inventory.ts";
+
+export interface Placement {
+  datastore: Datastore;
+  policyId?: string;
+}
+
+export async function place(
+  { vcenter, datastores, policies, disks, vms }: Inventory,
+  { settings, bytes, nodes }: Pick<VolumeSpec<Settings>, "settings" | "bytes" | "nodes">,
+  call: Call,
+): Promise<Placement> {
+  const { url, policy: policyName, format } = settings;
+  const name = settings.datastore ?? (url || policyName ? undefined : vcenter.connection.defaultDatastore);
+  const all = await datastores.all(call);
+  let candidates = named(all, name, url);
+
+  const policy = policyName === undefined ? undefined : await policies.named(policyName, all, call);
+  if (policy) {
+    const suitable = all.filter(({ ref }) => policy.datastores.has(ref.id));
+    candidates = candidates.filter((datastore) => suitable.includes(datastore));
+    if (candidates.length === 0) {
+      const which = (name ?? url) ? `datastore ${name ?? url} does not satisfy` : "no datastore satisfies";
+      throw badParameter(
+        `${which} storage policy "${policyName}"`,
+        `Change the policy, or the class. It suits ${namesOf(suitable)}.`,
+      );
+    }
+  }
+
+  const isNamed = Boolean(name ?? url);
+  if (!isNamed) {
+    // A user often sees more datastores than it may use, and finds out only by asking each.
+    const { unlisted } = await disks.catalog(call);
+    const forbidden = new Set(unlisted.filter(({ isAccessible }) => isAccessible).map((datastore) => datastore.url));
+    candidates = candidates.filter((datastore) => !forbidden.has(datastore.url));
+  }
+  if (!isNamed || candidates.length > 1) candidates = sharedBy(await vms.hostsOf(nodes?.() ?? [], call), candidates);
+  if (isNamed && candidates.length > 1) {
+    throw badParameter(
+      `several datacenters have a datastore ${name}`,
+      "Set datastoreurl instead, or datacenters in csi-vsphere.conf.",
+    );
+  }
+
+  const objection = (datastore: Datastore): Failure | undefined => checkRoom(datastore, bytes, format === "thin");
+  // A host's own datastore comes last even if all the nodes are on that host today.
+  const ranked = candidates.toSorted(
+    (a, b) => Number(b.hosts.size > 1) - Number(a.hosts.size > 1) || b.freeBytes - a.freeBytes,
+  );
+  const datastore = ranked.find((one) => !objection(one));
+  if (datastore) return { datastore, policyId: policy?.id };
+  throw ranked[0] ? objection(ranked[0]) : noneShared(policyName);
+}
+
+function named(all: Datastore[], name: string | undefined, url: string | undefined): Datastore[] {
+  const bare = (text: string): string => text.replace(/\/+$/, "").toLowerCase();
+  const matches = all.filter((one) => (!name || one.name === name) && (!url || bare(one.url) === bare(url)));
+  if (matches.length > 0 || !(name ?? url)) return matches;
+  const wanted = [name && `"${excerpt(name, 80)}"`, url && `with the URL ${excerpt(url, 120)}`]
+    .filter(Boolean)
+    .join(" ");
+  throw badParameter(`vCenter shows this user no datastore ${wanted}`, `Name one that it shows: ${namesOf(all)}.`);
+}
+
+/** With no host to go by, as under Nomad, those that the most hosts have. */
+function sharedBy(hosts: ReadonlySet<string>, datastores: readonly Datastore[]): Datastore[] {
+  if (hosts.size > 0) return datastores.filter((datastore) => [...hosts].every((host) => datastore.hosts.has(host)));
+  const most = Math.max(...datastores.map((datastore) => datastore.hosts.size));
+  return datastores.filter((datastore) => datastore.hosts.size === most);
+}
+
+function noneShared(policyName: string | undefined): Failure {
+  const suiting = policyName ? `, that satisfies storage policy "${policyName}"` : "";
+  return new Failure(
+    "Refused",
+    `there is no datastore that this user may use${suiting}, and that every node's host has`,
+    {
+      fix: "Mount one on all those hosts and grant the user Datastore.FileManagement on it, or name one in the class with datastoreurl.",
+    },
+  );
+}

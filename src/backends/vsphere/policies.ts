@@ -1,0 +1,65 @@
+import { LRUCache } from "lru-cache";
+import * as z from "zod/mini";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Call } from "../backend.ts";
+import { badParameter } from "../parameters.ts";
+import { namesOf, type Datastore } from "./datastores.ts";
+import { many, ref } from "./shapes.ts";
+import type { Vcenter } from "./vcenter.ts";
+import { Ref } from "./xml.ts";
+
+/** Long enough for a batch of claims to share one look-up, which takes four requests. */
+const REMEMBERED_MS = 5_000;
+const SERVICE_INSTANCE = new Ref("PbmServiceInstance", "ServiceInstance");
+
+const ServiceContent = z.object({ profileManager: ref, placementSolver: ref });
+const ProfileId = z.object({ uniqueId: z.string() });
+const Profile = z.object({ profileId: ProfileId, name: z.string() });
+const Compatibility = z.object({ hub: z.object({ hubId: z.string() }), error: many(z.unknown()) });
+
+export interface Policy {
+  id: string;
+  /** The ids of the datastores that satisfy it. */
+  datastores: Set<string>;
+}
+
+/** Storage policies, by name. */
+export class Policies {
+  readonly #vcenter: Vcenter;
+  readonly #recent = new LRUCache<string, Promise<Policy>>({ max: 100, ttl: REMEMBERED_MS });
+
+  constructor(vcenter: Vcenter) {
+    this.#vcenter = vcenter;
+  }
+
+  named(name: string, datastores: readonly Datastore[], { signal }: Call): Promise<Policy> {
+    const policy = this.#recent.get(name) ?? this.#read(name, datastores);
+    // Setting the same value again would renew its lifetime.
+    if (!this.#recent.has(name)) this.#recent.set(name, policy);
+    policy.catch(() => this.#recent.delete(name));
+    return abortable(policy, signal);
+  }
+
+  #read(name: string, datastores: readonly Datastore[]): Promise<Policy> {
+    return this.#vcenter.inSession({ signal: UNINTERRUPTED }, async (_session, send) => {
+      const managers = await send("PbmRetrieveServiceContent", { _this: SERVICE_INSTANCE }, ServiceContent);
+      const _this = managers.profileManager;
+      const query = { _this, resourceType: { resourceType: "STORAGE" }, profileCategory: "REQUIREMENT" };
+      const profileIds = await send("PbmQueryProfile", query, many(ProfileId));
+      const all = profileIds.length > 0 ? await send("PbmRetrieveContent", { _this, profileIds }, many(Profile)) : [];
+      const profile = all.find((one) => one.name === name)?.profileId;
+      if (!profile) {
+        throw badParameter(
+          `vCenter shows this user no storage policy "${excerpt(name, 80)}"`,
+          `Create it, or set storagePolicyName to one of: ${namesOf(all)}.`,
+        );
+      }
+      const hubsToSearch = datastores.map((datastore) => ({ hubType: "Datastore", hubId: datastore.ref.id }));
+      const check = { _this: managers.placementSolver, hubsToSearch, profile };
+      const results = await send("PbmCheckCompatibility", check, many(Compatibility));
+      const compatible = results.filter(({ error }) => error.length === 0);
+      return { id: profile.uniqueId, datastores: new Set(compatible.map(({ hub }) => hub.hubId)) };
+    });
+  }
+}

@@ -1,0 +1,77 @@
+// What has to be shown before a disk is changed, or given up as gone.
+import { Failure } from "../../base/failure.ts";
+import type { Call, VolumeRef } from "../backend.ts";
+import { namesOf } from "./datastores.ts";
+import type { Device } from "./devices.ts";
+import type { Disk } from "./disks.ts";
+import { parseFile } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
+import type { Vm } from "./vms.ts";
+
+export function requireName(disk: Disk, { name }: VolumeRef): void {
+  if (disk.name === name) return;
+  throw new Failure("NotOwned", `disk ${disk.id} is named ${disk.name}, not ${name} as recorded`, {
+    fix: "If it is the same disk, give it its old name back. Otherwise correct the PV, or remove it with policy Retain.",
+  });
+}
+
+/** `refused` completes "disk … is not". */
+export async function requireNoSnapshots({ disks }: Inventory, disk: Disk, refused: string, call: Call): Promise<void> {
+  if ((await disks.countSnapshots(disk, call)) === 0) return;
+  throw new Failure("InUse", `disk ${disk.name} is not ${refused}, because it has snapshots`, {
+    fix: `Delete its snapshots once nothing needs them: govc disk.snapshot.ls ${disk.firstClassId} lists them.`,
+  });
+}
+
+/** Why a disk that was not found may exist all the same, if it may. `location` is where it was made, if known. */
+export async function checkGone(
+  { disks }: Inventory,
+  id: string,
+  location: string | undefined,
+  call: Call,
+): Promise<Failure | undefined> {
+  // A second look, since a disk that is on the move can slip between two datastores' lists.
+  const { datastores, places, unlisted } = await disks.catalog(call);
+  const file = parseFile(id);
+  const unproven = (reason: string, fix: string): Failure =>
+    new Failure("NotFound", `disk ${id} was not found, but ${reason}`, { fix });
+  if (places.has(id))
+    return unproven(
+      "its datastore still lists it",
+      "It may be on the move. If this lasts, run govc disk.ls -R on that datastore.",
+    );
+
+  const home = datastores.find(({ name, url }) => (file ? name === file.datastore : url === location));
+  if (!home && (file || location !== undefined)) {
+    return unproven(
+      `this vCenter does not show the datastore ${file?.datastore ?? location} that it was on`,
+      "Check that the Secret leads to the right vCenter and datacenters. If the datastore is gone for good, set the PV's policy to Retain and delete it.",
+    );
+  }
+  // Disks are moved between shared datastores that this user may use, so no other is waited for.
+  const hiding = unlisted.filter(
+    ({ url, isAccessible, hosts }) => url === home?.url || (!isAccessible && hosts.size > 1),
+  );
+  if (hiding.length === 0) return undefined;
+  return unproven(
+    `it may be on a datastore that cannot be read: ${namesOf(hiding)}`,
+    "Reconnect that datastore and check the user's privileges on it, or remove it from vCenter if it is lost.",
+  );
+}
+
+export async function requireDisk(inventory: Inventory, id: string, call: Call): Promise<Disk> {
+  const disk = await inventory.disks.get(id, call);
+  if (disk) return disk;
+  const lost = new Failure("NotFound", `disk ${id} is on none of the datastores`, {
+    fix: "Restore the disk from a backup, or delete the claim. Stowage never puts an empty disk in its place.",
+  });
+  throw (await checkGone(inventory, id, undefined, call)) ?? lost;
+}
+
+/** A disk that another driver attached is not independent, so a snapshot of its VM has it too. */
+export function requireOutsideSnapshots(vm: Vm, { key, backing }: Device, refused: string): void {
+  if (backing?.diskMode?.startsWith("independent") || !vm.snapshottedKeys.includes(key)) return;
+  throw new Failure("InUse", `${backing?.fileName} cannot be ${refused}, because a snapshot of VM ${vm.name} has it`, {
+    fix: "Delete the VM's snapshots. Backup software often leaves one behind.",
+  });
+}

@@ -1,0 +1,157 @@
+// A VM takes one reconfigure at a time, and each takes seconds. So the changes that wait for one are sent together.
+import { abortable, deferred, sleep, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
+import { explained } from "../progress.ts";
+import { DeviceChanges, type DiskChange } from "./devices.ts";
+import { Fault } from "./faults.ts";
+import type { RunningTask, Tasks } from "./tasks.ts";
+import type { Vm, Vms } from "./vms.ts";
+import type { Fields } from "./xml.ts";
+
+const BUSY_POLL_MS = 200;
+/** Someone else can start a task between our look and our request. */
+const MOST_COLLISIONS = 3;
+const SHARED: Call = { signal: UNINTERRUPTED };
+
+export interface Reconfiguration {
+  /** What to change, given the VM as it is now; `undefined` if it is as wanted. Throws what vCenter would refuse. */
+  plan(vm: Vm): Promise<DiskChange | undefined>;
+  /** Awaited straight before each sending, and throws to veto it. */
+  confirm(): Promise<void>;
+}
+
+interface Waiter extends Reconfiguration {
+  call: Call;
+  result: Deferred<Vm | undefined>;
+  /** A request that it shared has failed, perhaps because of another's disk. */
+  goesAlone: boolean;
+  collisions: number;
+  /** The task that it was last told about. */
+  toldOf?: string;
+}
+
+class Vetoed extends Error {}
+
+export class Reconfigurer {
+  readonly #vms: Vms;
+  readonly #tasks: Tasks;
+  /** By VM. A waiter stays here until it has its result. */
+  readonly #queues = new Map<string, Set<Waiter>>();
+
+  constructor(vms: Vms, tasks: Tasks) {
+    this.#vms = vms;
+    this.#tasks = tasks;
+  }
+
+  /** Resolves with the VM as it is afterwards, or `undefined` if it no longer exists. */
+  apply(vm: Vm, reconfiguration: Reconfiguration, call: Call): Promise<Vm | undefined> {
+    const waiter: Waiter = { ...reconfiguration, call, result: deferred(), goesAlone: false, collisions: 0 };
+    const queue = this.#queues.get(vm.ref.id);
+    if (queue) queue.add(waiter);
+    else void this.#drain(vm, new Set([waiter]));
+    const result = abortable(waiter.result.promise, call.signal);
+    const progress = (message: string): void => (waiter.toldOf ? undefined : call.progress?.(message));
+    return explained({ ...call, progress }, `Waiting for vCenter to reconfigure VM ${vm.name}.`, result);
+  }
+
+  async #drain({ ref }: Vm, queue: Set<Waiter>): Promise<void> {
+    this.#queues.set(ref.id, queue);
+    for (let busyPolls = 0; queue.size > 0;) {
+      // Only those who asked before the VM is read may be answered from it.
+      let batch = [...queue];
+      try {
+        const vm = await this.#vms.read(ref, SHARED);
+        const [running] = vm ? await this.#tasks.runningAmong(vm.recentTasks, SHARED) : [];
+        // A task that ended between those two reads has left the first one stale.
+        const current = vm && !running && vm.recentTasks.length > 0 ? await this.#vms.read(ref, SHARED) : vm;
+        if (!current) batch.forEach((waiter) => settle(queue, waiter).resolve(undefined));
+        else if (running) await waitOut(current, running, queue, busyPolls++);
+        else {
+          busyPolls = 0;
+          const alone = batch.find(({ goesAlone }) => goesAlone);
+          await this.#reconfigure(current, (batch = alone ? [alone] : batch), queue);
+        }
+      } catch (error) {
+        for (const waiter of batch) settle(queue, waiter).reject(error);
+      }
+      for (const waiter of queue) if (waiter.call.signal.aborted) queue.delete(waiter);
+    }
+    this.#queues.delete(ref.id);
+  }
+
+  /** Those whom it leaves in the queue are tried again. */
+  async #reconfigure(vm: Vm, batch: readonly Waiter[], queue: Set<Waiter>): Promise<void> {
+    const changes = new DeviceChanges(vm.devices);
+    const included: Waiter[] = [];
+    /** Whether the step worked for all. Each for whom it did not has been told why. */
+    const forEach = async (waiters: readonly Waiter[], step: (waiter: Waiter) => Promise<void>): Promise<boolean> => {
+      await Promise.all(waiters.map((waiter) => step(waiter).catch((error) => settle(queue, waiter).reject(error))));
+      return waiters.every((waiter) => queue.has(waiter));
+    };
+
+    await forEach(batch, async (waiter) => {
+      const change = await waiter.plan(vm);
+      if (!change) return settle(queue, waiter).resolve(vm);
+      requireChangeable(vm);
+      if (!changes.include(change)) throw noRoom(vm);
+      included.push(waiter);
+    });
+    if (included.length === 0) return;
+
+    const fields = async (): Promise<Fields> => {
+      const isConfirmed = await forEach(included, (waiter) => waiter.confirm());
+      if (!isConfirmed || included.some(({ call }) => call.signal.aborted)) throw new Vetoed();
+      // With `changeVersion`, a request that arrives late is refused instead of undoing a later one.
+      return { _this: vm.ref, spec: { changeVersion: vm.changeVersion, deviceChange: changes.specs } };
+    };
+    try {
+      await this.#tasks.run({ method: "ReconfigVM_Task", fields, purpose: `reconfigure VM ${vm.name}` }, SHARED);
+    } catch (error) {
+      if (error instanceof Vetoed) return;
+      for (const waiter of included) if (!mayRetry(waiter, error, included.length)) settle(queue, waiter).reject(error);
+      return;
+    }
+    const changed = await this.#vms.read(vm.ref, SHARED).catch((error: unknown) => {
+      throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
+    });
+    for (const waiter of included) settle(queue, waiter).resolve(changed);
+  }
+}
+
+function settle(queue: Set<Waiter>, waiter: Waiter): Waiter["result"] {
+  queue.delete(waiter);
+  return waiter.result;
+}
+
+function mayRetry(waiter: Waiter, error: unknown, batchSize: number): boolean {
+  if (!(error instanceof Fault)) return false;
+  if (error.code === "Busy") return ++waiter.collisions < MOST_COLLISIONS;
+  waiter.goesAlone = true;
+  return batchSize > 1;
+}
+
+async function waitOut({ name }: Vm, { ref, kind }: RunningTask, queue: Set<Waiter>, polls: number): Promise<void> {
+  const busy = new Failure("Busy", `VM ${name} is busy with ${ref.id} (${kind}), and takes one change at a time`, {
+    fix: "Stowage goes on when that task ends. If it is stuck, cancel it in vCenter's task console.",
+  });
+  // A task that is about to end is not worth a warning.
+  for (const waiter of polls > 0 ? queue : []) {
+    if (waiter.toldOf !== ref.id) waiter.call.warn?.(busy);
+    waiter.toldOf = ref.id;
+  }
+  await sleep(BUSY_POLL_MS);
+}
+
+function requireChangeable({ name, power, status }: Vm): void {
+  if (power !== "busy") return;
+  throw new Failure("Busy", `VM ${name} is ${status}, so its disks cannot be changed`, {
+    fix: status === "suspended" ? "Resume the VM, or power it off." : "Reconnect its host in vCenter.",
+  });
+}
+
+function noRoom({ name }: Vm): Failure {
+  return new Failure("NoSpace", `VM ${name} has no free SCSI unit, and all four SCSI controllers that a VM can have`, {
+    fix: "Move some pods with volumes to other nodes.",
+  });
+}

@@ -1,0 +1,117 @@
+import * as z from "zod/mini";
+import { pause, UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
+import { explained } from "../progress.ts";
+import { SharedRead } from "../shared-read.ts";
+import { Fault, LocalizedFault } from "./faults.ts";
+import { readListed, readObjects, type Found } from "./properties.ts";
+import { ref } from "./shapes.ts";
+import type { Session, Vcenter } from "./vcenter.ts";
+import type { Fields, Ref } from "./xml.ts";
+
+const POLL_MS = { first: 25, later: 250, laterFrom: 500 };
+const REST_MS = 10;
+
+const Progress = z.object({ "info.state": z.string(), "info.descriptionId": z.string() });
+const PROGRESS = { type: "Task", properties: Progress };
+const Info = z.object({ state: z.string(), error: z.optional(LocalizedFault), result: z.optional(z.unknown()) });
+const INFO = { type: "Task", properties: z.object({ info: Info }) };
+
+export type TaskInfo = z.infer<typeof Info>;
+export interface RunningTask {
+  ref: Ref;
+  /** Such as `VirtualMachine.relocate`. */
+  kind: string;
+}
+
+export interface TaskRequest {
+  method: `${string}_Task`;
+  /** Runs straight before each sending, and may throw to veto it. */
+  fields(session: Session): Fields | Promise<Fields>;
+  /** Completes "vCenter failed to …". */
+  purpose: string;
+  /** Runs beside the wait for the task's end. */
+  started?(task: Ref): Promise<void>;
+}
+
+/** Starts vCenter's tasks and waits for them. However many are pending, one request asks after them all. */
+export class Tasks {
+  readonly #vcenter: Vcenter;
+  /** Started by this process, which is still waiting for them. */
+  readonly #own = new Set<string>();
+  readonly #infos = new SharedRead(REST_MS, (tasks: readonly Ref[]) =>
+    readObjects(this.#vcenter, INFO, tasks, { signal: UNINTERRUPTED }),
+  );
+  readonly #recent = new SharedRead(REST_MS, () =>
+    readListed(this.#vcenter, PROGRESS, ["taskManager", "recentTask"], { signal: UNINTERRUPTED }),
+  );
+
+  constructor(vcenter: Vcenter) {
+    this.#vcenter = vcenter;
+  }
+
+  /** Resolves with the task's result. */
+  async run({ method, fields, purpose, started }: TaskRequest, call: Call): Promise<unknown> {
+    const task = await this.#vcenter.call(method, fields, ref, call);
+    const outcome = "unknown-delivered";
+    this.#own.add(task.id);
+    const noted = started?.(task);
+    try {
+      const info = await this.ended(task, `Waiting for vCenter to ${purpose} (${task.id}).`, call).catch(
+        (error: unknown) => Promise.reject(error instanceof Failure ? error.with({ outcome }) : error),
+      );
+      if (info?.state === "success") return info.result;
+      if (info?.error) throw new Fault(`vCenter failed to ${purpose}`, info.error, this.#vcenter.quote, outcome);
+      throw new Failure("Refused", `vCenter no longer knows ${task.id}, which was to ${purpose}`, {
+        fix: "vCenter may have restarted. Stowage looks at what became of it, and carries on.",
+        outcome,
+      });
+    } finally {
+      this.#own.delete(task.id);
+      await noted;
+    }
+  }
+
+  /** `undefined` for a task that vCenter has forgotten, as it does ten minutes after its end. */
+  ended(task: Ref, waiting: string, call: Call): Promise<TaskInfo | undefined> {
+    return explained(call, waiting, this.#poll(task, call.signal));
+  }
+
+  async runningAmong(tasks: readonly Ref[], call: Call): Promise<RunningTask[]> {
+    return onlyRunning(await readObjects(this.#vcenter, PROGRESS, tasks, call));
+  }
+
+  /** Tasks that others started, such as this process's predecessor. A running task does not say which disk it is for. */
+  async othersRunning(kind: RegExp, { signal }: Call): Promise<RunningTask[]> {
+    const running = onlyRunning(await this.#recent.get(undefined, signal));
+    return running.filter((task) => kind.test(task.kind) && !this.#own.has(task.ref.id));
+  }
+
+  async outwait(tasks: readonly RunningTask[], call: Call): Promise<void> {
+    for (const { ref: task, kind } of tasks) {
+      const advice = "If this lasts, look at it in vCenter's task console.";
+      await this.ended(task, `Waiting for ${task.id} (${kind}), which may be about this disk. ${advice}`, call);
+    }
+  }
+
+  async #poll(task: Ref, signal: AbortSignal): Promise<TaskInfo | undefined> {
+    for (const began = Date.now(); ;) {
+      // All who wait wake on the same tick of the clock, and so share the request.
+      const period = Date.now() - began < POLL_MS.laterFrom ? POLL_MS.first : POLL_MS.later;
+      await pause(period - (Date.now() % period), signal);
+      const info = (await this.#infos.get(task, signal)).find((one) => one.ref.id === task.id)?.info;
+      if (!info || hasEnded(info.state)) return info;
+    }
+  }
+}
+
+function hasEnded(state: string): boolean {
+  return state === "success" || state === "error";
+}
+
+function onlyRunning(tasks: readonly Found<z.infer<typeof Progress>>[]): RunningTask[] {
+  return tasks
+    .filter((task) => !hasEnded(task["info.state"]))
+    .map((task) => ({ ref: task.ref, kind: task["info.descriptionId"] }));
+}

@@ -1,0 +1,142 @@
+import * as z from "zod/mini";
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { Failure, isOutage } from "../../base/failure.ts";
+import type { BackendContext } from "../backend-type.ts";
+import type { Call } from "../backend.ts";
+import { Health } from "../health.ts";
+import { RETRIED_RARELY, SharedLogin } from "../login.ts";
+import type { Connection } from "./connection.ts";
+import { CHECK_ADDRESS, Fault } from "./faults.ts";
+import { ref } from "./shapes.ts";
+import { isChange, isForPolicies, Soap, type SoapRequest } from "./soap.ts";
+import { Ref, type Fields } from "./xml.ts";
+
+const SERVICE_INSTANCE = new Ref("ServiceInstance", "ServiceInstance");
+
+const ServiceContent = z.object({
+  about: z.object({ fullName: z.string(), apiType: z.string() }),
+  rootFolder: ref,
+  propertyCollector: ref,
+  viewManager: ref,
+  sessionManager: ref,
+  taskManager: ref,
+  searchIndex: ref,
+  virtualDiskManager: ref,
+  vStorageObjectManager: ref,
+});
+type ServiceContent = z.infer<typeof ServiceContent>;
+
+export interface Session extends ServiceContent {
+  cookie: string;
+  /** Container views, by the type that they list. They end with the session. */
+  views: Map<string, Promise<Ref>>;
+}
+
+/** Sends one request within a session. */
+export type Send = <T>(method: string, fields: Fields, result: z.ZodMiniType<T>) => Promise<T>;
+
+/** Something showed that the session has ended, and that nothing was done. */
+export class SessionEnded extends Error {}
+
+/** The API of one vCenter, as one user. */
+export class Vcenter {
+  readonly connection: Connection;
+  readonly #soap: Soap;
+  readonly #login = new SharedLogin<Session>({
+    logIn: () => this.#logIn(),
+    refusedAtOnce: () =>
+      new Failure("Permission", "vCenter accepted the login, but refuses its session", {
+        fix: "Check that any proxy in front of vCenter passes cookies on, and that nothing ends this user's sessions.",
+      }),
+  });
+  readonly #health = new Health(() => this.probe({ signal: UNINTERRUPTED }));
+
+  constructor(connection: Connection, context: BackendContext) {
+    this.connection = connection;
+    this.#soap = new Soap(connection, context);
+  }
+
+  readonly quote = (text: string): string => this.#soap.quote(text, this.#login.current?.cookie);
+
+  ready({ signal }: Call): Promise<void> {
+    return this.#health.require(signal);
+  }
+
+  /** Resolves with vCenter's name and version, once it has answered a call that needs a session. */
+  probe(call: Call): Promise<string> {
+    return this.inSession(call, async ({ about }, send) => {
+      await send("CurrentTime", { _this: SERVICE_INSTANCE }, z.string());
+      return about.fullName;
+    });
+  }
+
+  /** One request. `fields` runs after any login, straight before each sending, and may throw to veto it. */
+  call<T>(
+    method: string,
+    fields: (session: Session) => Fields | Promise<Fields>,
+    result: z.ZodMiniType<T>,
+    call: Call,
+  ): Promise<T> {
+    return this.inSession(call, async (session, send) => send(method, await fields(session), result));
+  }
+
+  /** Runs `work` again from its start if the session turns out to have ended, so only its last request may change anything. */
+  async inSession<T>({ signal }: Call, work: (session: Session, send: Send) => Promise<T>): Promise<T> {
+    const attempt = (session: Session): Promise<T | SessionEnded> =>
+      work(session, (method, fields, result) =>
+        this.#send({ method, fields, result, signal, cookie: session.cookie }),
+      ).catch((error: unknown) => (error instanceof SessionEnded ? error : Promise.reject(error)));
+    return (await this.#login.use(signal, attempt, (outcome) => outcome instanceof SessionEnded)) as T;
+  }
+
+  /** vCenter has room for a limited number of sessions, and keeps an idle one for half an hour. */
+  async logOut(): Promise<void> {
+    const session = this.#login.current;
+    if (!session) return;
+    this.#login.discard(session);
+    const fields = { _this: session.sessionManager };
+    await this.#soap.send({ method: "Logout", fields, result: z.unknown(), cookie: session.cookie });
+  }
+
+  async #send<T>(request: SoapRequest<T>): Promise<T> {
+    try {
+      const { value } = await this.#soap.send(request);
+      this.#health.succeeded();
+      return value;
+    } catch (error) {
+      // The policy service is asked only straight after vCenter itself, so its refusal is no reason for a new login.
+      const isExpiry = error instanceof Fault && error.type === "NotAuthenticated" && !isForPolicies(request.method);
+      if (isExpiry) throw new SessionEnded();
+      if (error instanceof Fault || !(error instanceof Failure) || error === request.signal?.reason) throw error;
+      if (isOutage(error) || error.code === "BadReply") this.#health.failed();
+      throw isChange(request.method) ? error : error.with({ outcome: "known" });
+    }
+  }
+
+  async #logIn(): Promise<Session> {
+    const { origin, user, password } = this.connection;
+    this.#health.failed();
+    const { value: content } = await this.#soap.send({
+      method: "RetrieveServiceContent",
+      fields: { _this: SERVICE_INSTANCE },
+      result: ServiceContent,
+    });
+    if (content.about.apiType !== "VirtualCenter") {
+      throw new Failure("Refused", `${origin} is an ESXi host, not a vCenter`, { fix: CHECK_ADDRESS });
+    }
+    const fields = { _this: content.sessionManager, userName: user, password };
+    const { cookie } = await this.#soap.send({ method: "Login", fields, result: z.unknown() }).catch(explainRejection);
+    if (!cookie)
+      throw new Failure("BadReply", `${origin} answered Login with no session cookie`, { fix: CHECK_ADDRESS });
+    return { ...content, cookie, views: new Map() };
+  }
+}
+
+function explainRejection(error: unknown): never {
+  if (!(error instanceof Fault) || error.type !== "InvalidLogin") throw error;
+  throw new Failure("Credentials", error.message, {
+    fix:
+      "Correct user (with its domain, as in stowage@vsphere.local) and password in csi-vsphere.conf; a change is used " +
+      `at once. Put them in double quotes, with a backslash before each " or \\. ${RETRIED_RARELY}`,
+  });
+}

@@ -1,0 +1,152 @@
+import * as z from "zod/mini";
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { parseBoolean } from "../../base/text.ts";
+import type { Call, Machine, NodeIdentity } from "../backend.ts";
+import { SharedRead } from "../shared-read.ts";
+import { Device, deviceFor, diskDevicesOf, type DiskIdentity } from "./devices.ts";
+import { machineIdsOf } from "./identity.ts";
+import { readAll, readObjects, type Found } from "./properties.ts";
+import { flag, integer, many, ref } from "./shapes.ts";
+import type { Vcenter } from "./vcenter.ts";
+import type { Ref } from "./xml.ts";
+
+// A VM whose files vCenter cannot reach has no `config`.
+const Entry = z.object({
+  "config.uuid": z.optional(z.string()),
+  "config.changeVersion": z.optional(z.string()),
+  "runtime.host": z.optional(ref),
+});
+const Hardware = z.extend(Entry, { "config.hardware.device": many(Device) });
+const Details = z.extend(Hardware, {
+  name: z.string(),
+  recentTask: many(ref),
+  "runtime.powerState": z.string(),
+  "runtime.connectionState": z.string(),
+  "config.extraConfig": many(z.object({ key: z.string(), value: z.optional(z.unknown()) })),
+  "config.flags.diskUuidEnabled": z.optional(flag),
+  "config.changeTrackingEnabled": z.optional(flag),
+  "layoutEx.snapshot": many(z.object({ disk: many(z.object({ key: integer })) })),
+});
+const select = <T>(properties: T): { type: string; properties: T } => ({ type: "VirtualMachine", properties });
+
+export interface Vm extends Machine {
+  ref: Ref;
+  host?: Ref;
+  /** Changes whenever its configuration does. */
+  changeVersion?: string;
+  devices: Device[];
+  recentTasks: Ref[];
+  tracksChanges: boolean;
+  /** The keys of the disks that its snapshots have. */
+  snapshottedKeys: number[];
+}
+
+export class Vms {
+  readonly #vcenter: Vcenter;
+  /** Every VM's disks, as of its `changeVersion`, so that a search for holders fetches only the VMs that changed. */
+  #disks = new Map<string, { ref: Ref; changeVersion?: string; devices: Device[] }>();
+  readonly #entries = new SharedRead(0, () => readAll(this.#vcenter, select(Entry), { signal: UNINTERRUPTED }));
+  readonly #refreshed = new SharedRead(0, () => this.#refreshDisks({ signal: UNINTERRUPTED }));
+  readonly #details = new SharedRead(0, (refs: readonly Ref[]) =>
+    readObjects(this.#vcenter, select(Details), refs, { signal: UNINTERRUPTED }),
+  );
+
+  constructor(vcenter: Vcenter) {
+    this.#vcenter = vcenter;
+  }
+
+  /** `undefined` when it no longer exists. */
+  async read(vm: Ref, { signal }: Call): Promise<Vm | undefined> {
+    const found = (await this.#details.get(vm, signal)).find((one) => one.ref.id === vm.id);
+    return found && vmOf(found);
+  }
+
+  async withUuid(uuid: string, call: Call): Promise<Vm | undefined> {
+    const refs = await this.#vcenter.call(
+      "FindAllByUuid",
+      ({ searchIndex }) => ({ _this: searchIndex, uuid: uuid.toLowerCase(), vmSearch: true }),
+      many(ref),
+      call,
+    );
+    const [vm, twin] = await this.#readEach(refs, call);
+    if (!vm || !twin) return vm;
+    throw new Failure("Conflict", `VM ${vm.name} and VM ${twin.name} both have the UUID ${uuid}`, {
+      fix: "Give the one that is not a node another UUID (uuid.bios), or hide it from the Secret's user.",
+    });
+  }
+
+  /** Running or not: a VM that is off holds no lock, but would lose its disk just the same. */
+  async holdersOf(disk: DiskIdentity, call: Call): Promise<Vm[]> {
+    await this.#refreshed.get(undefined, call.signal);
+    const refs = [...this.#disks.values()].filter(({ devices }) => deviceFor(disk, devices)).map((vm) => vm.ref);
+    return (await this.#readEach(refs, call)).filter(({ devices }) => deviceFor(disk, devices));
+  }
+
+  /** The hosts that the nodes run on. A node that is no VM here, or could be either of two, is left out. */
+  async hostsOf(nodes: readonly NodeIdentity[], { signal }: Call): Promise<Set<string>> {
+    const entries = nodes.length > 0 ? await this.#entries.get(undefined, signal) : [];
+    const hostsByUuid = new Map<string | undefined, (Ref | undefined)[]>();
+    for (const { "config.uuid": uuid, "runtime.host": host } of entries) {
+      hostsByUuid.set(uuid, [...(hostsByUuid.get(uuid) ?? []), host]);
+    }
+    const candidates = nodes.map((node) => machineIdsOf(node).flatMap((id) => hostsByUuid.get(id) ?? []));
+    return new Set(candidates.flatMap(([host, ...rivals]) => (host && rivals.length === 0 ? host.id : [])));
+  }
+
+  async #readEach(refs: readonly Ref[], call: Call): Promise<Vm[]> {
+    return (await Promise.all(refs.map((vm) => this.read(vm, call)))).filter((vm) => vm !== undefined);
+  }
+
+  async #refreshDisks(call: Call): Promise<void> {
+    const entries = await this.#entries.get(undefined, call.signal);
+    const present = new Set(entries.map((vm) => vm.ref.id));
+    const changed = entries.filter((vm) => this.#disks.get(vm.ref.id)?.changeVersion !== vm["config.changeVersion"]);
+    const fetched = await readObjects(
+      this.#vcenter,
+      select(Hardware),
+      changed.map((vm) => vm.ref),
+      call,
+    );
+    this.#disks = new Map([...this.#disks].filter(([id]) => present.has(id)));
+    for (const { ref: vm, "config.changeVersion": changeVersion, "config.hardware.device": devices } of fetched) {
+      this.#disks.set(vm.id, { ref: vm, changeVersion, devices: diskDevicesOf(devices) });
+    }
+  }
+}
+
+function vmOf(found: Found<z.infer<typeof Details>>): Vm {
+  const { name, "runtime.connectionState": connection, "runtime.powerState": powerState } = found;
+  // vCenter keeps showing the last power state of a VM whose host it has lost.
+  const status = connection === "connected" ? powerState : connection;
+  const setting = found["config.extraConfig"].find(({ key }) => key.toLowerCase() === "disk.enableuuid")?.value;
+  const showsWwns = found["config.flags.diskUuidEnabled"] || parseBoolean(String(setting));
+  return {
+    id: found["config.uuid"] ?? found.ref.id,
+    name,
+    power: status === "poweredOn" ? "up" : status === "poweredOff" ? "down" : "busy",
+    status,
+    ...(!showsWwns && found["config.uuid"] && { misconfiguration: withoutWwns(name) }),
+    ref: found.ref,
+    host: found["runtime.host"],
+    changeVersion: found["config.changeVersion"],
+    devices: found["config.hardware.device"],
+    recentTasks: found.recentTask,
+    tracksChanges: found["config.changeTrackingEnabled"] ?? false,
+    snapshottedKeys: found["layoutEx.snapshot"].flatMap(({ disk }) => disk.map(({ key }) => key)),
+  };
+}
+
+function withoutWwns(name: string): Failure {
+  return new Failure("Refused", `VM ${name} lacks disk.EnableUUID, so its guest could not tell one disk from another`, {
+    fix: "Power the VM off, add disk.EnableUUID = TRUE to its advanced parameters, and power it on. Do so in its template too.",
+  });
+}
+
+export function machineOf({ id, name, power, status, misconfiguration }: Vm): Machine {
+  return { id, name, power, status, ...(misconfiguration && { misconfiguration }) };
+}
+
+export function describeVms(vms: readonly Vm[]): string {
+  return vms.map(({ name, status }) => `VM ${name} (${status})`).join(" and ");
+}
