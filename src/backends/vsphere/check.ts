@@ -7,17 +7,24 @@ import type { Connection } from "./connection.ts";
 import type { Inventory } from "./inventory.ts";
 import { place } from "./placement.ts";
 
+const TOLERATED_SKEW_MS = 60_000;
+
 type CheckCall = Call & Pick<VolumeSpec, "nodes">;
 
 export async function checkVcenter(inventory: Inventory, settings: Settings, call: CheckCall): Promise<Check[]> {
   const passed = passedStages(inventory.vcenter.connection);
-  const product = await inventory.vcenter.probe(call).catch(onlyFailure);
-  if (product instanceof Failure) return stagesUntil(product, passed);
+  const info = await inventory.vcenter.probe(call).catch(onlyFailure);
+  if (info instanceof Failure) return stagesUntil(info, passed);
+  const skewMs = Math.abs(info.skewMs);
+  const skew = `vCenter's clock differs from this one by ${Math.round(skewMs / 1000)} s`;
   const placement = await checkPlacement(inventory, settings, call).catch(onlyFailure);
   return [
     ...passed,
-    { subject: "version", ok: true, detail: product },
-    ...(placement instanceof Failure ? [failedCheck("datastore", placement)] : placement),
+    { subject: "version", ok: true, detail: info.product },
+    verdict("clock", skewMs <= TOLERATED_SKEW_MS, skew, "Synchronize both clocks with NTP."),
+    ...(placement instanceof Failure
+      ? [failedCheck(placement.code === "NoSpace" ? "space" : "datastore", placement)]
+      : placement),
   ];
 }
 
@@ -41,11 +48,8 @@ async function checkPlacement(inventory: Inventory, settings: Settings, call: Ch
   const cutOff = [...hosts].filter((host) => !datastore.hosts.get(host));
   const mayList = !unlisted.some((one) => one.url === url);
   return [
-    {
-      subject: "datastore",
-      ok: true,
-      detail: `new disks go to ${name}, which has ${Math.floor(freeBytes / GIB)} GiB free`,
-    },
+    { subject: "datastore", ok: true, detail: `new disks go to ${name}` },
+    { subject: "space", ok: true, detail: `${name} has ${Math.floor(freeBytes / GIB)} GiB free` },
     verdict(
       "rights",
       mayList,

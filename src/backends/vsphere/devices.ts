@@ -81,7 +81,7 @@ export class DeviceChanges {
     const device = {
       $type: "VirtualDisk",
       key,
-      backing: isEdit ? { $type, fileName, diskMode, thinProvisioned, uuid } : undefined,
+      backing: { $type, fileName, diskMode, thinProvisioned, uuid },
       controllerKey,
       unitNumber,
       capacityInKB: isEdit ? change.bytes / 1024 : capacityInKB,

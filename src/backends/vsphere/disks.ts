@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
-import type { Call, Listing, Volume } from "../backend.ts";
+import type { Call, Listing, Owner, Volume } from "../backend.ts";
 import { SharedRead } from "../shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import type { DiskIdentity } from "./devices.ts";
@@ -31,6 +31,7 @@ export interface Disk extends DiskIdentity {
   /** As it was asked for: a first-class disk's id, or a path. */
   id: string;
   name: string;
+  owner?: Owner;
   path: string;
   /** As it was when the disk was first found there. */
   datastore: Datastore;
@@ -103,6 +104,7 @@ export class Disks {
       id: config.id,
       firstClassId: config.id,
       name: config.name,
+      owner: ownerOf(config.name),
       path: config.backing.filePath,
       datastore,
       bytes: config.capacityInMB * MIB,
@@ -226,8 +228,7 @@ function aliasesOf({ id, firstClassId, name, path }: Disk): string[] {
 }
 
 export function volumeOf(disk: Disk): Volume {
-  const { id, name, bytes, datastore } = disk;
-  const owner = ownerOf(name);
+  const { id, name, owner, bytes, datastore } = disk;
   return {
     id,
     name,

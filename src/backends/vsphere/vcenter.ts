@@ -62,11 +62,11 @@ export class Vcenter {
     return this.#health.require(signal);
   }
 
-  /** Resolves with vCenter's name and version, once it has answered a call that needs a session. */
-  probe(call: Call): Promise<string> {
+  /** Makes a call that needs a session. `skewMs` is how far vCenter's clock is ahead of ours. */
+  probe(call: Call): Promise<{ product: string; skewMs: number }> {
     return this.inSession(call, async ({ about }, send) => {
-      await send("CurrentTime", { _this: SERVICE_INSTANCE }, z.string());
-      return about.fullName;
+      const time = await send("CurrentTime", { _this: SERVICE_INSTANCE }, z.string());
+      return { product: about.fullName, skewMs: Date.parse(time) - Date.now() };
     });
   }
 

@@ -105,6 +105,7 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     requests.push(request);
     const fault = faults.take({ method, path: incoming.url });
     await fault.arriveAfter;
+    await fault.onArrival?.();
     try {
       if (fault.refusal) throw new Refusal(...fault.refusal);
       const reply =
@@ -158,7 +159,8 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
 
     /**
      * Takes a `Fault` of the Heketi simulator whose `method` is a SOAP method. `jobFault` is the type of a `jobError`,
-     * and `refusal` is the `[type, message, fields]` of a fault in the reply. Returns a handle with `hits` and `clear()`.
+     * and `refusal` is the `[type, message, fields]` of a fault in the reply. `onArrival` is awaited before the request
+     * is served. Returns a handle with `hits` and `clear()`.
      */
     inject: (fault) => faults.add(fault),
     clearFaults: () => faults.clear(),

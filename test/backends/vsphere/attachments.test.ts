@@ -1,0 +1,173 @@
+import { describe, expect, test } from "vitest";
+import { deviceFor } from "../../../src/backends/vsphere/devices.ts";
+import { GIB } from "../../../src/base/quantity.ts";
+import { findMachine } from "../../../src/lifecycle/attachment.ts";
+import { until } from "../../support/wait.ts";
+import { failureOf, newCall } from "../calls.ts";
+import { setUp } from "./setup.ts";
+
+const explanationOf = async (work) => (await failureOf(work)).explanation;
+const times = (count, work) => Promise.all(Array.from({ length: count }, () => work()));
+const reconfigures = ({ tasks }) => tasks.filter(({ method }) => method === "ReconfigVM_Task");
+
+test("a node's VM is found by provider id, or by its UUID in either byte order, unless that is ambiguous", async () => {
+  const { vcenter, attacher } = await setUp();
+  const [id, swapped] = ["421f245c-7fa8-60fa-8a3c-0123456789ab", "5c241f42-a87f-fa60-8a3c-0123456789ab"];
+  const find = (node) => findMachine(attacher, node, newCall());
+  await vcenter.addVm({ id, name: "node" });
+  for (const node of [{ systemUuid: id }, { systemUuid: swapped }, { providerId: `vsphere://${id.toUpperCase()}` }]) {
+    expect(await find(node)).toMatchObject({ id, name: "node" });
+  }
+  await vcenter.addVm({ id: swapped, name: "mirror" });
+  expect(await explanationOf(find({ systemUuid: id }))).toMatch(/VM node .* or VM mirror/);
+  expect(await find({ systemUuid: swapped, providerId: `vsphere://${id}` })).toMatchObject({ name: "node" });
+  await vcenter.addVm({ id, name: "clone" });
+  expect(await explanationOf(find({ providerId: `vsphere://${id}` }))).toMatch(/both have the UUID/);
+});
+
+test("on vSAN a plain VMDK is known under its folder's UUID, and a copy elsewhere is not taken for it", () => {
+  const disk = { path: "[vsan] kubevols/a.vmdk", wwn: "6000c29a" };
+  const isFound = (fileName, uuid) => Boolean(deviceFor(disk, [{ $type: "VirtualDisk", backing: { fileName, uuid } }]));
+  expect(isFound("[vsan] 25d8b159-948c/a.vmdk", "6000C2-9A")).toBe(true);
+  expect(isFound("[vsan] 25d8b159-948c/a.vmdk", "6000C2-00")).toBe(false);
+  expect(isFound("[other] kubevols/a.vmdk", "6000C2-9A")).toBe(false);
+});
+
+describe("changes that wait for one VM", () => {
+  test("fill its four controllers in a few requests, and the sixtieth disk is refused", async () => {
+    const { vcenter, attach, detach } = await setUp({ taskMs: 300 });
+    const [vm, disks] = [await vcenter.addVm(), await times(60, vcenter.plant)];
+    const results = await Promise.allSettled(disks.map((disk) => attach(disk, vm)));
+    const refused = results.filter(({ status }) => status === "rejected");
+    expect(refused).toMatchObject([{ reason: { message: expect.stringContaining("no free SCSI unit") } }]);
+    expect(results.map(({ value }) => value?.diskUUID)).toEqual(disks.map(({ wwn }) => wwn));
+    expect(reconfigures(vcenter).length).toBeLessThan(15);
+
+    await Promise.all(disks.map((disk) => detach(disk, vm)));
+    expect(disks.flatMap(({ holders }) => holders)).toEqual([]);
+    expect(vcenter.volumes()).toHaveLength(60);
+  });
+
+  /** Queues the changes behind someone else's task, so that they are sure to be taken together. */
+  async function together(vcenter, vm, changes) {
+    const [end, calls] = [await vcenter.occupyVm(vm), changes.map(([, overrides]) => newCall(overrides))];
+    const results = Promise.allSettled(changes.map(([change], index) => change(calls[index])));
+    const isTold = ({ said }) => said.some((words) => /is busy with task-\d+ \(VirtualMachine.relocate\)/.test(words));
+    await until("each wait to be explained", () => calls.every(isTold));
+    await end();
+    return results;
+  }
+
+  test("outwait another's task and go as one, without one that is vetoed or bound to fail", async () => {
+    const { vcenter, attach, detach } = await setUp();
+    const [vm, other] = await times(2, vcenter.addVm);
+    const [coming, going, vetoed, held] = await times(4, vcenter.plant);
+    await vcenter.attachBehindBack(going.id, vm);
+    await vcenter.attachBehindBack(held.id, other);
+    const veto = new Error("no longer wanted");
+    const results = await together(vcenter, vm, [
+      [(call) => attach(coming, vm, call)],
+      [(call) => detach(going, vm, call)],
+      [(call) => attach(vetoed, vm, call), { confirm: () => Promise.reject(veto) }],
+      [(call) => attach(held, vm, call)],
+    ]);
+    const done = { status: "fulfilled" };
+    expect(results).toMatchObject([done, done, { reason: veto }, { reason: { code: "InUse" } }]);
+    expect(reconfigures(vcenter)).toMatchObject([{ changes: 2 }]);
+  });
+
+  test("are sent singly after a failure, so that one bad disk holds up no other", async () => {
+    const { vcenter, attach } = await setUp({ failedTasks: 2 });
+    const [vm, disks] = [await vcenter.addVm(), await times(3, vcenter.plant)];
+    vcenter.inject({ method: "ReconfigVM_Task", jobError: "The disk is corrupt.", count: 2 });
+    const results = await together(
+      vcenter,
+      vm,
+      disks.map((disk) => [(call) => attach(disk, vm, call)]),
+    );
+    expect(results.flatMap(({ reason }) => reason?.message ?? [])).toEqual([expect.stringContaining("is corrupt")]);
+    expect(reconfigures(vcenter).map(({ changes }) => changes)).toEqual([3, 1, 1, 1]);
+  });
+
+  test("include a detach that follows a predecessor's attach, which is still running", async () => {
+    const { vcenter, attach, reopen } = await setUp();
+    const [vm, disk, call] = [await vcenter.addVm(), await vcenter.plant(), newCall()];
+    vcenter.holdJobs();
+    vcenter.inject({ method: "ReconfigVM_Task", drop: "after" });
+    await failureOf(attach(disk, vm));
+    const detached = reopen().detach(disk, vm, call);
+    await until("the wait to be explained", () => call.said.length > 0);
+    vcenter.releaseJobs();
+    await detached;
+    expect(vcenter.history.map(({ event }) => event)).toEqual(["planted", "attached", "detached"]);
+  });
+
+  test("are planned again if someone else reconfigured it first", async () => {
+    const { vcenter, attach } = await setUp({ failedTasks: 1 });
+    const [vm, [ours, theirs]] = [await vcenter.addVm(), await times(2, vcenter.plant)];
+    vcenter.inject({ method: "ReconfigVM_Task", onArrival: () => vcenter.attachBehindBack(theirs.id, vm) });
+    await attach(ours, vm);
+    expect([ours.holders, theirs.holders]).toEqual([[vm.id], [vm.id]]);
+  });
+});
+
+test("no attach is sent that vCenter would refuse, or that the guest could not use", async () => {
+  const { vcenter, attach } = await setUp();
+  const [disk, local, tracked] = [
+    await vcenter.plant(),
+    await vcenter.plant({ datastore: "local" }),
+    await vcenter.plant(),
+  ];
+  await vcenter.setDisk(tracked.id, { changedBlockTrackingEnabled: true });
+  for (const [volume, vm, words] of [
+    [disk, { enableUuid: false }, /lacks disk.EnableUUID.*Power the VM off, add disk.EnableUUID = TRUE/],
+    [disk, { status: "suspended" }, /is suspended.*Resume the VM/],
+    [disk, { status: "disconnected" }, /is disconnected.*Reconnect its host/],
+    [local, { host: 1 }, /cannot reach datastore local/],
+    [tracked, {}, /changed block tracking on.*ctkEnabled/],
+    [{ id: "[shared] kubevols/none.vmdk" }, {}, /is on none of the datastores/],
+  ]) {
+    expect(await explanationOf(attach(volume, await vcenter.addVm(vm)))).toMatch(words);
+  }
+  expect(vcenter.tasks).toEqual([]);
+});
+
+test("a VM on a host that vCenter has lost is not taken to be off", async () => {
+  const { vcenter, attacher } = await setUp();
+  const { id } = await vcenter.addVm({ status: "disconnected" });
+  expect(await attacher.machine(id, newCall())).toMatchObject({ power: "busy", status: "disconnected" });
+});
+
+test("a VM's snapshot holds another driver's disk, but not ours", async () => {
+  const { vcenter, attach, detach } = await setUp();
+  const [vm, [ours, theirs]] = [await vcenter.addVm(), await times(2, vcenter.plant)];
+  await attach(ours, vm);
+  await vcenter.attachBehindBack(theirs.id, vm);
+  await vcenter.snapshotVm(vm);
+  await detach(ours, vm);
+  expect(await explanationOf(detach(theirs, vm))).toMatch(/a snapshot of VM .* has it.*Delete the VM's snapshots/);
+  await vcenter.removeVmSnapshots(vm);
+  await detach(theirs, vm);
+  expect([ours.holders, theirs.holders]).toEqual([[], []]);
+});
+
+test("an attached disk grows through its VM, once", async () => {
+  const { vcenter, create, attach, grow, diskOf } = await setUp();
+  const [vm, volume] = [await vcenter.addVm(), await create()];
+  const before = await attach(volume, vm);
+  for (const bytes of [2 * GIB, 2 * GIB]) expect((await grow(volume, bytes)).bytes).toBe(2 * GIB);
+  expect(diskOf(volume)).toMatchObject({ size: 2 * GIB, holders: [vm.id] });
+  expect(await attach(volume, vm)).toEqual(before);
+  expect(reconfigures(vcenter)).toHaveLength(2);
+});
+
+test("a search for holders reads the devices of only the VMs that have changed", async () => {
+  const { vcenter, attacher, sent } = await setUp();
+  const [[holder, ...others], disk] = [await times(5, vcenter.addVm), await vcenter.plant()];
+  expect(await attacher.holders(disk.id, newCall())).toEqual([]);
+  await vcenter.attachBehindBack(disk.id, holder);
+  vcenter.requests.length = 0;
+  expect(await attacher.holders(disk.id, newCall())).toMatchObject([{ id: holder.id }]);
+  const isRead = ({ ref }) => sent("RetrievePropertiesEx").some(({ text }) => text.includes(`>${ref.id}<`));
+  expect([holder, ...others].filter(isRead)).toEqual([holder]);
+});
