@@ -42,7 +42,7 @@ function selectType(backendTypes: readonly BackendType[], parameters: Parameters
   const names = backendTypes.map((backendType) => backendType.name);
   const chosen = parameters.choice("backend", names);
   const backendType = backendTypes.find(({ name, impliedBy }) =>
-    chosen ? name === chosen : parameters.text(impliedBy),
+    chosen ? name === chosen : impliedBy.some((one) => parameters.text(one)),
   );
   if (backendType) return backendType;
   const replacing = backendTypes.find(({ replaces }) => replaces.csiDriver === provisioner);

@@ -1,7 +1,7 @@
 import http from "node:http";
 import https from "node:https";
 import type { AxiosInstance, CreateAxiosDefaults } from "axios";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../base/async.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
 import { createHttpsAgent, type TlsSettings } from "./tls.ts";
@@ -14,6 +14,7 @@ const IDLE_SOCKET_MS = 4_000;
 const PARALLEL_READS = 32;
 
 export interface HttpTarget extends Server, TlsSettings {
+  parallelReads?: number;
   observe(operation: string, result: string, seconds: number): void;
 }
 
@@ -43,10 +44,11 @@ export class HttpClient {
   readonly #target: HttpTarget;
   /** Loaded with the first client, so that a replica is ready without it. */
   readonly #axios: Promise<AxiosInstance>;
-  readonly #reads = pLimit(PARALLEL_READS);
+  readonly #reads: LimitFunction;
 
   constructor(target: HttpTarget) {
     this.#target = target;
+    this.#reads = pLimit(target.parallelReads ?? PARALLEL_READS);
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
     const settings: CreateAxiosDefaults = {
       httpAgent: new http.Agent(pooling),

@@ -96,7 +96,8 @@ async function detach(inventory: Inventory, id: string, machineId: string, call:
   const holder = await inventory.vms.withUuid(machineId, call);
   if (!holder) return;
   const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
-    const device = deviceFor((await inventory.disks.get(id, call)) ?? identityOf(id), vm.devices);
+    const device =
+      deviceFor(identityOf(id), vm.devices) ?? deviceFor((await inventory.disks.get(id, call)) ?? {}, vm.devices);
     if (!device) return undefined;
     requireOutsideSnapshots(vm, device, "detached");
     return { operation: "remove", device };

@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { CHECK_ADDRESS, Fault, LocalizedFault } from "./faults.ts";
+import { CHECK_ADDRESS, Fault, ignoring, LocalizedFault } from "./faults.ts";
 import { many, ref } from "./shapes.ts";
 import { SessionEnded, type Send, type Session, type Vcenter } from "./vcenter.ts";
 import type { Fields, Ref } from "./xml.ts";
@@ -47,16 +47,18 @@ export function readObjects<T>(
   );
 }
 
-/** The objects that one of vCenter's managers lists in its property `path`. */
-export function readListed<T>(
+/** The objects that another lists in its property `path`; none if that one no longer exists. */
+export async function readListed<T>(
   vcenter: Vcenter,
   selection: Selection<T>,
-  [manager, path]: readonly ["taskManager", string],
+  owner: (session: Session) => Ref,
+  path: string,
   call: Call,
 ): Promise<Found<T>[]> {
-  return vcenter.inSession(call, (session, send) =>
-    collect(vcenter, selection, session, send, listedBy(session[manager], path)),
+  const reading = vcenter.inSession(call, (session, send) =>
+    collect(vcenter, selection, session, send, listedBy(owner(session), path)),
   );
+  return (await reading.catch(ignoring("ManagedObjectNotFound"))) ?? [];
 }
 
 /** Every object of the type that this user may see. */

@@ -61,16 +61,15 @@ export class Reconfigurer {
       // Only those who asked before the VM is read may be answered from it.
       let batch = [...queue];
       try {
+        // In this order, since a task that ended in between would leave what was read of the VM stale.
+        const [running] = await this.#tasks.runningOn(ref, SHARED);
         const vm = await this.#vms.read(ref, SHARED);
-        const [running] = vm ? await this.#tasks.runningAmong(vm.recentTasks, SHARED) : [];
-        // A task that ended between those two reads has left the first one stale.
-        const current = vm && !running && vm.recentTasks.length > 0 ? await this.#vms.read(ref, SHARED) : vm;
-        if (!current) batch.forEach((waiter) => settle(queue, waiter).resolve(undefined));
-        else if (running) await waitOut(current, running, queue, busyPolls++);
+        if (!vm) batch.forEach((waiter) => settle(queue, waiter).resolve(undefined));
+        else if (running) await waitOut(vm, running, queue, busyPolls++);
         else {
           busyPolls = 0;
           const alone = batch.find(({ goesAlone }) => goesAlone);
-          await this.#reconfigure(current, (batch = alone ? [alone] : batch), queue);
+          await this.#reconfigure(vm, (batch = alone ? [alone] : batch), queue);
         }
       } catch (error) {
         for (const waiter of batch) settle(queue, waiter).reject(error);

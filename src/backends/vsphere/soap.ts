@@ -8,6 +8,8 @@ import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault, readSoapFault, VCENTER } from "./faults.ts";
 import { decodeMessage, encodeRequest, type Fields } from "./xml.ts";
 
+/** A vCenter serves everyone in the company, and most of our reads are shared anyway. */
+const PARALLEL_READS = 8;
 const COOKIE = "vmware_soap_session";
 /** The storage policy service has an address of its own, and takes the session in a SOAP header. */
 const SERVICES = {
@@ -35,6 +37,7 @@ export class Soap {
       product: VCENTER,
       origin: connection.origin,
       ...connection.tls,
+      parallelReads: PARALLEL_READS,
       addressSetting: "the VirtualCenter section of csi-vsphere.conf",
       caSetting: "the Secret's key ca.crt, or set thumbprint in csi-vsphere.conf",
       observe: (operation, result, seconds) => context.observe("vsphere", operation, result, seconds),

@@ -44,7 +44,7 @@ export class Tasks {
     readObjects(this.#vcenter, INFO, tasks, { signal: UNINTERRUPTED }),
   );
   readonly #recent = new SharedRead(REST_MS, () =>
-    readListed(this.#vcenter, PROGRESS, ["taskManager", "recentTask"], { signal: UNINTERRUPTED }),
+    readListed(this.#vcenter, PROGRESS, ({ taskManager }) => taskManager, "recentTask", { signal: UNINTERRUPTED }),
   );
 
   constructor(vcenter: Vcenter) {
@@ -78,8 +78,8 @@ export class Tasks {
     return explained(call, waiting, this.#poll(task, call.signal));
   }
 
-  async runningAmong(tasks: readonly Ref[], call: Call): Promise<RunningTask[]> {
-    return onlyRunning(await readObjects(this.#vcenter, PROGRESS, tasks, call));
+  async runningOn(entity: Ref, call: Call): Promise<RunningTask[]> {
+    return onlyRunning(await readListed(this.#vcenter, PROGRESS, () => entity, "recentTask", call));
   }
 
   /** Tasks that others started, such as this process's predecessor. A running task does not say which disk it is for. */

@@ -8,8 +8,8 @@ import { Device, deviceFor, diskDevicesOf, type DiskIdentity } from "./devices.t
 import { machineIdsOf } from "./identity.ts";
 import { readAll, readObjects, type Found } from "./properties.ts";
 import { flag, integer, many, ref } from "./shapes.ts";
-import type { Vcenter } from "./vcenter.ts";
-import type { Ref } from "./xml.ts";
+import type { Session, Vcenter } from "./vcenter.ts";
+import type { Fields, Ref } from "./xml.ts";
 
 // A VM whose files vCenter cannot reach has no `config`.
 const Entry = z.object({
@@ -20,7 +20,6 @@ const Entry = z.object({
 const Hardware = z.extend(Entry, { "config.hardware.device": many(Device) });
 const Details = z.extend(Hardware, {
   name: z.string(),
-  recentTask: many(ref),
   "runtime.powerState": z.string(),
   "runtime.connectionState": z.string(),
   "config.extraConfig": many(z.object({ key: z.string(), value: z.optional(z.unknown()) })),
@@ -36,7 +35,6 @@ export interface Vm extends Machine {
   /** Changes whenever its configuration does. */
   changeVersion?: string;
   devices: Device[];
-  recentTasks: Ref[];
   tracksChanges: boolean;
   /** The keys of the disks that its snapshots have. */
   snapshottedKeys: number[];
@@ -51,6 +49,13 @@ export class Vms {
   readonly #details = new SharedRead(0, (refs: readonly Ref[]) =>
     readObjects(this.#vcenter, select(Details), refs, { signal: UNINTERRUPTED }),
   );
+  readonly #searches = new SharedRead(0, async (uuids: readonly string[]) => {
+    const search = async (uuid: string): Promise<[string, Ref[]]> => {
+      const fields = ({ searchIndex }: Session): Fields => ({ _this: searchIndex, uuid, vmSearch: true });
+      return [uuid, await this.#vcenter.call("FindAllByUuid", fields, many(ref), { signal: UNINTERRUPTED })];
+    };
+    return new Map(await Promise.all([...new Set(uuids)].map(search)));
+  });
 
   constructor(vcenter: Vcenter) {
     this.#vcenter = vcenter;
@@ -63,12 +68,7 @@ export class Vms {
   }
 
   async withUuid(uuid: string, call: Call): Promise<Vm | undefined> {
-    const refs = await this.#vcenter.call(
-      "FindAllByUuid",
-      ({ searchIndex }) => ({ _this: searchIndex, uuid: uuid.toLowerCase(), vmSearch: true }),
-      many(ref),
-      call,
-    );
+    const refs = (await this.#searches.get(uuid, call.signal)).get(uuid) ?? [];
     const [vm, twin] = await this.#readEach(refs, call);
     if (!vm || !twin) return vm;
     throw new Failure("Conflict", `VM ${vm.name} and VM ${twin.name} both have the UUID ${uuid}`, {
@@ -131,7 +131,6 @@ function vmOf(found: Found<z.infer<typeof Details>>): Vm {
     host: found["runtime.host"],
     changeVersion: found["config.changeVersion"],
     devices: found["config.hardware.device"],
-    recentTasks: found.recentTask,
     tracksChanges: found["config.changeTrackingEnabled"] ?? false,
     snapshottedKeys: found["layoutEx.snapshot"].flatMap(({ disk }) => disk.map(({ key }) => key)),
   };

@@ -10,10 +10,11 @@ const losetup = async (...args) => (await promisify(execFile)("losetup", args)).
  * Backs the engine simulator's disks with sparse files and loop devices, which needs root. Pass `hooks` to
  * `startEngine`. `byIdFolder(vm)` names the folder that stands for that VM's /dev/disk/by-id; a VM for which it gives
  * nothing gets no device. `serial` is "full", or "short" for the 20 characters that older hosts show.
+ * `linkName(disk)` names the link for another hypervisor.
  */
-export async function startLoopDisks({ byIdFolder, serial = "full" }) {
+export async function startLoopDisks({ byIdFolder, serial = "full", linkName }) {
   const folder = await mkdtemp(join(tmpdir(), "stowage-disks-"));
-  const fileOf = (id) => join(folder, id);
+  const fileOf = (id) => join(folder, encodeURIComponent(id));
   const plugged = new Map();
 
   async function unplug(id) {
@@ -37,10 +38,14 @@ export async function startLoopDisks({ byIdFolder, serial = "full" }) {
       await unplug(id);
       await rm(fileOf(id), { force: true });
     },
-    async plugged({ id }, vm) {
+    async plugged(disk, vm) {
+      const { id } = disk;
       const byId = byIdFolder(vm);
       if (!byId) return;
-      const link = join(byId, `scsi-0QEMU_QEMU_HARDDISK_${serial === "short" ? id.slice(0, 20) : id}`);
+      const link = join(
+        byId,
+        linkName?.(disk) ?? `scsi-0QEMU_QEMU_HARDDISK_${serial === "short" ? id.slice(0, 20) : id}`,
+      );
       const device = await losetup("--find", "--show", fileOf(id));
       plugged.set(id, { device, link });
       await mkdir(byId, { recursive: true });

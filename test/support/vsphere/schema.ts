@@ -46,7 +46,7 @@ function readTypes(source) {
   const baseOf = (type) => /^\t(?:types\.)?(\w+)$/m.exec(structs.get(type) ?? "")?.[1];
   const lineage = (type) => (structs.has(type) ? [...lineage(baseOf(type)), type] : []);
   const FIELD = /^\t\w+ +(\[\]|\*)?(?:types\.)?([\w.]+) +`xml:"(\w+)([^"]*)"(?:.* vim:"([\d.]+)")?/gm;
-  const elementsOf = (type) =>
+  const readElements = (type) =>
     lineage(type)
       .flatMap((ancestor) => [...structs.get(ancestor).matchAll(FIELD)])
       .map(([, shape, goType, name, options, since]) => ({
@@ -57,6 +57,8 @@ function readTypes(source) {
         isRepeated: shape === "[]",
         isRequired: shape !== "*" && !options.includes("omitempty"),
       }));
+  const elements = {};
+  const elementsOf = (type) => (elements[type] ??= readElements(type));
   return { aliases, structs, enums, lineage, elementsOf };
 }
 

@@ -2,6 +2,7 @@
 // It was never compared with a real one. test/backends/vsphere/simulator.test.ts lists what the proxy is held to.
 import { randomUUID, X509Certificate } from "node:crypto";
 import { text as readText } from "node:stream/consumers";
+import { LRUCache } from "lru-cache";
 import { decodeMessage } from "../../../src/backends/vsphere/xml.ts";
 import { selfSigned } from "../certificates.ts";
 import { deliver, Faults, reachesServer } from "../heketi/faults.ts";
@@ -69,13 +70,15 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
   const rules = rulesFor(vcsim, inventory, vcenter);
   const [logins, tasks, faults] = [new Logins(vcenter), new Tasks(vcsim, vcenter), new Faults()];
   const [requests, malformed] = [[], []];
+  /** Most requests are repeats. */
+  const parsed = new LRUCache({ max: 200 });
   let openGate;
 
   async function answer({ url, headers, text }, fault) {
-    const problems = problemsOf(text, headers.soapaction ?? "");
+    if (!parsed.has(text)) parsed.set(text, [problemsOf(text, headers.soapaction ?? ""), decodeMessage(text)]);
+    const [problems, { name: method, fields }] = parsed.get(text);
     malformed.push(...problems);
     if (problems.length > 0) throw new Refusal("InvalidRequest", problems[0]);
-    const { name: method, fields } = decodeMessage(text);
     const cookie = logins.withoutDeadSession(headers.cookie ?? "");
     const forward = (body = text) => vcsim.post(url, logins.withoutDeadSession(body), { cookie });
 

@@ -19,7 +19,7 @@ export class Tasks {
   #running = new Set();
   /** Rules are checked and changes made in one step, so that two tasks never both pass a check. */
   #lastStep = Promise.resolve();
-  /** `{ id, method, state, error, changes }`, in order of arrival. */
+  /** `{ id, method, state, error, changes, startedAt, endedAt }`, in order of arrival. */
   all = [];
   /** No task ends while this is pending. */
   gate;
@@ -35,7 +35,13 @@ export class Tasks {
     const overlaps = this.#busy.has(subject);
     if (subject) this.#busy.add(subject);
     const id = await this.#vcsim.control("task", fields._this, { name: NAMES[method] });
-    const task = { id, method, state: "running", changes: [fields.spec?.deviceChange ?? []].flat().length };
+    const task = {
+      id,
+      method,
+      state: "running",
+      startedAt: Date.now(),
+      changes: [fields.spec?.deviceChange ?? []].flat().length,
+    };
     this.all.push(task);
 
     const work = async () => {
@@ -50,7 +56,7 @@ export class Tasks {
       .then((result) => ({ state: "success", result }), endingOf)
       .then(async (outcome) => {
         if (!overlaps) this.#busy.delete(subject);
-        Object.assign(task, { state: outcome.state, error: outcome.fault?.localizedMessage });
+        Object.assign(task, { state: outcome.state, endedAt: Date.now(), error: outcome.fault?.localizedMessage });
         await this.#vcsim.call("SetTaskState", new Ref("Task", id), outcome);
       })
       .catch((error) => this.#vcenter.isClosed || Promise.reject(error))

@@ -84,7 +84,7 @@ export async function startVcsim() {
 
   /** Resolves with a task's `info` once it has ended. */
   async function ended(task) {
-    for (; ; await sleep(2)) {
+    for (; ; await sleep(5)) {
       const { info } = await read(task, "info");
       if (["success", "error"].includes(info.state)) return info;
     }
