@@ -47,6 +47,8 @@ export interface LegacyVolume {
   origin: string;
   /** As `parseId` gives it. Absent when the PV does not record it. */
   id?: string;
+  /** The id as the PV spells it, which is how kubelet lists it. */
+  handle?: string;
   /** What to do about a missing id. */
   missingIdFix?: string;
   /** The name that the volume must have. Absent when the PV's source is proof enough. */

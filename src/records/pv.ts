@@ -69,6 +69,8 @@ export interface PVDetails {
   record?: VolumeRecord;
   provenance: Provenance;
   legacy?: LegacyRecord;
+  /** What to do about a replaced driver's PV that names no volume which Stowage could serve. */
+  missingIdFix?: string;
   /** The format of a PV that a later release wrote. */
   laterFormat?: string;
   chapSecret?: SecretName;
@@ -114,7 +116,7 @@ export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
     deleting: metadata.deletionTimestamp !== undefined,
     volumeId: ids[0],
     source,
-    references: [...new Set(source ? [...ids, source] : ids)],
+    references: [...new Set([...ids, source, legacy?.handle].filter((one) => one !== undefined))],
     reservation:
       claim && status?.phase !== "Bound"
         ? {
@@ -163,6 +165,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     record: format === String(FORMAT) ? readRecord(annotations) : undefined,
     provenance: readProvenance(raw),
     legacy: hasId(legacy) && (format === undefined || legacy.chapSecret) ? legacy : undefined,
+    missingIdFix: hasId(legacy) ? undefined : legacy?.missingIdFix,
     laterFormat: format === String(FORMAT) ? undefined : format,
     chapSecret: secretName && secretNamespace ? { namespace: secretNamespace, name: secretName } : undefined,
     csi:

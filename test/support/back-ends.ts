@@ -23,6 +23,8 @@ export interface Descriptor {
   nodeSpec?(vm): object;
   /** The `size` that `volumes()` shows for 1 GiB. */
   gib: number;
+  /** It joins the changes that wait for one VM, so a crash point needs a VM of its own. */
+  joinsChanges?: boolean;
   /** A second volume may exist for a moment, as after a failed create. None may be left at rest. */
   makesSpareVolumes?: boolean;
 

@@ -32,7 +32,8 @@ function operationsOn(rig, expect) {
   };
   const place = async (subject) => {
     await provision(subject);
-    subject.machine = await (machines[placed++ % MACHINES] ??= addMachine(rig));
+    subject.machine = await (machines[placed++ % (rig.descriptor.joinsChanges ? Infinity : MACHINES)] ??=
+      addMachine(rig));
   };
   const requestOn = async (subject, { node }) => {
     const name = `${subject.claim.metadata.name}-on-${node.metadata.name}`;

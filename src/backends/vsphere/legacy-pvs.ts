@@ -11,6 +11,7 @@ export function readLegacyPV({ spec: { vsphereVolume, csi } }: PVSource): Legacy
     return {
       origin: "vsphere-in-tree",
       id: parseId(vsphereVolume.volumePath),
+      handle: vsphereVolume.volumePath,
       missingIdFix: "Its volumePath has to be of the form [datastore] folder/disk.vmdk.",
       fsType: vsphereVolume.fsType,
       routedTo: CSI_DRIVER,
@@ -20,6 +21,7 @@ export function readLegacyPV({ spec: { vsphereVolume, csi } }: PVSource): Legacy
   return {
     origin: "vsphere-csi",
     id: parseId(csi.volumeHandle),
+    handle: csi.volumeHandle,
     missingIdFix: csi.volumeHandle.startsWith("file:")
       ? `It is a vSAN file share. ${NO_FILE_SHARES}`
       : "Its volumeHandle has to be the id of a first-class disk, as govc disk.ls lists it.",

@@ -144,7 +144,10 @@ export class AttachController implements Controller<Attachment> {
     const { name, source: volumeId = "", details } = await this.#pvOf(attachment);
     let home: BackendRef | undefined = details.record?.id === volumeId ? details.record : undefined;
     if (!home && !cluster.backendTypes.some((type) => isDiskId(type, volumeId))) {
-      throw invalid(`the volumeHandle of PV ${name} is not a disk id`, "Recreate the PV with the disk's id.");
+      throw invalid(
+        `the volumeHandle of PV ${name} is not a disk id`,
+        details.missingIdFix ?? "Recreate the PV with the disk's id.",
+      );
     }
     if (!home) await allowlist.sync();
     home ??= await backends.locate(details.legacy ?? { id: volumeId }, details.className, task);

@@ -21,7 +21,9 @@ export function decideAttachment(cluster: Cluster, attachment: Attachment): Atta
   if (!held) return { do: "nothing", why: "it is detached" };
   // Kubelet lists a volume as soon as a pod wants it, and mounts none whose attachment is being deleted.
   const node = cluster.nodes.get(attachment.nodeName);
-  const volumeId = attachment.record?.volumeId ?? cluster.pvs.get(attachment.volumeName ?? "")?.source;
-  const isWanted = node?.ready && !node.outOfService && volumeId && listsInUse(node, [volumeId]);
+  const pv = cluster.pvs.get(attachment.volumeName ?? "");
+  const volumeId = attachment.record?.volumeId ?? pv?.source;
+  const isWanted =
+    node?.ready && !node.outOfService && volumeId && listsInUse(node, [volumeId, ...(pv?.references ?? [])]);
   return { do: isWanted ? "remove-finalizer" : "detach" };
 }

@@ -40,6 +40,12 @@ export async function takeInventory(view: ClusterView): Promise<Inventory> {
     const noteUnreadable = (id: string, failure: Failure): undefined =>
       void unreadable.set(id, { backendRef, id, failure });
     for (const { id, failure } of listing.unreadable) noteUnreadable(id, failure);
+    await mapLimited(unlistedIds(view, backendRef, listing.items), PARALLEL_READS, async (id) => {
+      const volume = await backend.volumes.get(id, view.call).catch(asFailure);
+      if (isFailure(volume) && isOutage(volume)) throw volume;
+      if (isFailure(volume)) noteUnreadable(id, volume);
+      else if (volume) listing.items.push(volume);
+    });
     let done = 0;
     return mapLimited(listing.items, PARALLEL_READS, async (volume) => {
       const mayBeOurs = volume.owner ?? view.pvsReferringTo(referencesTo(volume)).some(({ details }) => details);
@@ -55,6 +61,15 @@ export async function takeInventory(view: ClusterView): Promise<Inventory> {
     });
   });
   return { ...inventory, unreadable: [...unreadable.values()] };
+}
+
+/** A back end may be unable to list what a replaced driver made, such as a plain file, and still find it when asked. */
+function unlistedIds(view: ClusterView, { backend }: BackendRef, listed: readonly Volume[]): Set<string> {
+  const shown = new Set(listed.flatMap(referencesTo));
+  const theirs = [...view.pvs.values()].filter(
+    ({ details }) => (details?.record ?? details?.legacy)?.backend === backend,
+  );
+  return new Set(theirs.flatMap(({ volumeId }) => (volumeId && !shown.has(volumeId) ? volumeId : [])));
 }
 
 export function lookFor(view: ClusterView, id: string): Promise<Inventory> {
