@@ -46,7 +46,7 @@ export interface IscsiAccess {
 export type Access = IscsiAccess | { kind: "disk" } | { kind: "gluster"; volume: string; servers: readonly string[] };
 
 export interface Volume extends VolumeRef {
-  /** The size that a user can rely on. */
+  /** The size that a user can rely on; 0 if the back end does not tell, as for some old volumes. */
   bytes: number;
   /** Absent when Stowage did not make the volume. */
   owner?: Owner;

@@ -68,7 +68,7 @@ function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV,
   }
   // Old provisioners recorded the size that was asked for, and the back end rounded it up.
   const hasDrifted = bytes < details.bytes || bytes - details.bytes >= GIB;
-  if (hasDrifted && !details.expansion) {
+  if (hasDrifted && bytes > 0 && !details.expansion) {
     const fix =
       bytes > details.bytes
         ? `Raise the claim's request to ${formatQuantity(bytes)}; Stowage then records the size without growing it again.`
