@@ -2,10 +2,10 @@
 import { Failure } from "../../base/failure.ts";
 import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
 import { deviceFor, type DiskChange, type DiskIdentity } from "./devices.ts";
-import type { Disk } from "./disks.ts";
 import { machineIdsOf, parseFile, wwnOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
 import { checkGone, requireDisk, requireOutsideSnapshots } from "./proofs.ts";
+import type { Disk } from "./resources.ts";
 import { describeVms, machineOf, type Vm } from "./vms.ts";
 
 /** VMware's node plugin wants this too, which lets the two be swapped one node at a time. */

@@ -5,11 +5,11 @@ import { MIB } from "../../base/quantity.ts";
 import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../deadline.ts";
 import { PROVISIONING_TYPES, type Settings } from "./class-parameters.ts";
-import { volumeOf, VStorageObject, type Disk } from "./disks.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
 import { diskNameOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
 import { place } from "./placement.ts";
+import { volumeOf, VStorageObject, type Disk } from "./resources.ts";
 import type { Session } from "./vcenter.ts";
 import { NOT_IN_XML, Ref, type Fields } from "./xml.ts";
 

@@ -2,46 +2,18 @@
 import * as z from "zod/mini";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
-import { MIB } from "../../base/quantity.ts";
-import type { Call, Listing, Owner, Volume } from "../backend.ts";
+import type { Call, Listing } from "../backend.ts";
 import { SharedRead } from "../shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
-import type { DiskIdentity } from "./devices.ts";
 import { Fault, ignoring } from "./faults.ts";
-import { ownerOf, parseFile, wwnOf, type DiskFile } from "./identity.ts";
-import { flag, integer, many, wrappedId } from "./shapes.ts";
+import { parseFile, wwnOf, type DiskFile } from "./identity.ts";
+import { about, aliasesOf, diskOf, VStorageObject, type Disk } from "./resources.ts";
+import { many, wrappedId } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields } from "./xml.ts";
 
 const PARALLEL_READS = 8;
 const SHARED: Call = { signal: UNINTERRUPTED };
-
-export const VStorageObject = z.object({
-  config: z.object({
-    id: wrappedId,
-    name: z.string(),
-    capacityInMB: integer,
-    changedBlockTrackingEnabled: z.optional(flag),
-    consumerId: many(wrappedId),
-    backing: z.object({ filePath: z.string(), provisioningType: z.optional(z.string()) }),
-  }),
-});
-
-export interface Disk extends DiskIdentity {
-  /** As it was asked for: a first-class disk's id, or a path. */
-  id: string;
-  name: string;
-  owner?: Owner;
-  path: string;
-  /** As it was when the disk was first found there. */
-  datastore: Datastore;
-  /** 0 for a plain VMDK, whose size vCenter does not tell. */
-  bytes: number;
-  isThin: boolean;
-  tracksChanges: boolean;
-  /** What vCenter records as using it, even if this user may not see that. */
-  consumers: string[];
-}
 
 export interface Catalog {
   datastores: Datastore[];
@@ -99,19 +71,8 @@ export class Disks {
   }
 
   /** Notes a disk as vCenter has just described it. */
-  remember({ config }: z.infer<typeof VStorageObject>, datastore: Datastore): Disk {
-    const disk = {
-      id: config.id,
-      firstClassId: config.id,
-      name: config.name,
-      owner: ownerOf(config.name),
-      path: config.backing.filePath,
-      datastore,
-      bytes: config.capacityInMB * MIB,
-      isThin: (config.backing.provisioningType ?? "thin") === "thin",
-      tracksChanges: config.changedBlockTrackingEnabled ?? false,
-      consumers: config.consumerId,
-    };
+  remember(described: VStorageObject, datastore: Datastore): Disk {
+    const disk = diskOf(described, datastore);
     this.#seen.set(disk.id, disk);
     return disk;
   }
@@ -213,29 +174,7 @@ export class Disks {
   }
 }
 
-/** The start of every request about one first-class disk. */
-export function about({ firstClassId, datastore }: Pick<Disk, "firstClassId" | "datastore">, session: Session): Fields {
-  return { _this: session.vStorageObjectManager, id: { id: firstClassId }, datastore: datastore.ref };
-}
-
 function unlessRefusal(error: unknown): undefined {
   if (error instanceof Fault) return undefined;
   throw error;
-}
-
-function aliasesOf({ id, firstClassId, name, path }: Disk): string[] {
-  return [...new Set([firstClassId ?? id, path, parseFile(name)?.path ?? id])].filter((alias) => alias !== id);
-}
-
-export function volumeOf(disk: Disk): Volume {
-  const { id, name, owner, bytes, datastore } = disk;
-  return {
-    id,
-    name,
-    location: datastore.url,
-    bytes,
-    ...(owner && { owner }),
-    access: { kind: "disk" },
-    aliases: aliasesOf(disk),
-  };
 }

@@ -3,9 +3,9 @@ import { Failure } from "../../base/failure.ts";
 import type { Call, VolumeRef } from "../backend.ts";
 import { namesOf } from "./datastores.ts";
 import type { Device } from "./devices.ts";
-import type { Disk } from "./disks.ts";
 import { parseFile } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
+import type { Disk } from "./resources.ts";
 import type { Vm } from "./vms.ts";
 
 export function requireName(disk: Disk, { name }: VolumeRef): void {

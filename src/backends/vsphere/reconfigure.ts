@@ -1,5 +1,5 @@
 // A VM takes one reconfigure at a time, and each takes seconds. So the changes that wait for one are sent together.
-import { abortable, deferred, sleep, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
+import { abortable, backOffMs, deferred, sleep, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
 import { explained } from "../progress.ts";
@@ -9,7 +9,9 @@ import type { RunningTask, Tasks } from "./tasks.ts";
 import type { Vm, Vms } from "./vms.ts";
 import type { Fields } from "./xml.ts";
 
-const BUSY_POLL_MS = 200;
+const BUSY_POLL_MS = { first: 200, slowest: 750 };
+/** One slow confirmation leaves the others stale, so after that long they are all taken again. */
+const CONFIRMATION_LIFETIME_MS = 1_000;
 /** Someone else can start a task between our look and our request. */
 const MOST_COLLISIONS = 3;
 const SHARED: Call = { signal: UNINTERRUPTED };
@@ -81,6 +83,8 @@ export class Reconfigurer {
 
   /** Those whom it leaves in the queue are tried again. */
   async #reconfigure(vm: Vm, batch: readonly Waiter[], queue: Set<Waiter>): Promise<void> {
+    // A VM whose files vCenter cannot read shows no disks, whatever it has.
+    if (vm.changeVersion === undefined) requireChangeable(vm);
     const changes = new DeviceChanges(vm.devices);
     const included: Waiter[] = [];
     /** Whether the step worked for all. Each for whom it did not has been told why. */
@@ -98,9 +102,14 @@ export class Reconfigurer {
     });
     if (included.length === 0) return;
 
-    const fields = async (): Promise<Fields> => {
+    const confirmAll = async (): Promise<void> => {
       const isConfirmed = await forEach(included, (waiter) => waiter.confirm());
       if (!isConfirmed || included.some(({ call }) => call.signal.aborted)) throw new Vetoed();
+    };
+    const fields = async (): Promise<Fields> => {
+      const began = performance.now();
+      await confirmAll();
+      if (included.length > 1 && performance.now() - began > CONFIRMATION_LIFETIME_MS) await confirmAll();
       // With `changeVersion`, a request that arrives late is refused instead of undoing a later one.
       return { _this: vm.ref, spec: { changeVersion: vm.changeVersion, deviceChange: changes.specs } };
     };
@@ -139,13 +148,13 @@ async function waitOut({ name }: Vm, { ref, kind }: RunningTask, queue: Set<Wait
     if (waiter.toldOf !== ref.id) waiter.call.warn?.(busy);
     waiter.toldOf = ref.id;
   }
-  await sleep(BUSY_POLL_MS);
+  await sleep(backOffMs(1 + polls / 4, BUSY_POLL_MS.first, BUSY_POLL_MS.slowest));
 }
 
 function requireChangeable({ name, power, status }: Vm): void {
   if (power !== "busy") return;
   throw new Failure("Busy", `VM ${name} is ${status}, so its disks cannot be changed`, {
-    fix: status === "suspended" ? "Resume the VM, or power it off." : "Reconnect its host in vCenter.",
+    fix: status === "suspended" ? "Resume the VM, or power it off." : "Reconnect its host or its datastore in vCenter.",
   });
 }
 

@@ -1,8 +1,8 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
-import { about, volumeOf, type Disk } from "./disks.ts";
 import type { Inventory } from "./inventory.ts";
 import { checkGone, requireName, requireNoSnapshots } from "./proofs.ts";
+import { about, volumeOf, type Disk } from "./resources.ts";
 import type { Session } from "./vcenter.ts";
 import { describeVms } from "./vms.ts";
 import type { Fields } from "./xml.ts";

@@ -15,12 +15,12 @@ import {
 } from "./class-parameters.ts";
 import { CONFIG_KEY, readConnection, VARIABLES } from "./connection.ts";
 import { createDisk, findDisks } from "./create.ts";
-import { volumeOf } from "./disks.ts";
 import { createExpander } from "./expander.ts";
 import { parseId } from "./identity.ts";
 import { inventoryOf, type Inventory } from "./inventory.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
 import { removeDisk } from "./remove.ts";
+import { volumeOf } from "./resources.ts";
 import { Vcenter } from "./vcenter.ts";
 
 /** vCenter queues what its hosts cannot take at once, and lists only its last 200 tasks. */

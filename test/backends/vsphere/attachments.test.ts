@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { deviceFor } from "../../../src/backends/vsphere/devices.ts";
 import { GIB } from "../../../src/base/quantity.ts";
 import { findMachine } from "../../../src/lifecycle/attachment.ts";
-import { until } from "../../support/wait.ts";
+import { sleep, until } from "../../support/wait.ts";
 import { failureOf, newCall } from "../calls.ts";
 import { setUp } from "./setup.ts";
 
@@ -74,6 +74,22 @@ describe("changes that wait for one VM", () => {
     const done = { status: "fulfilled" };
     expect(results).toMatchObject([done, done, { reason: veto }, { reason: { code: "InUse" } }]);
     expect(reconfigures(vcenter)).toMatchObject([{ changes: 2 }]);
+  });
+
+  test("are confirmed again if one confirmation was slow", async () => {
+    const { vcenter, attach, detach } = await setUp();
+    const [vm, [slow, wantedAgain]] = [await vcenter.addVm(), await times(2, vcenter.plant)];
+    await vcenter.attachBehindBack(wantedAgain.id, vm);
+    let veto;
+    const results = await together(vcenter, vm, [
+      [
+        (call) => attach(slow, vm, call),
+        { confirm: async () => veto ?? sleep(1_100).then(() => (veto = new Error("in use"))) },
+      ],
+      [(call) => detach(wantedAgain, vm, call), { confirm: async () => veto && Promise.reject(veto) }],
+    ]);
+    expect(results).toMatchObject([{ status: "fulfilled" }, { reason: veto }]);
+    expect(wantedAgain.holders).toEqual([vm.id]);
   });
 
   test("are sent singly after a failure, so that one bad disk holds up no other", async () => {

@@ -183,7 +183,7 @@ export class Inventory {
 
   /** Brings the record up to a VM's devices, after a change to them. */
   async noteDevices(vm, devices) {
-    for (const disk of [...this.disks.values()]) {
+    for (const disk of this.disks.values()) {
       const device = devices.find(({ backing }) => backing?.fileName === disk.path);
       if (device) await this.noteSize(disk, device.capacityInKB * 1024);
       if (Boolean(device) === disk.holders.includes(vm.id)) continue;
