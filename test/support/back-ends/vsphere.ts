@@ -11,6 +11,8 @@ export default {
   title: "VMware's vCenter simulator",
   servesTls: true,
   nodeSpec: ({ id }) => ({ providerID: `vsphere://${id}` }),
+  powerOff: (sim, vm) => sim.setVmStatus(vm.id, "down"),
+  powerOn: (sim, vm) => sim.setVmStatus(vm.id, "up"),
   gib: 2 ** 30,
   joinsChanges: true,
   landmarks: {
