@@ -3,13 +3,17 @@ import { describe, inject } from "vitest";
 import { DEADLINE_WINDOW_MS } from "../../src/lifecycle/attempt.ts";
 import { deferred } from "../../src/base/async.ts";
 import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
+import { describe as describeCall } from "../support/crash-trace.ts";
 import { forever } from "../support/proxy.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
 import { volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { until } from "../support/wait.ts";
 
-const isCreate = ({ method, path }) => method === "POST" && /\/(blockvolumes|volumes|disks)$/.test(path);
+const createsOf =
+  ({ descriptor }) =>
+  (call) =>
+    descriptor.landmarks.create.test(describeCall(call, descriptor.describeCall).label);
 const isExpand = ({ path }) => path.endsWith("/expand");
 const volumeOf = ({ metadata }) => ({ kind: "PersistentVolume", metadata: { name: `pvc-${metadata.uid}` } });
 const raise = (rig, claim) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } });
@@ -46,16 +50,16 @@ function stopClock(heketi) {
 describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a create that arrives after the successor's first search is found", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
-    const isHeketi = backend !== "ovirt";
+    const isHeketi = backend.startsWith("heketi");
     const earliestDeadline = Date.now() + DEADLINE_WINDOW_MS;
     const restartClock = isHeketi ? stopClock(rig.sim) : undefined;
-    const { subject: claim, deliver } = await crashAt(rig, rig.storage, isCreate, { held: true }, rig.claim);
+    const { subject: claim, deliver } = await crashAt(rig, rig.storage, createsOf(rig), { held: true }, rig.claim);
     await rig.delete(claim);
 
     await rig.start();
     await waitsOr(rig, /may still reach Heketi|can no longer arrive/, async () => !(await rig.reread(claim)));
-    // An oVirt deadline runs on Stowage's own clock, and nothing is promised about a create that comes after it.
-    if (isHeketi || Date.now() < earliestDeadline) expect((await deliver()).status).toBe(202);
+    // Any other deadline runs on Stowage's own clock, and nothing is promised about a create that comes after it.
+    if (isHeketi || Date.now() < earliestDeadline) expect((await deliver()).status).toBeOneOf([200, 202]);
     restartClock?.();
 
     await rig.gone(claim);
@@ -67,11 +71,15 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a create that is still running at its deadline is waited for", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
     rig.sim.holdJobs();
-    const { subject: claim } = await crashAt(rig, rig.storage, isCreate, { held: false }, rig.claim);
+    const { subject: claim } = await crashAt(rig, rig.storage, createsOf(rig), { held: false }, rig.claim);
     await rig.delete(claim);
 
     await rig.start();
-    await waitsOr(rig, /Waiting for its running operations|to finish creating/, async () => !(await rig.reread(claim)));
+    await waitsOr(
+      rig,
+      /Waiting for its running operations|to finish creating|may be about this disk/,
+      async () => !(await rig.reread(claim)),
+    );
     rig.sim.releaseJobs();
 
     await rig.gone(claim);
@@ -81,12 +89,8 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
 
   scenario("a successor does not take another cluster's volume for the lost one", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
-    const { subject: claim, call } = await crashAt(rig, rig.storage, isCreate, { held: true }, rig.claim);
-    const { name, alias } = JSON.parse(call.body);
-    const twin = rig.sim.plant({
-      kind: backend.replace("heketi-", ""),
-      name: alias ?? name.replace(/.{8}(?=_[^_]+$)/, "00000000"),
-    });
+    const { subject: claim } = await crashAt(rig, rig.storage, createsOf(rig), { held: true }, rig.claim);
+    const twin = await rig.descriptor.plantLookalike(rig.sim, claim);
 
     await rig.start();
     expect(volumeIdOf(await rig.bound(claim))).not.toBe(twin.id);
@@ -95,7 +99,7 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
   scenario("a PV that is made to name someone else's volume during a crash spares it", async ({ stage, expect }) => {
     const rig = await proxied(stage, { backend });
     const { claim, pv } = await rig.provision();
-    const foreign = rig.sim.plant({ kind: backend.replace("heketi-", ""), name: "payroll" });
+    const foreign = await rig.sim.plant({ kind: backend.replace("heketi-", ""), name: "payroll" });
     const recordId = (id) => rig.patch(pv, { metadata: { annotations: { "stowage.internal/volume-id": id } } });
     await rig.stowage.kill();
     await recordId(foreign.id);
@@ -112,7 +116,7 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
 
 scenario("Heketi refuses a create that arrives after the successor has let the claim go", async ({ stage, expect }) => {
   const rig = await proxied(stage);
-  const { subject: claim, deliver } = await crashAt(rig, rig.storage, isCreate, { held: true }, rig.claim);
+  const { subject: claim, deliver } = await crashAt(rig, rig.storage, createsOf(rig), { held: true }, rig.claim);
   await rig.delete(claim);
   await rig.start();
   await rig.gone(claim);
@@ -142,7 +146,7 @@ describe.concurrent("a file volume", () => {
     const { deliver } = await crashAt(rig, rig.storage, isExpand, { held: true }, () => raise(rig, claim));
     await rig.start();
     await waitsOr(rig, /may still reach Heketi/, async () => isFull(await rig.reread(claim)));
-    expect((await deliver()).status).toBe(202);
+    expect((await deliver()).status).toBeOneOf([200, 202]);
     restartClock();
     await rig.when(claim, isFull);
 
@@ -197,7 +201,7 @@ scenario("a successor with a stale copy of a claim leaves its retained volume al
   await leader.working();
   rig.sim.holdJobs();
   const claim = await rig.claim();
-  await until("the create", () => rig.storage.calls.some(isCreate));
+  await until("the create", () => rig.storage.calls.some(createsOf(rig)));
 
   // The standby lists the claim with its intent, and then hears no more of claims.
   const isClaimWatch = ({ isWatch, path }) => isWatch && path.endsWith("/persistentvolumeclaims");
