@@ -51,7 +51,8 @@ export class Trace {
     if (!succeeded(call)) return;
     this.steps.add(name);
     // Events and the note on a bound PV are written on the side, so they have no fixed place among the other calls.
-    if (call.isWrite && !isEvent(call) && !call.label.includes("+bound-uid")) this.#writes.push(call.label);
+    // Nor has a delete's proof, which is written beside a read, and again whenever it has grown old.
+    if (call.isWrite && !isEvent(call) && !/\+(bound-uid|deleting)/.test(call.label)) this.#writes.push(call.label);
   }
 
   /** Starts a new sequence, such as the deletion after the creation. */
