@@ -8,10 +8,17 @@ export default defineConfig({
     // Most tests wait on other processes, so a small machine can run more files than it has cores.
     maxWorkers: 3,
     projects: [
-      project("unit", { include: ["test/**/*.test.ts"], exclude: ["test/{cluster,system}/**"] }),
+      project("unit", { include: ["test/**/*.test.ts"], exclude: ["test/{cluster,system,openstack}/**"] }),
       project("cluster", { include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/shared-cluster.ts" }),
       // Each of these starts components of its own: a control plane to break, kubelet, Gluster or Nomad.
       project("system", { include: ["test/system/**/*.test.ts"] }),
+      // OpenStack's services can keep a small machine busy, so these wait until the others have ended.
+      project("openstack", {
+        include: ["test/openstack/**/*.test.ts"],
+        globalSetup: ["test/support/shared-cluster.ts", "test/support/openstack/global-setup.ts"],
+        sequence: { groupOrder: 1 },
+        testTimeout: 300_000,
+      }),
     ],
   },
 });

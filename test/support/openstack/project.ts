@@ -56,6 +56,8 @@ export async function startProject(cloud, { tls } = {}) {
       secrets.push(reply.application_credential.secret);
       return reply.application_credential;
     },
+    /** What `openstack volume set --state` sends, which takes an administrator. */
+    resetStatus: (id, state) => admin.volume("POST", `/volumes/${id}/action`, { "os-reset_status": state }),
     setQuota: (limits) => admin.volume("PUT", `/os-quota-sets/${project.id}`, { quota_set: limits }),
     /**
      * Makes a step "hang" or "fail" for this project, until the function returned is called. The storage has create,

@@ -44,6 +44,15 @@ export function serversOf(cloud, member, volumes) {
       await serverIs(id, "ACTIVE");
       return { id, name };
     },
+    async removeVm(id) {
+      await member.compute("DELETE", `/servers/${id}`);
+      const isGone = () =>
+        server(id).then(
+          () => false,
+          ({ status }) => status === 404,
+        );
+      await until(`server ${id} to go`, isGone, PATIENCE);
+    },
     /** Sends one of Nova's actions, such as `os-stop`, and waits for the status that it leads to. */
     async command(id, action, status) {
       await member.compute("POST", `/servers/${id}/action`, { [action]: null });

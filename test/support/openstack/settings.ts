@@ -10,6 +10,9 @@ export const HOSTS = { host1: "az1", host2: "az2", spare: "az1" };
 /** Nova calls a host down once it has been silent for this long. */
 export const HOST_DOWN_SECONDS = 25;
 
+/** Far below the usual 1,000, so that tests meet lists of several pages. */
+export const PAGE_SIZE = 20;
+
 const ini = (sections) =>
   Object.entries(sections)
     .flatMap(([section, values]) => [`[${section}]`, ...Object.entries(values).map((pair) => pair.join(" = "))])
@@ -64,6 +67,7 @@ export function writeSettings({ folder, ports, password }) {
       osapi_volume_listen: "127.0.0.1",
       osapi_volume_listen_port: ports.cinder,
       osapi_volume_workers: 1,
+      osapi_max_limit: PAGE_SIZE,
       control_exchange: "cinder",
       periodic_interval: 10,
       service_down_time: 600,
@@ -90,8 +94,13 @@ export function writeSettings({ folder, ports, password }) {
     placement: login,
     oslo_policy: { policy_file: join(folder, "nova-policy.yaml") },
   });
-  // The one right that a test's user has beyond a member's: choosing the host of a new server.
-  write("nova-policy.yaml", '"os_compute_api:servers:create:forced_host": "role:member"');
+  const policy = {
+    // The one right that a test's user has beyond a member's: choosing the host of a new server.
+    "os_compute_api:servers:create:forced_host": "role:member",
+    // Some clouds show their users why an action failed. A test gets that by taking this role.
+    "os_compute_api:os-instance-actions:events:details": "role:manager",
+  };
+  write("nova-policy.yaml", JSON.stringify(policy));
   copyFileSync(join(PREFIX, "etc/nova/api-paste.ini"), join(folder, "api-paste.ini"));
 
   write(

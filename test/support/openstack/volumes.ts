@@ -14,12 +14,22 @@ export function volumesOf(member, history) {
   const volumeIs = (id, status) =>
     until(`volume ${id} to be ${status ?? "gone"}`, async () => (await volume(id))?.status === status, PATIENCE);
 
+  async function list(earlier = []) {
+    const query = earlier.length > 0 ? `?marker=${earlier.at(-1).id}` : "";
+    const page = await member.volume("GET", `/volumes/detail${query}`).catch((error) => {
+      if (error.status !== 404 || !query) throw error;
+    });
+    // The volume that marked the place has just been deleted.
+    if (!page) return list();
+    return page.volumes_links ? list([...earlier, ...page.volumes]) : [...earlier, ...page.volumes];
+  }
+
   return {
     volume,
     volumeIs,
-    /** Cinder's own list. It fits on one page, as the quota is 1,000. */
+    /** Cinder's own list. */
     volumes: async () =>
-      (await member.volume("GET", "/volumes/detail")).volumes.map(({ id, name, size, status, attachments }) => ({
+      (await list()).map(({ id, name, size, status, attachments }) => ({
         id,
         name,
         status,
@@ -37,6 +47,13 @@ export function volumesOf(member, history) {
     async removeBehindBack(id) {
       await member.volume("DELETE", `/volumes/${id}`);
       await volumeIs(id, undefined);
+    },
+    /** Makes the record that Nova would, without Nova. Resolves with its id. */
+    async recordAttachment(id, serverId, { isConnected = false } = {}) {
+      const wanted = { volume_uuid: id, instance_uuid: serverId, ...(isConnected && { connector: { host: "host1" } }) };
+      const { attachment } = await member.volume("POST", "/attachments", { attachment: wanted });
+      if (isConnected) await member.volume("POST", `/attachments/${attachment.id}/action`, { "os-complete": null });
+      return attachment.id;
     },
     act: (id, action) => member.volume("POST", `/volumes/${id}/action`, action),
   };

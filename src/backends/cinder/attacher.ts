@@ -1,0 +1,163 @@
+// Attaches and detaches through Nova. Each looks until it is done or free to ask, asks, and checks what came of it.
+import { Failure } from "../../base/failure.ts";
+import type { Attacher, AttachmentCall, AttachOptions } from "../backend.ts";
+import { explained } from "../progress.ts";
+import type { Cloud } from "./cloud.ts";
+import { clearLeftovers, describeHolders, readHolds, type Holder } from "./holds.ts";
+import { isRefusal } from "./replies.ts";
+import { failedAction, findServer, objectionOf, serverIdsOf, type Server } from "./servers.ts";
+import { missingVolume, type CinderVolume } from "./volumes.ts";
+import { broken, isBroken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+
+/** Nova waits a minute for a silent host, and then undoes its half of the attach. Its answer is worth having. */
+const ATTACH_TIMEOUT_MS = 90_000;
+const ATTACHMENTS = "/servers/:id/os-volume_attachments";
+const DONE = "done";
+
+/** What a look finds: nothing left to do, something to wait for, or the server that Nova is to be asked about. */
+type Finding = typeof DONE | Pending | Server;
+
+export function createAttacher(cloud: Cloud): Attacher {
+  return {
+    machineIdsOf: serverIdsOf,
+    machine: (id, call) => findServer(cloud, id, call),
+    async holders(volumeId, call) {
+      const volume = await cloud.volumes.get(volumeId, call);
+      return volume && (await readHolds(cloud, volume, call)).holders;
+    },
+    async attach(volumeId, serverId, call) {
+      const look = (): Promise<Finding> => lookBeforeAttach(cloud, volumeId, serverId, call);
+      await reach(call, look, (server) => sendAttach(cloud, volumeId, server, call));
+      // The node finds the disk by its serial, which is the volume's id. Nova's `device` is only a guess.
+      return {};
+    },
+    detach(volumeId, serverId, call) {
+      const look = (): Promise<Finding> => lookBeforeDetach(cloud, volumeId, serverId, call);
+      return reach(call, look, (server) => sendDetach(cloud, volumeId, server, call));
+    },
+  };
+}
+
+async function reach(
+  call: AttachmentCall,
+  look: () => Promise<Finding>,
+  send: (server: Server) => Promise<void>,
+): Promise<void> {
+  const server = await waitFor(call, look);
+  if (server === DONE) return;
+  try {
+    await call.exclusively(() => send(server));
+  } catch (error) {
+    // Nearly every conflict is a 400 in the same words, so another look says more. It may also find the work done.
+    if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, look)) !== DONE) throw error;
+  }
+}
+
+async function lookBeforeAttach(
+  cloud: Cloud,
+  volumeId: string,
+  serverId: string,
+  call: AttachmentCall & AttachOptions,
+): Promise<Finding> {
+  const volume = await cloud.volumes.get(volumeId, call);
+  if (!volume) throw missingVolume(volumeId);
+  const { holders, leftovers } = await readHolds(cloud, volume, call);
+  const here = holders.find(({ id }) => id === serverId);
+  if (here?.isListed && volume.attachedTo.includes(serverId) && volume.status !== "detaching") return DONE;
+  if (isBroken(volume)) throw broken(volume);
+  if (leftovers.length > 0) return clearLeftovers(cloud, volume, leftovers, call);
+  if (here && !here.isListed) throw unknownToNova(volume, here);
+
+  const others = holders.filter((holder) => holder !== here);
+  const mayShare = volume.isMultiattach && call.isShared;
+  if (others.length > 0 && !mayShare && volume.status !== "detaching") throw heldElsewhere(volume, others, call);
+  if (here || (volume.status !== "available" && !(mayShare && volume.status === "in-use"))) return stillBusy(volume);
+
+  const server = await findServer(cloud, serverId, call);
+  if (!server) {
+    throw new Failure("NotFound", `Nova has no server ${serverId} in this project`, {
+      fix: "Check that the node is a server of the Secret's project and region.",
+    });
+  }
+  if (server.volumeIds.includes(volumeId)) return awaitNova(volume, server);
+  return objectionOf(server) ?? server;
+}
+
+async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: AttachmentCall): Promise<void> {
+  const body = { volumeAttachment: { volumeId } };
+  const request = { route: ATTACHMENTS, ids: [server.id], body, timeoutMs: ATTACH_TIMEOUT_MS };
+  const answer = cloud.nova.change({ method: "POST", ...request, guard: () => call.confirm() }, call);
+  const requestId = await explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch(
+    (error) => {
+      // Nova alone can hold a volume, and only this refusal then says for which server.
+      const [, holder] = (isRefusal(error, 400) && /attached to instances: ([\da-f-]{36})/.exec(error.message)) || [];
+      throw holder ? Object.assign(error, { fix: repairOfNova(volumeId, holder) }) : error;
+    },
+  );
+  const after = await waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call);
+  if (after?.attachedTo.includes(server.id)) return;
+  throw await failedAction(cloud, `attach volume ${volumeId} to server ${server.name}`, server, requestId, call);
+}
+
+async function lookBeforeDetach(
+  cloud: Cloud,
+  volumeId: string,
+  serverId: string,
+  call: AttachmentCall,
+): Promise<Finding> {
+  const volume = await cloud.volumes.get(volumeId, call);
+  if (!volume) return DONE;
+  const here = (await readHolds(cloud, volume, call)).holders.find(({ id }) => id === serverId);
+  if (!here) {
+    const server = await findServer(cloud, serverId, call);
+    return server?.volumeIds.includes(volumeId) ? awaitNova(volume, server) : DONE;
+  }
+  if (!here.server || !here.isListed) {
+    if (here.power !== "down") throw unknownToNova(volume, here);
+    return clearLeftovers(cloud, volume, here.recordIds, call, () => call.confirm());
+  }
+  if (isBroken(volume)) throw broken(volume);
+  // A shelved server keeps its volumes reserved.
+  if (volume.status !== "in-use" && here.status !== "SHELVED_OFFLOADED") return stillBusy(volume);
+  return objectionOf(here.server) ?? here.server;
+}
+
+async function sendDetach(cloud: Cloud, volumeId: string, server: Server, call: AttachmentCall): Promise<void> {
+  const request = { route: `${ATTACHMENTS}/:id`, ids: [server.id, volumeId], guard: () => call.confirm() };
+  const requestId = await cloud.nova.change({ method: "DELETE", ...request }, call);
+  const after = await waitWhile(cloud.volumes, volumeId, ["detaching"], call);
+  if (after?.attachedTo.includes(server.id)) {
+    throw await failedAction(cloud, `detach volume ${volumeId} from server ${server.name}`, server, requestId, call);
+  }
+  // Nova lets go last, and refuses an attach elsewhere until it has.
+  await waitFor(call, async () => {
+    const isListed = after && (await findServer(cloud, server.id, call))?.volumeIds.includes(volumeId);
+    return isListed ? awaitNova(after, server) : DONE;
+  });
+}
+
+/** Nova lists the volume and Cinder has no record: for a moment in every change, or for good after a host's timeout. */
+function awaitNova({ id, unchangedForMs }: CinderVolume, server: Server): Pending {
+  const stuck = new Failure("Conflict", `Nova lists volume ${id} on server ${server.name}, but Cinder does not`, {
+    fix: repairOfNova(id, server.id),
+  });
+  return new Pending(`Nova and Cinder to agree on volume ${id}`, stuck, unchangedForMs);
+}
+
+function repairOfNova(volumeId: string, serverId: string): string {
+  return `If Cinder goes on calling the volume available, an administrator runs \`openstack volume set --state in-use --attached ${volumeId}\` and \`openstack server remove volume ${serverId} ${volumeId}\`.`;
+}
+
+function unknownToNova({ id }: CinderVolume, holder: Holder): Failure {
+  const message = `Cinder has volume ${id} connected to ${describeHolders([holder])}, but Nova does not list it there`;
+  return new Failure("Conflict", message, {
+    fix: `The guest may still have the disk. Stop that server, or make sure that it has not and run \`${holder.detachCommand}\`.`,
+  });
+}
+
+function heldElsewhere({ id }: CinderVolume, holders: readonly Holder[], { isShared }: AttachOptions): Failure {
+  const limit = isShared ? ", and its type does not allow multiattach" : "";
+  return new Failure("InUse", `volume ${id} is attached to ${describeHolders(holders)}${limit}`, {
+    fix: `Once nothing there needs it, detach it: \`${holders[0]?.detachCommand}\`.`,
+  });
+}

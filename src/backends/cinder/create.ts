@@ -1,0 +1,81 @@
+// Makes a volume, and finds one whose making was cut short. Cinder takes every create as a new one.
+import { asFailure, Failure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
+import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
+import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
+import type { Settings } from "./class-parameters.ts";
+import type { Cloud } from "./cloud.ts";
+import { metadataOf, nameOf } from "./identity.ts";
+import { deleteAndWait } from "./remove.ts";
+import { requireMultiattach } from "./volume-types.ts";
+import { OneVolume, type CinderVolume } from "./volumes.ts";
+import { broken, waitWhile } from "./waiting.ts";
+
+/** Each failed create costs the storage three tries, and a delete. */
+const RETRY_FAILED_CREATE_MS = 5_000;
+
+export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
+  const { type, zone } = spec.settings;
+  if (spec.isShared) await requireMultiattach(cloud.cinder, type, change);
+  const volume = {
+    name: nameOf(spec.owner),
+    size: Math.ceil(spec.bytes / GIB),
+    metadata: metadataOf(spec),
+    volume_type: type,
+    availability_zone: zone,
+  };
+  const guard = (): void => requireInTime(change, "Cinder");
+  const accepted = await cloud.cinder
+    .read({ method: "POST", route: "/volumes", body: { volume }, guard }, OneVolume, change)
+    .catch((error) => rethrowWithUsage(cloud, error, change));
+  // Cinder queues the work itself.
+  change.ended();
+
+  const result = await finish(cloud, accepted.volume.id, change).catch((error) => {
+    change.signal.throwIfAborted();
+    throw asFailure(error).with({ outcome: "unknown-delivered" });
+  });
+  if (result instanceof Failure) throw result;
+  return result;
+}
+
+/** Resolves with a failure only once it has left nothing behind. */
+async function finish(cloud: Cloud, id: string, call: Call): Promise<Volume | Failure> {
+  const volume = await waitWhile(cloud.volumes, id, ["creating"], call);
+  if (!volume || volume.status === "deleting") {
+    const fix = "Check for a job that cleans up volumes in this project. Stowage makes another.";
+    return new Failure("Conflict", `someone deleted volume ${id} while Cinder was making it`, { fix });
+  }
+  if (volume.status !== "error") return cloud.volumes.present(volume, call);
+  const failure = failedTask("create the volume", await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS);
+  call.warn?.(failure);
+  await deleteAndWait(cloud, id, call);
+  return failure;
+}
+
+export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise<Volume[]> {
+  return searchPastDeadline(call, "Cinder", async () => {
+    const found: Volume[] = [];
+    for (const listed of await cloud.volumes.ownedBy(owner, call)) {
+      const volume =
+        listed.status === "creating" ? await waitWhile(cloud.volumes, listed.id, ["creating"], call) : listed;
+      if (!volume || volume.status === "deleting") continue;
+      const isUsable = call.isRecorded(volume.id) || !["error", "error_deleting"].includes(volume.status);
+      if (isUsable) found.push(await cloud.volumes.present(volume, call));
+      else await clearAway(cloud, volume, call);
+    }
+    return found;
+  });
+}
+
+/** A volume can also come to be in error long after it was filled, so it goes only on Cinder's word that it never was. */
+async function clearAway(cloud: Cloud, volume: CinderVolume, call: FindCall): Promise<void> {
+  if (volume.status === "error_deleting") throw broken(volume);
+  if (!(await causeOf(cloud, volume.id, call))?.isFailedCreate) {
+    throw new Failure("Refused", `the claim's volume ${volume.id} is in status error, and may hold data`, {
+      fix: `Have an administrator repair it and run \`openstack volume set --state available ${volume.id}\`. Or delete it, and Stowage makes another.`,
+    });
+  }
+  if (call.earlier) await deleteAndWait(cloud, volume.id, call);
+}

@@ -1,0 +1,96 @@
+// Who holds a volume. OpenStack has three views of that, which disagree during a change and after a failed one: the
+// volume's own list of finished attachments, Cinder's attachment records, and each server's list of volumes in Nova.
+import * as z from "zod/mini";
+import { Failure } from "../../base/failure.ts";
+import type { Call, Machine } from "../backend.ts";
+import type { Cloud } from "./cloud.ts";
+import { listAll } from "./lists.ts";
+import { isRefusal } from "./replies.ts";
+import { findServer, wasDeleted, type Server } from "./servers.ts";
+import type { CinderVolume } from "./volumes.ts";
+import { Pending } from "./waiting.ts";
+
+/** When it boots a server, Nova reserves the volumes a moment before it shows the server. */
+const LEFTOVER_AFTER_MS = 10_000;
+
+const AttachmentRecord = z.object({
+  id: z.string(),
+  volume_id: z.string(),
+  status: z.string(),
+  instance: z.nullish(z.string()),
+});
+type AttachmentRecord = z.infer<typeof AttachmentRecord>;
+
+export interface Holder extends Machine {
+  /** Absent for one that Nova does not show. */
+  server?: Server;
+  /** Whether Nova agrees that it holds the volume. */
+  isListed: boolean;
+  recordIds: string[];
+  detachCommand: string;
+}
+
+export interface Holds {
+  holders: Holder[];
+  /** The ids of records that provably stand for nothing, yet keep the volume from any other use. */
+  leftovers: string[];
+}
+
+export async function readHolds(cloud: Cloud, volume: CinderVolume, call: Call): Promise<Holds> {
+  const request = { route: "/attachments", query: { volume_id: volume.id } };
+  const listed = await listAll(cloud.cinder, request, "attachments", AttachmentRecord, call);
+  const records = listed.filter((record) => record.volume_id === volume.id);
+  const holds: Holds = { holders: records.filter(({ instance }) => !instance).map(outsideNova), leftovers: [] };
+
+  // Nova is read last. It lists a volume before Cinder has a record, so an attach in progress never looks left over.
+  for (const id of new Set([...volume.attachedTo, ...records.flatMap(({ instance }) => instance ?? [])])) {
+    const own = records.filter(({ instance }) => instance === id);
+    const recordIds = own.map((record) => record.id);
+    const server = await findServer(cloud, id, call);
+    const isListed = server?.volumeIds.includes(volume.id) ?? false;
+    const isNeverConnected = own.every(({ status }) => status === "reserved");
+    const isVoid = server
+      ? !isListed && isNeverConnected && server.power !== "busy"
+      : isNeverConnected || (await wasDeleted(cloud, id, call));
+    if (isVoid) holds.leftovers.push(...recordIds);
+    else {
+      const machine = server ?? { id, name: id, power: "up", status: "not visible to this project" };
+      const detachCommand = isListed ? `openstack server remove volume ${id} ${volume.id}` : deleteCommand(recordIds);
+      holds.holders.push({ ...machine, server, isListed, recordIds, detachCommand });
+    }
+  }
+  return holds;
+}
+
+/** Cinder also serves hosts that are no Nova servers. */
+function outsideNova({ id, status }: AttachmentRecord): Holder {
+  const name = "a host outside Nova";
+  return { id, name, power: "up", status, isListed: false, recordIds: [id], detachCommand: deleteCommand([id]) };
+}
+
+function deleteCommand(recordIds: readonly string[]): string {
+  return `openstack --os-volume-api-version 3.27 volume attachment delete ${recordIds[0]}`;
+}
+
+export function describeHolders(holders: readonly Holder[]): string {
+  return holders.map(({ id, name, status }) => `${name} (${name === id ? "" : `${id}, `}${status})`).join(", ");
+}
+
+/** Deletes the records, unless they are so new that Nova may yet make use of them. The caller then looks again. */
+export async function clearLeftovers(
+  cloud: Cloud,
+  volume: CinderVolume,
+  recordIds: readonly string[],
+  call: Call,
+  guard?: () => Promise<void>,
+): Promise<Pending> {
+  for (const id of volume.unchangedForMs < LEFTOVER_AFTER_MS ? [] : recordIds) {
+    await cloud.cinder
+      .change({ method: "DELETE", route: "/attachments/:id", ids: [id], guard }, call)
+      .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+  }
+  const stuck = new Failure("Busy", `volume ${volume.id} has an attachment record that Nova knows nothing of`, {
+    fix: `Delete it: \`${deleteCommand(recordIds)}\`.`,
+  });
+  return new Pending(`the removal of a left-over attachment record of volume ${volume.id}`, stuck);
+}

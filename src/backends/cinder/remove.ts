@@ -1,0 +1,106 @@
+import * as z from "zod/mini";
+import { asFailure, Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
+import type { Cloud } from "./cloud.ts";
+import { clearLeftovers, describeHolders, readHolds } from "./holds.ts";
+import { nameOf } from "./identity.ts";
+import { listAll } from "./lists.ts";
+import { isRefusal } from "./replies.ts";
+import type { CinderVolume } from "./volumes.ts";
+import { broken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+
+const HELD_RETRY_MS = 15_000;
+const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];
+
+const Snapshot = z.object({ id: z.string(), name: z.nullish(z.string()), volume_id: z.string() });
+
+export async function removeVolume(cloud: Cloud, ref: VolumeRef, job: RemoveJob): Promise<void> {
+  const volume = await waitFor(job, () => lookBeforeDelete(cloud, ref, job));
+  if (!volume) return requireSameProject(cloud, ref, job);
+  const guard = async (): Promise<void> => job.confirm(await cloud.volumes.present(volume, job));
+  try {
+    await sendDelete(cloud, ref.id, job, guard);
+  } catch (error) {
+    if (!isRefusal(error, 400)) throw error;
+    // The refusal lists every possible reason, so the real one has to be looked for.
+    await requireNoSnapshots(cloud, volume, job);
+    if (await waitFor(job, () => lookBeforeDelete(cloud, ref, job))) throw error;
+    return;
+  }
+  job.ended();
+  await awaitGone(cloud, ref.id, job);
+}
+
+/** For a volume that never became usable. */
+export async function deleteAndWait(cloud: Cloud, id: string, call: Call): Promise<void> {
+  await sendDelete(cloud, id, call);
+  await awaitGone(cloud, id, call);
+}
+
+/** Cinder itself refuses, in one step, a volume that is attached or has snapshots. `cascade` and `force` would not. */
+async function sendDelete(cloud: Cloud, id: string, call: Call, guard?: () => Promise<void>): Promise<void> {
+  await cloud.cinder
+    .change({ method: "DELETE", route: "/volumes/:id", ids: [id], guard }, call)
+    .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+}
+
+async function awaitGone(cloud: Cloud, id: string, call: Call): Promise<void> {
+  const left = await waitWhile(cloud.volumes, id, ["deleting"], call).catch((error) => {
+    call.signal.throwIfAborted();
+    throw asFailure(error).with({ outcome: "unknown-delivered" });
+  });
+  if (!left) return;
+  if (left.status === "error_deleting") throw broken(left);
+  throw new Failure("Busy", `Cinder's storage declined to delete volume ${id}, which is ${left.status} again`, {
+    fix: "Something there depends on it, such as a clone. An administrator finds what in cinder-volume's log.",
+    retryAfterMs: HELD_RETRY_MS,
+  });
+}
+
+/** The volume, once nothing stands in the way; `undefined` if Cinder does not show it. */
+async function lookBeforeDelete(cloud: Cloud, ref: VolumeRef, call: Call): Promise<CinderVolume | Pending | undefined> {
+  const volume = await cloud.volumes.get(ref.id, call);
+  if (!volume) return undefined;
+  requireSameVolume(volume, ref);
+  if (volume.status === "error_deleting") throw broken(volume);
+  if (volume.status === "deleting" || volume.status === "creating") return stillBusy(volume);
+
+  const { holders, leftovers } = await readHolds(cloud, volume, call);
+  if (holders.length > 0) {
+    const message = `volume ${volume.id} is not deleted, because it is attached to ${describeHolders(holders)}`;
+    throw new Failure("InUse", message, {
+      fix: `Once nothing there needs it, detach it: \`${holders[0]?.detachCommand}\`. The delete then goes ahead.`,
+      retryAfterMs: HELD_RETRY_MS,
+    });
+  }
+  if (leftovers.length > 0) return clearLeftovers(cloud, volume, leftovers, call);
+  return DELETABLE.includes(volume.status) ? volume : stillBusy(volume);
+}
+
+/** People rename volumes in the dashboard. One that carries its mark is still the same. */
+function requireSameVolume({ id, name, owner }: CinderVolume, ref: VolumeRef): void {
+  if (name === ref.name || (owner && nameOf(owner) === ref.name)) return;
+  throw new Failure("NotOwned", `volume ${id} is named "${excerpt(name, 80)}", not "${excerpt(ref.name, 80)}"`, {
+    fix: "If it is the same volume and may go, give it its old name with `openstack volume set --name`. Otherwise set the PV's reclaim policy to Retain.",
+  });
+}
+
+async function requireSameProject(cloud: Cloud, { id, location }: VolumeRef, call: Call): Promise<void> {
+  const here = await cloud.cinder.location(call);
+  if (here === location) return;
+  throw new Failure("NotFound", `volume ${id} was in region and project ${location}, but the Secret leads to ${here}`, {
+    fix: "Cinder hides other projects' volumes, so nothing shows that it is gone. Point the Secret at that project again.",
+  });
+}
+
+async function requireNoSnapshots({ cinder }: Cloud, { id }: CinderVolume, call: Call): Promise<void> {
+  const listed = await listAll(cinder, { route: "/snapshots", query: { volume_id: id } }, "snapshots", Snapshot, call);
+  const snapshots = listed.filter((snapshot) => snapshot.volume_id === id);
+  if (snapshots.length === 0) return;
+  const names = excerpt(snapshots.map((one) => (one.name ? `${one.name} (${one.id})` : one.id)).join(", "));
+  throw new Failure("InUse", `volume ${id} is not deleted, because it has snapshots: ${names}`, {
+    fix: "Delete them with `openstack volume snapshot delete` once they are not needed. The delete then goes ahead.",
+    retryAfterMs: HELD_RETRY_MS,
+  });
+}

@@ -1,0 +1,84 @@
+// Puts OpenStack's refusals into words.
+import * as z from "zod/mini";
+import { Failure, type FailureCode } from "../../base/failure.ts";
+import { parseJson } from "../../base/json.ts";
+import type { HttpReply } from "../http.ts";
+
+export type Product = "Keystone" | "Cinder" | "Nova";
+
+/** Makes a server's words safe to show: short, and without a password or a token. */
+export type Quote = (text: string) => string;
+
+/** The service itself, and no proxy, has answered with an error. */
+export class Refusal extends Failure {
+  status = 0;
+}
+
+export function isRefusal(error: unknown, ...statuses: number[]): error is Refusal {
+  return error instanceof Refusal && statuses.includes(error.status);
+}
+
+/** The one key varies with the error: `badRequest`, `itemNotFound`, `overLimit` and so on. */
+const Fault = z.record(z.string(), z.object({ message: z.string() }));
+
+const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
+  [/Volume type .* could not be found/i, "NotFound", "Set the class's type to one from `openstack volume type list`."],
+  [
+    /Availability zone .* is invalid/i,
+    "NotFound",
+    "Set the class's availability to one from `openstack availability zone list --volume`.",
+  ],
+  [
+    /not in the same availability.zone/i,
+    "Refused",
+    "Run the pod on a node in the volume's zone. For new volumes, set the class's availability to the nodes' zone.",
+  ],
+  [/maximum allowed number of disk|too many disk/i, "Refused", "Run the pod on a node with fewer volumes."],
+  [
+    /Service is unavailable/i,
+    "Busy",
+    "The server's compute host is down, and its guest may still be writing. An administrator must bring the host back (`openstack compute service list`), or fence it and run `openstack server evacuate`.",
+  ],
+];
+
+const BY_STATUS: Readonly<Record<number, readonly [FailureCode, fix: string]>> = {
+  403: ["Permission", "Give the Secret's user or application credential the member role in the project."],
+  413: ["NoSpace", "Ask for less, delete volumes that are not needed, or have the project's quota raised."],
+  429: ["Busy", "Stowage retries by itself. If this lasts, have the cloud's rate limit raised."],
+};
+
+export function faultIn({ status, text }: HttpReply): string | undefined {
+  return status >= 400 ? Object.values(parseJson(Fault, text) ?? {})[0]?.message : undefined;
+}
+
+/** The administrator's key to a request in the services' logs. */
+export function requestIdOf({ headers }: HttpReply): string | undefined {
+  return /^req-[\da-f-]{36}/.exec(headers["x-openstack-request-id"] ?? "")?.[0];
+}
+
+/** Classifies a reply that is not the expected success. */
+export function failureOf(product: Product, operation: string, reply: HttpReply, quote: Quote): Failure {
+  const { status, headers, text } = reply;
+  const words = faultIn(reply);
+  const isHarmless = status >= 300 && status < 500;
+  if (words === undefined) {
+    const shown = quote(headers.location ? `redirect to ${headers.location.split("?")[0]}` : text);
+    const message = `${product} answered ${operation} with an unexpected HTTP ${status}${shown && ` (${shown})`}`;
+    const address = product === "Keystone" ? "the auth URL in the Secret" : "its address in Keystone's catalog";
+    return new Failure(status === 429 ? "Busy" : status < 500 ? "BadReply" : "Unreachable", message, {
+      fix: `Check that ${product} is running, ${address}, and any proxy in front of it.`,
+      outcome: isHarmless ? "known" : "unknown",
+    });
+  }
+
+  const seeLog = `Stowage retries by itself. If this lasts, an administrator finds the cause in ${product}'s log.`;
+  const [code, fix] = BY_STATUS[status] ?? (["Refused", seeLog] as const);
+  const [, knownCode = code, knownFix = fix] = KNOWN_FAULTS.find(([pattern]) => pattern.test(words)) ?? [];
+  // A request id would make each repeat of one fault a new event.
+  const steady = words.replace(/\s*\(Request-ID: [^)]*\)/g, "");
+  const refusal = new Refusal(knownCode, `${product} refused ${operation} (HTTP ${status}): ${quote(steady)}`, {
+    fix: knownFix,
+    outcome: isHarmless ? "known" : "unknown-delivered",
+  });
+  return Object.assign(refusal, { status });
+}

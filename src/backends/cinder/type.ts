@@ -1,0 +1,77 @@
+import { GIB } from "../../base/quantity.ts";
+import { parseUuid } from "../../base/text.ts";
+import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
+import type { Backend } from "../backend.ts";
+import { Limiter } from "../limiter.ts";
+import { Pool } from "../pool.ts";
+import { createAttacher } from "./attacher.ts";
+import { checkCloud } from "./check.ts";
+import {
+  CONNECTION_PARAMETERS,
+  DEFAULT_FS_TYPE,
+  PARAMETERS,
+  parseParameters,
+  type Settings,
+} from "./class-parameters.ts";
+import { Cloud } from "./cloud.ts";
+import { readConnection } from "./connection.ts";
+import { createVolume, findVolumes } from "./create.ts";
+import { createExpander } from "./expander.ts";
+import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
+import { removeVolume } from "./remove.ts";
+import { VARIABLES } from "./variables.ts";
+
+/** Only the request holds a permit, and a project's requests all wait for one lock on its quota. */
+const REQUESTS_PER_CLOUD = 8;
+
+export function cinderTypes(context: BackendContext): BackendType[] {
+  const pool = new Pool<Limiter, Backend<Settings>>(() => new Limiter(REQUESTS_PER_CLOUD));
+  const type: BackendType<Settings> = {
+    name: "cinder",
+    parameters: PARAMETERS,
+    impliedBy: ["type", "availability", "cloud"],
+    connectionParameters: CONNECTION_PARAMETERS,
+    secretKeys: ["cloud.conf"],
+    replaces: { csiDriver: CSI_DRIVER, inTreePlugin: IN_TREE_PLUGIN },
+    variables: VARIABLES,
+    access: "disk",
+    accessModes: { Filesystem: SINGLE_NODE_MODES, Block: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"] },
+    sizeUnit: GIB,
+    defaultFsType: DEFAULT_FS_TYPE,
+    parseId: parseUuid,
+    readLegacyPV,
+    parseParameters,
+    open(endpoint, credentials) {
+      const connection = readConnection(credentials, endpoint.user);
+      return pool.open(connection.authUrl, connection, (limiter) =>
+        createBackend(new Cloud(connection, context), limiter),
+      );
+    },
+  };
+  return [type];
+}
+
+function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
+  const { volumes } = cloud;
+  return {
+    limiter,
+    ready: ({ signal }) => cloud.health.require(signal),
+    volumes: {
+      create: (spec, change) => createVolume(cloud, spec, change),
+      find: (owner, call) => findVolumes(cloud, owner, call),
+      async get(id, call) {
+        const volume = await volumes.get(id, call);
+        return volume && volumes.present(volume, call);
+      },
+      async list(call) {
+        const { items, unreadable } = await volumes.list({}, call);
+        const lasting = items.filter(({ status }) => status !== "deleting");
+        return { items: await Promise.all(lasting.map((volume) => volumes.present(volume, call))), unreadable };
+      },
+      remove: (ref, job) => removeVolume(cloud, ref, job),
+    },
+    expander: createExpander(cloud),
+    attacher: createAttacher(cloud),
+    check: (settings, call) => checkCloud(cloud, settings, call),
+  };
+}

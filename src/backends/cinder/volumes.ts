@@ -1,0 +1,117 @@
+// Reads Cinder's volumes.
+import * as z from "zod/mini";
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Call, Listing, Owner, Volume } from "../backend.ts";
+import { SharedRead } from "../shared-read.ts";
+import { markOf, ownerIn } from "./identity.ts";
+import { listAll } from "./lists.ts";
+import type { Service } from "./service.ts";
+
+const REST_BETWEEN_POLLS_MS = 100;
+
+const Item = z.object({
+  id: z.string(),
+  name: z.nullish(z.string()),
+  status: z.string(),
+  size: z.int(),
+  multiattach: z.nullish(z.boolean()),
+  metadata: z.record(z.string(), z.string()),
+  attachments: z.array(z.object({ server_id: z.nullish(z.string()) })),
+  created_at: z.string(),
+  updated_at: z.nullish(z.string()),
+});
+export const OneVolume = z.object({ volume: Item });
+const AnyItem = z.looseObject({ id: z.string() });
+
+export interface CinderVolume {
+  id: string;
+  name: string;
+  status: string;
+  bytes: number;
+  owner?: Owner;
+  isMultiattach: boolean;
+  /** The servers to which an attach has finished. */
+  attachedTo: string[];
+  /** How long it had gone without a change when it was read. */
+  unchangedForMs: number;
+}
+
+export class Volumes {
+  readonly #cinder: Service;
+  readonly #polls = new Map<string, SharedRead<Map<string, CinderVolume | undefined>, string>>();
+
+  constructor(cinder: Service) {
+    this.#cinder = cinder;
+  }
+
+  /** `undefined` for a volume that is deleted, and just as well for one in another project. */
+  async get(id: string, call: Call): Promise<CinderVolume | undefined> {
+    const reply = await this.#cinder.find({ route: "/volumes/:id", ids: [id] }, OneVolume, call);
+    return reply && this.from(reply.volume);
+  }
+
+  /** Like `get`, for polling. All who wait for volumes to leave one status share one list of those that have not. */
+  async again({ id, status }: Pick<CinderVolume, "id" | "status">, call: Call): Promise<CinderVolume | undefined> {
+    const poll = this.#polls.get(status) ?? new SharedRead(REST_BETWEEN_POLLS_MS, (ids) => this.#poll(status, ids));
+    this.#polls.set(status, poll);
+    const seen = await poll.get(id, call.signal);
+    return seen.has(id) ? seen.get(id) : this.get(id, call);
+  }
+
+  async ownedBy(owner: Owner, call: Call): Promise<CinderVolume[]> {
+    const { items, unreadable } = await this.list({ metadata: JSON.stringify(markOf(owner)) }, call);
+    if (unreadable[0]) throw unreadable[0].failure;
+    return items.filter((volume) => volume.owner?.tag === owner.tag && volume.owner.uid === owner.uid);
+  }
+
+  async list(query: Record<string, string>, call: Call): Promise<Listing<CinderVolume>> {
+    const listing: Listing<CinderVolume> = { items: [], unreadable: [] };
+    for (const raw of await listAll(this.#cinder, { route: "/volumes/detail", query }, "volumes", AnyItem, call)) {
+      const { data } = Item.safeParse(raw);
+      if (data) listing.items.push(this.from(data));
+      else listing.unreadable.push({ id: raw.id, failure: unreadableVolume(raw.id) });
+    }
+    return listing;
+  }
+
+  from(item: z.infer<typeof Item>): CinderVolume {
+    // Cinder's times are in UTC, and do not say so.
+    const changedAt = Date.parse((item.updated_at ?? item.created_at).replace(/(T[\d:.]+)$/, "$1Z"));
+    return {
+      id: item.id,
+      name: item.name || item.id,
+      status: item.status,
+      bytes: item.size * GIB,
+      owner: ownerIn(item.metadata),
+      isMultiattach: item.multiattach ?? false,
+      attachedTo: item.attachments.flatMap(({ server_id: server }) => server ?? []),
+      unchangedForMs: this.#cinder.now() - changedAt || 0,
+    };
+  }
+
+  /** The port's form of a volume. */
+  async present({ id, name, bytes, owner }: CinderVolume, call: Call): Promise<Volume> {
+    return { id, name, bytes, owner, location: await this.#cinder.location(call), access: { kind: "disk" } };
+  }
+
+  async #poll(status: string, [id = "", ...others]: readonly string[]): Promise<Map<string, CinderVolume | undefined>> {
+    const call = { signal: UNINTERRUPTED };
+    if (others.length === 0) return new Map([[id, await this.get(id, call)]]);
+    return new Map((await this.list({ status }, call)).items.map((volume) => [volume.id, volume]));
+  }
+}
+
+function unreadableVolume(id: string): Failure {
+  return new Failure("BadReply", `Cinder describes volume ${excerpt(id, 80)} in a form that Stowage cannot read`, {
+    fix: `Look at it with \`openstack volume show\`, and report this as a bug with that output.`,
+  });
+}
+
+export function missingVolume(id: string): Failure {
+  return new Failure("NotFound", `Cinder has no volume ${id} in this project`, {
+    fix: "Check that the Secret names the volume's project and region, and that nobody has deleted or transferred it.",
+  });
+}

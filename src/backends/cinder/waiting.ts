@@ -1,0 +1,93 @@
+// Waits for OpenStack's background work, and says what to do about a state that does not end.
+import { Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
+import { AGAIN, poll } from "../polling.ts";
+import type { CinderVolume, Volumes } from "./volumes.ts";
+
+/** A state that is older than this is worth a warning, though it may yet end by itself. */
+const SLOW_MS = 20_000;
+/** The caller then gives up its turn, and comes back later. */
+const LONGEST_WAIT_MS = 120_000;
+
+/** A step's answer while it has to wait. */
+export class Pending {
+  /** Completes "Waiting for". */
+  readonly what: string;
+  readonly ifStuck: Failure;
+  /** How long the state has lasted, if OpenStack says. */
+  readonly ageMs: number;
+
+  constructor(what: string, ifStuck: Failure, ageMs = 0) {
+    this.what = what;
+    this.ifStuck = ifStuck;
+    this.ageMs = ageMs;
+  }
+}
+
+/** Repeats a step until it gives a result. */
+export async function waitFor<T>(call: Call, step: () => Promise<T | Pending>): Promise<T> {
+  const started = Date.now();
+  let pending: Pending;
+  let warned: string | undefined;
+  // A warning stays the last word for as long as its cause lasts.
+  const progress = (): void => (warned ? undefined : call.progress?.(`Waiting for ${pending.what}.`));
+  const wait = { message: "", limitMs: LONGEST_WAIT_MS, overdue: () => pending.ifStuck };
+  return poll<T>({ ...call, progress }, wait, async () => {
+    const result = await step();
+    if (!(result instanceof Pending)) return result;
+    pending = result;
+    const isSlow = Math.max(pending.ageMs, Date.now() - started) > SLOW_MS;
+    if (isSlow && warned !== pending.ifStuck.message) {
+      warned = pending.ifStuck.message;
+      call.warn?.(pending.ifStuck);
+    }
+    return AGAIN;
+  });
+}
+
+/** Resolves with the volume once it has none of these statuses; `undefined` if it has gone. */
+export function waitWhile(
+  volumes: Volumes,
+  id: string,
+  statuses: readonly [string, ...string[]],
+  call: Call,
+): Promise<CinderVolume | undefined> {
+  let [status] = statuses;
+  return waitFor(call, async () => {
+    const volume = await volumes.again({ id, status }, call);
+    if (!volume || !statuses.includes(volume.status)) return volume;
+    status = volume.status;
+    return stillBusy(volume);
+  });
+}
+
+export function stillBusy({ id, status, unchangedForMs }: CinderVolume): Pending {
+  const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${SLOW_MS / 1000} s`, {
+    fix: cureFor(id, status),
+  });
+  return new Pending(`volume ${id}, which is ${status}`, stuck, unchangedForMs);
+}
+
+function cureFor(id: string, status: string): string {
+  const checkHost = "an administrator checks the server's compute host with `openstack compute service list`";
+  if (status === "attaching" || status === "reserved") {
+    return `The hypervisor has not finished an attach. If this lasts, ${checkHost}, and restarts nova-compute there. If \`openstack server volume list\` then lacks the volume, \`openstack volume set --state available --detached ${id}\` frees it.`;
+  }
+  if (status === "detaching") {
+    return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. If this lasts, ${checkHost}, and brings it back; or fences it, and runs \`openstack volume set --state in-use ${id}\` and \`openstack server evacuate\`.`;
+  }
+  const reset = status === "creating" || status === "deleting" ? "error" : "available";
+  return `Stowage waits. If this lasts, an administrator checks cinder-volume with \`openstack volume service list\`, and ends a task that has died with \`openstack volume set --state ${reset} ${id}\`.`;
+}
+
+/** For a volume that a failed task has left in a status from which only an administrator can move it. */
+export function broken({ id, status, attachedTo }: CinderVolume, cause?: string): Failure {
+  const state = status === "error_deleting" ? "error" : attachedTo.length > 0 ? "in-use" : "available";
+  return new Failure("Refused", `volume ${id} is in status ${status}${cause ? `: ${cause}` : ""}`, {
+    fix: `An administrator must repair the cause, which is in cinder-volume's log, and run \`openstack volume set --state ${state} ${id}\`. Stowage then carries on.`,
+  });
+}
+
+export function isBroken({ status }: CinderVolume): boolean {
+  return status.startsWith("error");
+}

@@ -1,0 +1,128 @@
+// The states in which Nova and Cinder leave a volume. Each is cured, or named with a command that is then shown to work.
+import { randomUUID } from "node:crypto";
+import { describe, test } from "vitest";
+import { failureOf, newCall } from "../backends/calls.ts";
+import { PATIENCE } from "../support/openstack/servers.ts";
+import { until } from "../support/wait.ts";
+import { changesSeenBy, disturbNext, setUp } from "./setup.ts";
+
+async function withServer(context, { parameters, ...server } = {}) {
+  const stage = await setUp(context, { parameters });
+  const [volume, vm] = await Promise.all([stage.create(), stage.project.addVm({ name: "worker", ...server })]);
+  stage.proxy.calls.length = 0;
+  const holders = async () => (await stage.project.volume(volume.id)).attachments.map((one) => one.server_id);
+  return { ...stage, volume, vm, holders };
+}
+
+const warning = (call, pattern) =>
+  until(`a warning like ${pattern}`, () => call.said.find((words) => pattern.test(words)), PATIENCE);
+
+describe.concurrent("a volume", () => {
+  test("that is reserved for a server which knows nothing of it is freed, to attach or to delete", async (context) => {
+    const { project, create, attach, remove, volume, vm, holders } = await withServer(context);
+    const doomed = await create();
+    await Promise.all([project.recordAttachment(volume.id, vm.id), project.recordAttachment(doomed.id, randomUUID())]);
+    await Promise.all([attach(volume, vm), remove(doomed)]);
+    context.expect(await holders()).toEqual([vm.id]);
+    context.expect((await project.member.volume("GET", "/attachments")).attachments).toHaveLength(1);
+    context.expect(await project.volume(doomed.id)).toBeUndefined();
+  });
+
+  test("that is in use by a deleted server is freed, but not from a server that is only hidden", async (context) => {
+    const { project, create, attach, volume, vm, holders } = await withServer(context);
+    const stranger = await setUp(context);
+    const [old, hidden, other] = await Promise.all([project.addVm(), stranger.project.addVm(), create()]);
+    await project.removeVm(old.id);
+    await project.recordAttachment(volume.id, old.id, { isConnected: true });
+    await project.recordAttachment(other.id, hidden.id, { isConnected: true });
+    await attach(volume, vm);
+    context.expect(await holders()).toEqual([vm.id]);
+    context
+      .expect((await failureOf(attach(other, vm))).message)
+      .toContain(`${hidden.id} (not visible to this project)`);
+  });
+
+  test("that only Cinder has connected to a server is freed once that server is off", async (context) => {
+    const { project, proxy, detach, volume, vm, holders } = await withServer(context);
+    const record = await project.recordAttachment(volume.id, vm.id, { isConnected: true });
+    context.expect((await failureOf(detach(volume, vm))).fix).toContain(`volume attachment delete ${record}`);
+    context.expect(changesSeenBy(proxy)).toEqual([]);
+    await project.command(vm.id, "os-stop", "SHUTOFF");
+    await detach(volume, vm);
+    context.expect(await holders()).toEqual([]);
+  });
+
+  test("that hangs while attaching is named, and gets no second request from a successor", async (context) => {
+    const { project, proxy, attach, remove, volume, vm, holders } = await withServer(context);
+    const [proceed, call] = [project.fault("attach", "hang"), newCall()];
+    disturbNext(proxy, "attach", { drop: "after" });
+    await failureOf(attach(volume, vm));
+    const attaching = attach(volume, vm, call);
+    context.expect(await warning(call, /has been attaching/)).toContain("openstack compute service list");
+    context.expect((await failureOf(remove(volume))).code).toBe("InUse");
+    proceed();
+    await attaching;
+    context.expect([await holders(), changesSeenBy(proxy).length]).toEqual([[vm.id], 1]);
+  });
+
+  test("leaves a shelved server, which keeps it reserved", async (context) => {
+    const { project, backend, attach, detach, volume, vm } = await withServer(context, { bootFromVolume: true });
+    await attach(volume, vm);
+    await project.command(vm.id, "shelve", "SHELVED_OFFLOADED");
+    context.expect(await backend.attacher.holders(volume.id, newCall())).toMatchObject([{ id: vm.id, power: "down" }]);
+    await detach(volume, vm);
+    context.expect((await project.volume(volume.id)).status).toBe("available");
+  });
+
+  test("gets no request that a locked or suspended server would refuse, and a paused one is not off", async (context) => {
+    const { project, proxy, backend, attach, detach, volume, vm } = await withServer(context);
+    await attach(volume, vm);
+    await project.command(vm.id, "lock", "ACTIVE");
+    context.expect((await failureOf(detach(volume, vm))).fix).toContain(`openstack server unlock ${vm.id}`);
+    await project.command(vm.id, "unlock", "ACTIVE");
+    await project.command(vm.id, "pause", "PAUSED");
+    context.expect((await backend.attacher.machine(vm.id, newCall())).power).toBe("up");
+    await project.command(vm.id, "unpause", "ACTIVE");
+    await project.command(vm.id, "suspend", "SUSPENDED");
+    context.expect((await failureOf(detach(volume, vm))).message).toContain("server worker is SUSPENDED");
+    context.expect(changesSeenBy(proxy)).toHaveLength(1);
+  });
+
+  test("in another zone than the server is refused with the way out", async (context) => {
+    const { attach, volume, vm } = await withServer(context, { host: "host2" });
+    context.expect((await failureOf(attach(volume, vm))).explanation).toMatch(/az2.*az1.*class's availability/);
+  });
+
+  test("of a multiattach type is shared only on request, and leaves one server at a time", async (context) => {
+    const { project, attach, detach, volume, vm, holders } = await withServer(context, {
+      parameters: { type: "multiattach" },
+    });
+    const [second] = await Promise.all([project.addVm(), attach(volume, vm)]);
+    context.expect((await failureOf(attach(volume, second))).code).toBe("InUse");
+    await attach(volume, second, newCall({ isShared: true }));
+    context.expect((await holders()).toSorted()).toEqual([vm.id, second.id].toSorted());
+    await detach(volume, vm);
+    context.expect(await holders()).toEqual([second.id]);
+  });
+
+  test("that only Nova holds, after an attach to a frozen host timed out, is named with a cure", async (context) => {
+    const { project, attach, detach, volume, vm, holders } = await withServer(context, { host: "spare" });
+    const [other, thaw] = [await project.addVm(), project.freeze()];
+    context.expect((await failureOf(attach(volume, vm))).message).toMatch(/HTTP 500/);
+    thaw();
+    const isListed = async () => (await project.server(vm.id))["os-extended-volumes:volumes_attached"].length > 0;
+    await until("the host to record the attach", isListed, PATIENCE);
+
+    const cure = `openstack volume set --state in-use --attached ${volume.id}\` and \`openstack server remove volume ${vm.id}`;
+    context.expect((await failureOf(attach(volume, other))).fix).toContain(cure);
+    const call = newCall();
+    const detaching = detach(volume, vm, call);
+    context.expect(await warning(call, /but Cinder does not/)).toContain(cure);
+
+    await project.resetStatus(volume.id, { status: "in-use", attach_status: "attached" });
+    await project.requestDetach(volume.id, vm.id);
+    await detaching;
+    await attach(volume, other);
+    context.expect(await holders()).toEqual([other.id]);
+  });
+});
