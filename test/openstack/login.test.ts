@@ -9,9 +9,9 @@ const NO_PASSWORD = { username: undefined, password: undefined };
 const list = ({ backend }) => backend.volumes.list(newCall());
 const ready = (secret) => openBackend(secret).backend.ready(newCall());
 
-/** From now on, logins get the token of the last one, with its description changed by `edit`. */
+/** From now on, logins get the token of the first one, with its description changed by `edit`. */
 function editToken(proxy, edit) {
-  const { reply } = proxy.calls.findLast(is("login"));
+  const { reply } = proxy.calls.find(is("login"));
   const { token } = JSON.parse(reply.text);
   edit(token);
   const headers = { "x-subject-token": reply.headers["x-subject-token"] };

@@ -1,9 +1,9 @@
 // The Cinder back end, opened on a project of its own through a proxy.
-import { inject } from "vitest";
 import { parseClass } from "../../src/backends/class-config.ts";
 import { createBackendTypes } from "../../src/backends/table.ts";
 import { newCall, newJob, newSpec } from "../backends/calls.ts";
-import { cloudConf, startProject } from "../support/openstack/project.ts";
+import { BACK_ENDS } from "../support/back-ends.ts";
+import { cloudConf } from "../support/openstack/project.ts";
 import { startProxy } from "../support/proxy.ts";
 
 export const REQUESTS = {
@@ -34,7 +34,7 @@ export const changesSeenBy = ({ calls }) =>
   calls.filter((call) => call.method !== "GET" && !is("login")(call)).map(({ method, path }) => `${method} ${path}`);
 
 export async function startProxiedProject({ tls } = {}) {
-  const project = await startProject(inject("openstack"), { tls });
+  const project = await BACK_ENDS.cinder.start({ tls });
   const proxy = await startProxy(project.url, { tls });
   return {
     project,

@@ -17,6 +17,8 @@ async function withServer(context, { parameters, ...server } = {}) {
 const warning = (call, pattern) =>
   until(`a warning like ${pattern}`, () => call.said.find((words) => pattern.test(words)), PATIENCE);
 
+const sqlIn = (advice) => /`(UPDATE .*)`/.exec(advice)[1];
+
 describe.concurrent("a volume", () => {
   test("that is reserved for a server which knows nothing of it is freed, to attach or to delete", async (context) => {
     const { project, create, attach, remove, volume, vm, holders } = await withServer(context);
@@ -65,6 +67,18 @@ describe.concurrent("a volume", () => {
     context.expect([await holders(), changesSeenBy(proxy).length]).toEqual([[vm.id], 1]);
   });
 
+  test("whose attach never ends is freed by following the advice", async (context) => {
+    const { project, attach, detach, volume, vm } = await withServer(context);
+    project.fault("attach", "hang");
+    const call = newCall();
+    const attaching = failureOf(attach(volume, vm, call));
+    project.runInNovaDatabase(sqlIn(await warning(call, /has been attaching/)));
+    const [, record] = /volume attachment delete ([\da-f-]+)/.exec((await failureOf(detach(volume, vm))).fix);
+    await project.member.volume("DELETE", `/attachments/${record}`);
+    context.expect((await project.volume(volume.id)).status).toBe("available");
+    await attaching;
+  });
+
   test("leaves a shelved server, which keeps it reserved", async (context) => {
     const { project, backend, attach, detach, volume, vm } = await withServer(context, { bootFromVolume: true });
     await attach(volume, vm);
@@ -106,21 +120,19 @@ describe.concurrent("a volume", () => {
   });
 
   test("that only Nova holds, after an attach to a frozen host timed out, is named with a cure", async (context) => {
-    const { project, attach, detach, volume, vm, holders } = await withServer(context, { host: "spare" });
-    const [other, thaw] = [await project.addVm(), project.freeze()];
+    const { project, attach, detach, volume, vm, holders } = await withServer(context, { host: "spare1" });
+    const [other, thaw] = [await project.addVm(), project.freeze("spare1")];
     context.expect((await failureOf(attach(volume, vm))).message).toMatch(/HTTP 500/);
     thaw();
     const isListed = async () => (await project.server(vm.id))["os-extended-volumes:volumes_attached"].length > 0;
     await until("the host to record the attach", isListed, PATIENCE);
 
-    const cure = `openstack volume set --state in-use --attached ${volume.id}\` and \`openstack server remove volume ${vm.id}`;
-    context.expect((await failureOf(attach(volume, other))).fix).toContain(cure);
+    const cure = sqlIn((await failureOf(attach(volume, other))).fix);
     const call = newCall();
     const detaching = detach(volume, vm, call);
-    context.expect(await warning(call, /but Cinder does not/)).toContain(cure);
+    context.expect(sqlIn(await warning(call, /but Cinder does not/))).toBe(cure);
 
-    await project.resetStatus(volume.id, { status: "in-use", attach_status: "attached" });
-    await project.requestDetach(volume.id, vm.id);
+    project.runInNovaDatabase(cure);
     await detaching;
     await attach(volume, other);
     context.expect(await holders()).toEqual([other.id]);

@@ -7,7 +7,7 @@ import { clearLeftovers, describeHolders, readHolds, type Holder } from "./holds
 import { isRefusal } from "./replies.ts";
 import { failedAction, findServer, objectionOf, serverIdsOf, type Server } from "./servers.ts";
 import { missingVolume, type CinderVolume } from "./volumes.ts";
-import { broken, isBroken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+import { broken, forgetInNova, isBroken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
 
 /** Nova waits a minute for a silent host, and then undoes its half of the attach. Its answer is worth having. */
 const ATTACH_TIMEOUT_MS = 90_000;
@@ -71,7 +71,9 @@ async function lookBeforeAttach(
   const others = holders.filter((holder) => holder !== here);
   const mayShare = volume.isMultiattach && call.isShared;
   if (others.length > 0 && !mayShare && volume.status !== "detaching") throw heldElsewhere(volume, others, call);
-  if (here || (volume.status !== "available" && !(mayShare && volume.status === "in-use"))) return stillBusy(volume);
+  if (here || (volume.status !== "available" && !(mayShare && volume.status === "in-use"))) {
+    return stillBusy(volume, here?.id);
+  }
 
   const server = await findServer(cloud, serverId, call);
   if (!server) {
@@ -91,10 +93,14 @@ async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: 
     (error) => {
       // Nova alone can hold a volume, and only this refusal then says for which server.
       const [, holder] = (isRefusal(error, 400) && /attached to instances: ([\da-f-]{36})/.exec(error.message)) || [];
-      throw holder ? Object.assign(error, { fix: repairOfNova(volumeId, holder) }) : error;
+      throw holder
+        ? Object.assign(error, {
+            fix: `If Cinder goes on calling it available, only Nova holds it. ${forgetInNova(volumeId, holder)}`,
+          })
+        : error;
     },
   );
-  const after = await waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call);
+  const after = await waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call, server.id);
   if (after?.attachedTo.includes(server.id)) return;
   throw await failedAction(cloud, `attach volume ${volumeId} to server ${server.name}`, server, requestId, call);
 }
@@ -118,7 +124,7 @@ async function lookBeforeDetach(
   }
   if (isBroken(volume)) throw broken(volume);
   // A shelved server keeps its volumes reserved.
-  if (volume.status !== "in-use" && here.status !== "SHELVED_OFFLOADED") return stillBusy(volume);
+  if (volume.status !== "in-use" && here.status !== "SHELVED_OFFLOADED") return stillBusy(volume, serverId);
   return objectionOf(here.server) ?? here.server;
 }
 
@@ -139,13 +145,9 @@ async function sendDetach(cloud: Cloud, volumeId: string, server: Server, call: 
 /** Nova lists the volume and Cinder has no record: for a moment in every change, or for good after a host's timeout. */
 function awaitNova({ id, unchangedForMs }: CinderVolume, server: Server): Pending {
   const stuck = new Failure("Conflict", `Nova lists volume ${id} on server ${server.name}, but Cinder does not`, {
-    fix: repairOfNova(id, server.id),
+    fix: forgetInNova(id, server.id),
   });
   return new Pending(`Nova and Cinder to agree on volume ${id}`, stuck, unchangedForMs);
-}
-
-function repairOfNova(volumeId: string, serverId: string): string {
-  return `If Cinder goes on calling the volume available, an administrator runs \`openstack volume set --state in-use --attached ${volumeId}\` and \`openstack server remove volume ${serverId} ${volumeId}\`.`;
 }
 
 function unknownToNova({ id }: CinderVolume, holder: Holder): Failure {

@@ -51,33 +51,41 @@ export function waitWhile(
   id: string,
   statuses: readonly [string, ...string[]],
   call: Call,
+  serverId?: string,
 ): Promise<CinderVolume | undefined> {
   let [status] = statuses;
   return waitFor(call, async () => {
     const volume = await volumes.again({ id, status }, call);
     if (!volume || !statuses.includes(volume.status)) return volume;
     status = volume.status;
-    return stillBusy(volume);
+    return stillBusy(volume, serverId);
   });
 }
 
-export function stillBusy({ id, status, unchangedForMs }: CinderVolume): Pending {
+/** `serverId` is that of the server which it is being attached to, if that is known. */
+export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId = "SERVER"): Pending {
   const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${SLOW_MS / 1000} s`, {
-    fix: cureFor(id, status),
+    fix: cureFor(id, status, serverId),
   });
   return new Pending(`volume ${id}, which is ${status}`, stuck, unchangedForMs);
 }
 
-function cureFor(id: string, status: string): string {
+function cureFor(id: string, status: string, serverId: string): string {
   const checkHost = "an administrator checks the server's compute host with `openstack compute service list`";
   if (status === "attaching" || status === "reserved") {
-    return `The hypervisor has not finished an attach. If this lasts, ${checkHost}, and restarts nova-compute there. If \`openstack server volume list\` then lacks the volume, \`openstack volume set --state available --detached ${id}\` frees it.`;
+    return `The hypervisor has not finished an attach. If this lasts, ${checkHost}. If nova-compute was restarted there, the attach is lost. ${forgetInNova(id, serverId)}`;
   }
   if (status === "detaching") {
     return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. If this lasts, ${checkHost}, and brings it back; or fences it, and runs \`openstack volume set --state in-use ${id}\` and \`openstack server evacuate\`.`;
   }
   const reset = status === "creating" || status === "deleting" ? "error" : "available";
   return `Stowage waits. If this lasts, an administrator checks cinder-volume with \`openstack volume service list\`, and ends a task that has died with \`openstack volume set --state ${reset} ${id}\`.`;
+}
+
+/** Nova cannot detach a volume that it never connected, and has no request that makes it forget one. */
+export function forgetInNova(volumeId: string, serverId: string): string {
+  const row = `volume_id='${volumeId}' AND instance_uuid='${serverId}' AND deleted=0`;
+  return `Replace that server, or have an administrator run this in Nova's cell database: \`UPDATE block_device_mapping SET deleted=id WHERE ${row}\`.`;
 }
 
 /** For a volume that a failed task has left in a status from which only an administrator can move it. */

@@ -38,7 +38,7 @@ export async function startOpenStack() {
     await stopServers();
     throw error;
   }
-  const info = { folder, urls, password, pids: processes.pids() };
+  const info = { folder, ports, urls, password, pids: processes.pids() };
   writeFileSync(join(folder, "info.json"), JSON.stringify(info));
   return { info, stop: () => stopServers().then(() => rmSync(folder, { recursive: true, maxRetries: 3 })) };
 }

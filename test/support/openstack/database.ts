@@ -1,4 +1,5 @@
 // MySQL with every service's schema. Making the schemas is slow, so it is done once and copied from the cache.
+import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
@@ -80,6 +81,14 @@ async function makeTemplate(instance) {
   // Another run may have got there first.
   if (existsSync(TEMPLATE)) rmSync(draft, { recursive: true });
   else renameSync(draft, TEMPLATE);
+}
+
+/** Runs a statement in one service's database, as an administrator would. `cloud` is an instance's `info`. */
+export function runSql({ ports, password }, database, statement) {
+  const login = ["--no-defaults", "--host=127.0.0.1", `--port=${ports.mysql}`, "--user=stack"];
+  execFileSync(join(PREFIX, "bin/mysql"), [...login, database, "--execute", statement], {
+    env: { MYSQL_PWD: password },
+  });
 }
 
 export async function startDatabase(instance) {

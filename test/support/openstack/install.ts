@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { CACHE, condaPrograms } from "../components.ts";
 
 const ENVIRONMENT = "openstack-2025.2";
-const FROM_CONDA = ["python=3.11", "uv", "mysql-server=8.0", "rabbitmq-server=3.13"];
+const FROM_CONDA = ["python=3.11", "uv", "mysql-server=8.0", "mysql-client=8.0", "rabbitmq-server=3.13"];
 const SERVICES = ["keystone==28.0.0", "cinder==27.0.0", "nova==32.0.0", "openstack-placement==14.0.0"];
 const UNDECLARED_NEEDS = ["pymysql", "python-memcached", "pyopenssl==25.3.0", "setuptools==80.9.0"];
 /** The services set no upper bounds, so their libraries are taken as of the release. */

@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { runSql } from "./database.ts";
 import { startGateway } from "./gateway.ts";
 import { serversOf } from "./servers.ts";
 import { grantRole, logIn } from "./session.ts";
@@ -30,7 +31,7 @@ export async function startProject(cloud, { tls } = {}) {
     },
   });
   const volumes = volumesOf(member, history);
-  const { release, ...servers } = serversOf(cloud, member, volumes);
+  const { thawAll, ...servers } = serversOf(cloud, member, volumes);
   const switches = join(cloud.folder, "faults", project.id);
   mkdirSync(switches);
 
@@ -46,7 +47,7 @@ export async function startProject(cloud, { tls } = {}) {
     password,
     admin,
     member,
-    /** The volumes that were created, expanded and deleted through the gateway, and those planted, in order. */
+    /** The changes that were accepted through the gateway, and the volumes planted, in order. */
     history,
     /** Passwords and tokens, which must show nowhere. */
     secrets: () => secrets,
@@ -58,6 +59,7 @@ export async function startProject(cloud, { tls } = {}) {
     },
     /** What `openstack volume set --state` sends, which takes an administrator. */
     resetStatus: (id, state) => admin.volume("POST", `/volumes/${id}/action`, { "os-reset_status": state }),
+    runInNovaDatabase: (statement) => runSql(cloud, "nova", statement),
     setQuota: (limits) => admin.volume("PUT", `/os-quota-sets/${project.id}`, { quota_set: limits }),
     /**
      * Makes a step "hang" or "fail" for this project, until the function returned is called. The storage has create,
@@ -73,7 +75,7 @@ export async function startProject(cloud, { tls } = {}) {
     start: gateway.start,
     async close() {
       rmSync(switches, { recursive: true, force: true });
-      release();
+      thawAll();
       await gateway.stop();
     },
   };

@@ -1,6 +1,6 @@
 // A project's Nova servers, and the hosts under them.
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { until } from "../wait.ts";
 import { FLAVOR_ID } from "./cloud.ts";
@@ -10,7 +10,6 @@ import { IMAGE_ID } from "./stubs.ts";
 export const PATIENCE = { timeout: 150_000, interval: 250 };
 
 export function serversOf(cloud, member, volumes) {
-  const guests = [];
   const frozen = new Set();
   const server = async (id) => (await member.compute("GET", `/servers/${id}`)).server;
   const serverIs = (id, status) =>
@@ -64,23 +63,19 @@ export function serversOf(cloud, member, volumes) {
     requestDetach: (volumeId, id) => member.compute("DELETE", `/servers/${id}/os-volume_attachments/${volumeId}`),
     /** From now on, the server's volumes appear as loop devices, linked in `byIdFolder`. That needs root. */
     showDevices(id, byIdFolder) {
-      guests.push(join(cloud.folder, "guests", id));
-      symlinkSync(byIdFolder, guests.at(-1));
+      const guest = join(cloud.folder, "guests", id);
+      symlinkSync(byIdFolder, guest);
+      return function unplugAll() {
+        for (const link of readdirSync(guest)) execFileSync("losetup", ["--detach", readlinkSync(join(guest, link))]);
+        rmSync(guest);
+      };
     },
-    /** Stops a compute host's process. Other tests' servers are not on `spare`. */
-    freeze(host = "spare") {
+    /** Stops a compute host's process, until the function returned is called. */
+    freeze(host) {
       frozen.add(host);
       process.kill(-cloud.pids[host], "SIGSTOP");
       return () => thaw(host);
     },
-    release() {
-      frozen.forEach(thaw);
-      for (const guest of guests.splice(0)) {
-        for (const link of existsSync(guest) ? readdirSync(guest) : []) {
-          execFileSync("losetup", ["--detach", readlinkSync(join(guest, link))]);
-        }
-        rmSync(guest);
-      }
-    },
+    thawAll: () => frozen.forEach(thaw),
   };
 }

@@ -5,8 +5,8 @@ import { PREFIX } from "./install.ts";
 
 export const REGION = "RegionOne";
 export const DATABASES = ["keystone", "placement", "cinder", "nova", "nova_api", "nova_cell0"];
-/** Compute hosts and their zones. Servers land on `spare` only on request, so a test may freeze it. */
-export const HOSTS = { host1: "az1", host2: "az2", spare: "az1" };
+/** Compute hosts and their zones. Each spare one is for one test, which freezes it. */
+export const HOSTS = { host1: "az1", host2: "az2", spare1: "az1", spare2: "az1" };
 /** Nova calls a host down once it has been silent for this long. */
 export const HOST_DOWN_SECONDS = 25;
 
@@ -55,7 +55,7 @@ export function writeSettings({ folder, ports, password }) {
   const keys = { key_repository: join(folder, "state/keys") };
   writeService("keystone", {
     identity: { password_hash_rounds: 4 },
-    cache: { enabled: true, backend: "dogpile.cache.memory" },
+    cache: { enabled: true, backend: "dogpile.cache.memory_pickle" },
     fernet_tokens: keys,
     fernet_receipts: keys,
   });

@@ -59,8 +59,12 @@ export function volumesOf(member, history) {
   };
 }
 
-/** The entry for the history, if the gateway's exchange is a change that Cinder accepted. */
+/** The entry for the history, if the gateway's exchange is a change that was accepted. */
 export function changeIn({ method, path, body, status, reply }) {
+  const [, vmId, detachedId] = /\/servers\/([^/]+)\/os-volume_attachments\/?(.*)/.exec(path) ?? [];
+  if (vmId && status === 202) return { event: "detached", id: detachedId, vmId };
+  if (vmId && status === 200 && body)
+    return { event: "attached", id: JSON.parse(reply).volumeAttachment.volumeId, vmId };
   const [isVolumes, id] = /^\/volume\/.*\/volumes(?:\/([^/?]+))?/.exec(path) ?? [];
   if (!isVolumes || status !== 202) return undefined;
   if (method === "DELETE") return { event: "deleted", id };
