@@ -8,7 +8,7 @@ import { nameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { isRefusal } from "./replies.ts";
 import type { CinderVolume } from "./volumes.ts";
-import { broken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+import { broken, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
 
 const HELD_RETRY_MS = 15_000;
 const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];
