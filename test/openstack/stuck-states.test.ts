@@ -79,6 +79,24 @@ describe.concurrent("a volume", () => {
     await attaching;
   });
 
+  test("whose status alone says that it is attaching or detaching is freed by following the advice", async (context) => {
+    const { project, create, attach, detach, volume, vm, holders } = await withServer(context);
+    const [idle] = await Promise.all([create(), attach(volume, vm)]);
+    await Promise.all([
+      project.act(idle.id, { "os-reserve": {} }),
+      project.act(volume.id, { "os-begin_detaching": {} }),
+    ]);
+    const followAdvice = async (change, subject) => {
+      const call = newCall();
+      const changing = change(subject, vm, call);
+      const [, status, id] = /volume set --state (\S+) ([\da-f-]+)/.exec(await warning(call, /has been/));
+      await project.resetStatus(id, { status });
+      await changing;
+    };
+    await Promise.all([followAdvice(attach, idle), followAdvice(detach, volume)]);
+    context.expect([await holders(), (await project.volume(idle.id)).status]).toEqual([[], "in-use"]);
+  });
+
   test("leaves a shelved server, which keeps it reserved", async (context) => {
     const { project, backend, attach, detach, volume, vm } = await withServer(context, { bootFromVolume: true });
     await attach(volume, vm);

@@ -58,6 +58,14 @@ describe.concurrent("creating", () => {
     context.expect(await statuses(project)).toEqual(["error"]);
   });
 
+  test("does not write off a new volume that Cinder fails to show at first", async (context) => {
+    const { proxy, backend, create } = await setUp(context);
+    const owner = newOwner();
+    disturbNext(proxy, "read", jsonAnswer({ itemNotFound: { code: 404, message: "could not be found" } }, 404));
+    context.expect((await failureOf(create({ owner }))).outcome).toBe("unknown");
+    context.expect(await backend.volumes.find(owner, newCall())).toHaveLength(1);
+  });
+
   test("shows use against limit when a quota refuses", async (context) => {
     const { project, backend, settings, create, expand } = await setUp(context);
     await project.setQuota({ volumes: 1, gigabytes: 5 });

@@ -40,12 +40,13 @@ export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, cha
   return result;
 }
 
-/** Resolves with a failure only once it has left nothing behind. */
+/** Resolves with a failure whose outcome it knows better than its caller does. */
 async function finish(cloud: Cloud, id: string, call: Call): Promise<Volume | Failure> {
   const volume = await waitWhile(cloud.volumes, id, ["creating"], call);
   if (!volume || volume.status === "deleting") {
     const fix = "Check for a job that cleans up volumes in this project. Stowage makes another.";
-    return new Failure("Conflict", `someone deleted volume ${id} while Cinder was making it`, { fix });
+    // A replica of Cinder's database that lags gives the same answer, so the volume is still looked for.
+    return new Failure("Conflict", `volume ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
   }
   if (volume.status !== "error") return cloud.volumes.present(volume, call);
   const failure = failedTask("create the volume", await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS);

@@ -63,20 +63,24 @@ export function waitWhile(
 }
 
 /** `serverId` is that of the server which it is being attached to, if that is known. */
-export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId = "SERVER"): Pending {
+export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId?: string): Pending {
   const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${SLOW_MS / 1000} s`, {
     fix: cureFor(id, status, serverId),
   });
   return new Pending(`volume ${id}, which is ${status}`, stuck, unchangedForMs);
 }
 
-function cureFor(id: string, status: string, serverId: string): string {
-  const checkHost = "an administrator checks the server's compute host with `openstack compute service list`";
+function cureFor(id: string, status: string, serverId: string | undefined): string {
+  const checkHost = "If this lasts, an administrator checks the server's host with `openstack compute service list`.";
   if (status === "attaching" || status === "reserved") {
-    return `The hypervisor has not finished an attach. If this lasts, ${checkHost}. If nova-compute was restarted there, the attach is lost. ${forgetInNova(id, serverId)}`;
+    const cure = serverId
+      ? `If nova-compute was restarted there, the attach is lost. ${forgetInNova(id, serverId)}`
+      : `If no server lists the volume, \`openstack volume set --state available ${id}\` frees it.`;
+    return `An attach has not finished. ${checkHost} ${cure}`;
   }
+  // A member could roll the status back. That frees nothing, and the queued detach could then strike a later user.
   if (status === "detaching") {
-    return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. If this lasts, ${checkHost}, and brings it back; or fences it, and runs \`openstack volume set --state in-use ${id}\` and \`openstack server evacuate\`.`;
+    return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. ${checkHost} If it is down, the detach ends when it is back. If it was restarted, or is fenced for evacuation, the detach is lost: run \`openstack volume set --state in-use ${id}\`.`;
   }
   const reset = status === "creating" || status === "deleting" ? "error" : "available";
   return `Stowage waits. If this lasts, an administrator checks cinder-volume with \`openstack volume service list\`, and ends a task that has died with \`openstack volume set --state ${reset} ${id}\`.`;
