@@ -1,6 +1,10 @@
 // Claims and the operator's tools, with the real control plane and the built controller.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { inject } from "vitest";
+import { parseAllDocuments } from "yaml";
 import { deferred } from "../../src/base/async.ts";
+import { ROOT } from "../support/build.ts";
 import { PATIENCE } from "../support/openstack/servers.ts";
 import { cloudConf } from "../support/openstack/project.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
@@ -11,6 +15,21 @@ import { until } from "../support/wait.ts";
 import { disturbNext } from "./setup.ts";
 
 const ids = async ({ sim }) => (await sim.volumes()).map(({ id }) => id);
+
+scenario("the example binds once its address and credential are filled in", async ({ stage, expect }) => {
+  const rig = await stage({ backend: "cinder", secret: false, storageClass: false });
+  const { id, secret } = await rig.sim.applicationCredential();
+  const example = readFileSync(join(ROOT, "manifests/examples/cinder.yaml"), "utf8")
+    .replaceAll("gluster.org/glusterblock", rig.name)
+    .replace(/(?<=namespace: )stowage$/gim, rig.namespace)
+    .replace("namespace: default", `namespace: ${rig.tenant}`)
+    .replace(/https:.*/, `${rig.sim.url}/identity/v3`)
+    .replace("replace-with-the-id", id)
+    .replace("replace-with-the-secret", secret);
+  const [, , claim] = await Promise.all(parseAllDocuments(example).map((object) => rig.api.create(object.toJS())));
+  const pv = await rig.bound(claim, PATIENCE);
+  expect(await ids(rig)).toEqual([volumeIdOf(pv)]);
+});
 
 scenario("a claim binds only once its volume is available, and is told each cause meanwhile", async (context) => {
   const { stage, expect } = context;

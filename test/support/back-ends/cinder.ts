@@ -12,7 +12,7 @@ export default {
   },
   credentials: (sim) => ({ "cloud.conf": cloudConf(sim), ...(sim.ca && { "ca.crt": sim.ca }) }),
   parameters: (_, secret) => ({ backend: "cinder", secretName: secret.name, secretNamespace: secret.namespace }),
-  title: "real Keystone, Cinder and Nova",
+  title: "a real OpenStack",
   isHeavy: true,
   servesTls: true,
   nodeSpec: ({ id }) => ({ providerID: `openstack:///${id}` }),
