@@ -36,12 +36,12 @@ export function volumesOf(member, history) {
         size: size * GIB,
         holders: attachments.map(({ server_id: server }) => server),
       })),
-    /** Makes a volume as someone else would. `fields` are those of Cinder's request. */
+    /** Makes a volume as someone else would. `fields` are those of Cinder's request. A fault switch applies to it too. */
     async plant(fields) {
       const { id, name } = (await member.volume("POST", "/volumes", { volume: { size: 1, name: "theirs", ...fields } }))
         .volume;
       history.push({ event: "planted", id, name });
-      await volumeIs(id, "available");
+      await until(`volume ${id} to be made`, async () => (await volume(id)).status !== "creating", PATIENCE);
       return { id, name };
     },
     async removeBehindBack(id) {
