@@ -1,0 +1,105 @@
+// Waits for OpenStack's background work, and says what to do about a state that does not end.
+import { Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
+import { AGAIN, poll } from "../polling.ts";
+import type { CinderVolume, Volumes } from "./volumes.ts";
+
+/** A state that is older than this is worth a warning, though it may yet end by itself. */
+const SLOW_MS = 20_000;
+/** The caller then gives up its turn, and comes back later. */
+const LONGEST_WAIT_MS = 120_000;
+
+/** A step's answer while it has to wait. */
+export class Pending {
+  /** Completes "Waiting for". */
+  readonly what: string;
+  readonly ifStuck: Failure;
+  /** How long the state has lasted, if OpenStack says. */
+  readonly ageMs: number;
+
+  constructor(what: string, ifStuck: Failure, ageMs = 0) {
+    this.what = what;
+    this.ifStuck = ifStuck;
+    this.ageMs = ageMs;
+  }
+}
+
+/** Repeats a step until it gives a result. */
+export async function waitFor<T>(call: Call, step: () => Promise<T | Pending>): Promise<T> {
+  const started = Date.now();
+  let pending: Pending;
+  let warned: string | undefined;
+  // A warning stays the last word for as long as its cause lasts.
+  const progress = (): void => (warned ? undefined : call.progress?.(`Waiting for ${pending.what}.`));
+  const wait = { message: "", limitMs: LONGEST_WAIT_MS, overdue: () => pending.ifStuck };
+  return poll<T>({ ...call, progress }, wait, async () => {
+    const result = await step();
+    if (!(result instanceof Pending)) return result;
+    pending = result;
+    const isSlow = Math.max(pending.ageMs, Date.now() - started) > SLOW_MS;
+    if (isSlow && warned !== pending.ifStuck.message) {
+      warned = pending.ifStuck.message;
+      call.warn?.(pending.ifStuck);
+    }
+    return AGAIN;
+  });
+}
+
+/** Resolves with the volume once it has none of these statuses; `undefined` if it has gone. */
+export function waitWhile(
+  volumes: Volumes,
+  id: string,
+  statuses: readonly [string, ...string[]],
+  call: Call,
+  serverId?: string,
+): Promise<CinderVolume | undefined> {
+  let [status] = statuses;
+  return waitFor(call, async () => {
+    const volume = await volumes.again({ id, status }, call);
+    if (!volume || !statuses.includes(volume.status)) return volume;
+    status = volume.status;
+    return stillBusy(volume, serverId);
+  });
+}
+
+/** `serverId` is that of the server which it is being attached to, if that is known. */
+export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId?: string): Pending {
+  const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${SLOW_MS / 1000} s`, {
+    fix: cureFor(id, status, serverId),
+  });
+  return new Pending(`volume ${id}, which is ${status}`, stuck, unchangedForMs);
+}
+
+function cureFor(id: string, status: string, serverId: string | undefined): string {
+  const checkHost = "If this lasts, an administrator checks the server's host with `openstack compute service list`.";
+  if (status === "attaching" || status === "reserved") {
+    const cure = serverId
+      ? `If nova-compute was restarted there, the attach is lost. ${forgetInNova(id, serverId)}`
+      : `If no server lists the volume, \`openstack volume set --state available ${id}\` frees it.`;
+    return `An attach has not finished. ${checkHost} ${cure}`;
+  }
+  // A member could roll the status back. That frees nothing, and the queued detach could then strike a later user.
+  if (status === "detaching") {
+    return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. ${checkHost} If it is down, the detach ends when it is back. If it was restarted, or is fenced for evacuation, the detach is lost: run \`openstack volume set --state in-use ${id}\`.`;
+  }
+  const reset = status === "creating" || status === "deleting" ? "error" : "available";
+  return `Stowage waits. If this lasts, an administrator checks cinder-volume with \`openstack volume service list\`, and ends a task that has died with \`openstack volume set --state ${reset} ${id}\`.`;
+}
+
+/** Nova cannot detach a volume that it never connected, and has no request that makes it forget one. */
+export function forgetInNova(volumeId: string, serverId: string): string {
+  const row = `volume_id='${volumeId}' AND instance_uuid='${serverId}' AND deleted=0`;
+  return `Replace that server, or have an administrator run this in Nova's cell database: \`UPDATE block_device_mapping SET deleted=id WHERE ${row}\`.`;
+}
+
+/** For a volume that a failed task has left in a status from which only an administrator can move it. */
+export function broken({ id, status, attachedTo }: CinderVolume, cause?: string): Failure {
+  const state = status === "error_deleting" ? "error" : attachedTo.length > 0 ? "in-use" : "available";
+  return new Failure("Refused", `volume ${id} is in status ${status}${cause ? `: ${cause}` : ""}`, {
+    fix: `An administrator must repair the cause, which is in cinder-volume's log, and run \`openstack volume set --state ${state} ${id}\`. Stowage then carries on.`,
+  });
+}
+
+export function isBroken({ status }: CinderVolume): boolean {
+  return status.startsWith("error");
+}
