@@ -59,7 +59,9 @@ scenario("doctor fails a back end that creates cleanly but refuses what a recove
     const recovery = async () => (await report(rig, ["doctor"])).withCode("recovery");
     expect(await recovery()).toMatchObject([{ status: "ok" }]);
     rig.storage.intercept(
-      ({ method, path }) => method === "GET" && path.endsWith("/blockvolumes") && { answer: { status: 403, type: "text/plain", text: "no" } },
+      ({ method, path }) =>
+        method === "GET" &&
+        path.endsWith("/blockvolumes") && { answer: { status: 403, type: "text/plain", text: "no" } },
     );
     expect(await recovery()).toMatchObject([{ status: "problem", detail: expect.stringContaining("after a crash") }]);
   } finally {

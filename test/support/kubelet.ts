@@ -1,4 +1,4 @@
-// Real kubelet and containerd in a sandbox, joined to a test control plane. There is no scheduler and no pod network.
+// Real kubelet and containerd in a sandbox, joined to a test control plane. A pod's own network leads nowhere.
 import { randomUUID } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -49,7 +49,8 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   await box.shell(DISGUISE);
   box.controlGroups.push("k8s.io");
   box.mkdir("cni");
-  write("cni/loopback.conf", { cniVersion: "0.3.1", name: "loopback", type: "loopback" });
+  const ipam = { type: "host-local", subnet: "10.244.0.0/24", dataDir: box.mkdir("addresses") };
+  write("cni/pods.conf", { cniVersion: "0.3.1", name: "pods", type: "ptp", ipam });
   const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
   // So the "host network" of its pods is the sandbox's, where Gluster is.
   box.start("containerd", ["containerd", "--config", runtimeConfig]);
