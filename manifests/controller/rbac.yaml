@@ -66,7 +66,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, delete]
-  # The ledger of trusted endpoints.
+  # The endpoint allowlist, and the creates that may still land.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch]

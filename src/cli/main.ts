@@ -20,7 +20,7 @@ const COMMANDS: Record<string, { summary: string; load(): Promise<{ main: Comman
 function help(): string {
   const commands = Object.entries(COMMANDS).map(([name, { summary }]) => `  ${name.padEnd(9)}${summary}`);
   return [
-    "Stowage provisions Gluster (Heketi) and oVirt volumes for Kubernetes and Nomad.",
+    "Stowage provisions Gluster (Heketi), oVirt, Cinder and vSphere volumes for Kubernetes and Nomad.",
     "",
     "Usage: stowage [COMMAND] [FLAGS]",
     "",

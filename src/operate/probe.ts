@@ -39,7 +39,7 @@ export async function reach(
 
 function cannotOpen(view: ClusterView, failure: Failure): Finding {
   const about =
-    failure.code === "NotOwned" ? { subject: "ledger", code: "ledger" } : { subject: "Secret", code: "secret" };
+    failure.code === "NotOwned" ? { subject: "allowlist", code: "ledger" } : { subject: "Secret", code: "secret" };
   const isCallers = [...view.unread.values()].includes(failure);
   const verdict = isCallers ? unchecked(failure.message, failure.fix) : failed(failure);
   return { ...about, ...verdict };

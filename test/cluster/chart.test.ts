@@ -77,7 +77,7 @@ test("two releases share a cluster: each binds its own claims, and outlives the 
   expect(await api.get("StorageClass", file.namespace)).toBeUndefined();
   expect((await plugins())[1]).toHaveLength(1);
   expect(file.heketi.volumes()).toHaveLength(2);
-  // The ledger and the CHAP Secret are not the release's, and existing volumes need them.
+  // The allowlist and the CHAP Secret are not the release's, and existing volumes need them.
   const names = async (kind) => (await api.list(kind, block.namespace)).map(({ metadata }) => metadata.name);
   expect(await names("ConfigMap")).toContainEqual(expect.stringMatching(/^stowage-endpoints-/));
   expect(await names("Secret")).toContain(iscsi.spec.iscsi.secretRef.name);

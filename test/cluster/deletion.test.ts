@@ -109,7 +109,7 @@ scenario("a volume removed behind our back is gone only by its own Heketi's word
 });
 
 scenario(
-  "an administrator can point the ledger elsewhere, revoke an endpoint, and put it right",
+  "an administrator can point the allowlist elsewhere, revoke an endpoint, and put it right",
   async ({ stage, expect }) => {
     const rig = await stage();
     const empty = await startHeketi({ key: rig.sim.key });

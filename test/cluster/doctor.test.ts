@@ -130,7 +130,7 @@ scenario("a caller who may not list something is told so, and not that it is mis
 });
 
 scenario(
-  "a deployment is found by its Lease or its ledger, and a choice is never guessed",
+  "a deployment is found by its Lease or its allowlist, and a choice is never guessed",
   async ({ stage, expect }) => {
     const [rig, other] = await Promise.all([stage(), stage()]);
     await rig.provision();

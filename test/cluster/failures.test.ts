@@ -173,7 +173,7 @@ for (const [fault, detail] of [
   ["a forgotten job", { forgetJob: true }],
   ["a proxy's error page", { afterEffect: true, status: 504, html: "<html>Gateway Timeout</html>" }],
 ]) {
-  scenario(`a slow create with ${fault} is settled, whether its claim stays or goes`, async ({ stage, expect }) => {
+  scenario(`a slow create with ${fault} is found, whether its claim stays or goes`, async ({ stage, expect }) => {
     const rig = await stage();
     rig.sim.holdJobs();
     rig.sim.inject({ ...CREATE, ...detail, count: 2 });

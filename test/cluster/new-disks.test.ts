@@ -4,7 +4,7 @@ import { until } from "../support/wait.ts";
 
 const MARK = "stowage.internal/empty-for";
 
-/** `attachOnce` resolves with the boot for which the controller vouched, and then detaches. */
+/** `attachOnce` resolves with the boot for which the disk was called new, and then detaches. */
 async function stageDisk(stage) {
   const rig = await stage({ backend: "ovirt" });
   const { node } = await addMachine(rig);
@@ -28,7 +28,7 @@ for (const [kind, mark] of [
   ["an import or an older PV, which has no mark", null],
   ["a restored copy, whose mark is another claim's", "0b0e7a0c-1111-4222-8333-444455556666"],
 ]) {
-  scenario(`nothing is vouched for ${kind}`, async ({ stage, expect }) => {
+  scenario(`${kind} is not called new`, async ({ stage, expect }) => {
     const { rig, pv, attachOnce } = await stageDisk(stage);
     await rig.patch(pv, { metadata: { annotations: { [MARK]: mark } } });
     expect(await attachOnce()).toBeUndefined();

@@ -17,7 +17,7 @@ scenario("forged intents lead only to the claim's own class, and to a volume of 
   const other = await startHeketi({ key: rig.sim.key });
   const { pv: victim } = await rig.provision();
   await rig.putClass({ name: unique("other"), parameters: { resturl: other.url } });
-  const otherKey = await until("the other class in the ledger", async () => {
+  const otherKey = await until("the other class in the allowlist", async () => {
     const [{ data }] = await rig.api.list("ConfigMap", rig.namespace, "labelSelector=stowage.internal/name-hash");
     return Object.keys(data).find((key) => data[key].includes(other.url));
   });

@@ -183,7 +183,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks in trouble", () => 
       return disk;
     }
 
-    test.each(["ext4", "xfs"])("gets %s if the controller vouches for it, but only once", async (fsType) => {
+    test.each(["ext4", "xfs"])("gets %s if the controller says that it is new, but only once", async (fsType) => {
       const disk = await stale();
       const volume = volumeOn(disk, mountAccess(fsType), newOnBoot());
       await volume.stage();

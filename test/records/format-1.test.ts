@@ -85,7 +85,7 @@ test("an attachment's record", () => {
   expect(recordAttachment(record)).toEqual({ addFinalizer: key, annotations });
 });
 
-test("a ledger entry", () => {
+test("an allowlist entry", () => {
   const text = `{"url":"http://heketi:8080","user":"admin","secret":{"namespace":"storage","name":"heketi"},"classes":["gold:heketi-block"],"revoked":true}`;
   const { entries } = readAllowlist({ metadata, data: { [ENDPOINT_KEY]: text } });
   expect(entries.get(ENDPOINT_KEY)).toEqual({ ...endpoint, classes: ["gold:heketi-block"], revoked: true });

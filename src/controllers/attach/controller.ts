@@ -23,7 +23,7 @@ import { lifecycleCall, type Context, type Controller } from "../controller.ts";
 import { about, claimOf, staleRun, type Reason } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { decideAttachment } from "./decide.ts";
-import { vouchIfNew } from "./new-disks.ts";
+import { markIfNew } from "./new-disks.ts";
 
 /** Heketi is not in the data path, so a mount never waits long for it. */
 const SERVER_LOOKUP_MS = 1_000;
@@ -111,7 +111,7 @@ export class AttachController implements Controller<Attachment> {
     const attachment = await this.#record(started, record);
     const checkHolder = onFreshNodes(checkForceDetach, { cluster, attacher, volumeId }, task, leaderGuard);
     const publishContext = await attach(attacher, { ...record, readOnly, isShared }, call, checkHolder);
-    const newness = await vouchIfNew(this.#context, attachment);
+    const newness = await markIfNew(this.#context, attachment);
     await this.cache.edit(attachment, markAttached({ ...publishContext, ...newness }), leaderGuard);
   }
 

@@ -11,7 +11,7 @@ import type { Context } from "../controller.ts";
  * attached. The PV's mark is at first its claim's uid, which a restored copy does not match, and from then on this
  * attachment's, which no later one does.
  */
-export async function vouchIfNew({ cluster, leaderGuard }: Context, attachment: Attachment): Promise<PublishContext> {
+export async function markIfNew({ cluster, leaderGuard }: Context, attachment: Attachment): Promise<PublishContext> {
   const pv = cluster.pvs.get(attachment.volumeName ?? "");
   if (!isManaged(pv)) return {};
   const { emptyFor, claim, record } = pv.details;

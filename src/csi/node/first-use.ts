@@ -11,7 +11,7 @@ export interface ProofOfNew {
 }
 
 /**
- * The controller vouches that a volume is new when it first attaches it, but the publish context stays the same for
+ * The controller says that a volume is new when it first attaches it, but the publish context stays the same for
  * every later stage of that attachment. So the word holds for one boot of one node, which notes in `folder` that it
  * has used it.
  */

@@ -104,14 +104,14 @@ function unknown(kind: string, key: string, known: Iterable<{ key: string }>): F
 
 async function explainClaim(view: ClusterView, claim: Claim): Promise<Entry[]> {
   const { phase, className, volumeName, bytes, deleting, resizing } = claim;
-  const isSettled = phase === "Bound" && !deleting;
+  const isAtRest = phase === "Bound" && !deleting;
   const state = [
     phase === "Bound" ? `Bound to ${volumeName}` : phase,
     ...(deleting ? ["being deleted"] : []),
     ...(resizing ? [resizing.type] : []),
     `asks for ${formatQuantity(bytes)} of ${className ? `class ${className}` : "no class"}`,
   ];
-  return section(`Claim ${claim.key}`, (isSettled ? ok : note)(state.join(", ")), async () => {
+  return section(`Claim ${claim.key}`, (isAtRest ? ok : note)(state.join(", ")), async () => {
     const steps = [...(await claimSteps(view, claim)), ...(await expansionSteps(view, claim))];
     return [...steps, ...lastFailure(claim.lastFailure), ...(steps.length > 0 ? await lastEvent(view, claim) : [])];
   });

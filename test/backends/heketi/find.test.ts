@@ -85,8 +85,8 @@ describe("settling a create", () => {
     const { heketi, backend, sent } = await setUp();
     const accounted = new Set(Array.from({ length: 5_000 }, () => heketi.plant().id));
     for (let count = 0; count < 100; count++) heketi.plant();
-    const settle = () => backend.volumes.find(newOwner(), newCall({ isRecorded: (id) => accounted.has(id) }));
-    expect((await Promise.all(Array.from({ length: 50 }, settle))).flat()).toEqual([]);
+    const search = () => backend.volumes.find(newOwner(), newCall({ isRecorded: (id) => accounted.has(id) }));
+    expect((await Promise.all(Array.from({ length: 50 }, search))).flat()).toEqual([]);
     expect(sent("GET", /^\/blockvolumes\/./)).toHaveLength(100);
     expect(sent("GET", /^\/blockvolumes$/).length).toBeLessThan(10);
   });

@@ -232,7 +232,7 @@ describe("create", () => {
   });
 });
 
-describe("settle", () => {
+describe("find", () => {
   test("finds a create that arrives after its first look", async () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
