@@ -127,7 +127,7 @@ describe.skipIf(skipUnlessRoot)("the tools, when no pod can mount", { timeout: 4
     const stagings = () => box.mounts("/var/lib/kubelet/plugins/").filter((path) => path.endsWith("/globalmount"));
     await files.gluster.killClient(await until("one staged volume", () => stagings().length === 1 && stagings()[0]));
     for (const args of [["doctor"], ["explain", keyOf(claim)], ["explain", "--pod", pod.key]]) {
-      expect((await problemOf(rig, args, /is broken for pod/)).fix).toMatch(/delete/i);
+      expect((await problemOf(rig, args, /is broken for pod/)).fix).toContain("Recreate the workloads");
     }
     await pod.delete();
     expect(await (await run(claim)).shell("cat /data/note")).toBe("kept");
