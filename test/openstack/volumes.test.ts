@@ -100,7 +100,7 @@ describe.concurrent("creating", () => {
   });
 });
 
-test("polls many pending volumes with one list, and reads a list to its last page", async (context) => {
+test("polls and finds many volumes with one list, and reads a list to its last page", async (context) => {
   const { project, proxy, backend, create } = await setUp(context);
   const [count, proceed] = [PAGE_SIZE + 3, project.fault("create", "hang")];
   const creates = Promise.all(Array.from({ length: count }, () => create()));
@@ -111,6 +111,12 @@ test("polls many pending volumes with one list, and reads a list to its last pag
   context.expect(proxy.calls.filter(is("read")).length).toBeLessThan(count / 2);
   proceed();
   const ids = (await creates).map(({ id }) => id);
+
+  const owners = [...(await creates).map(({ owner }) => owner), newOwner()];
+  proxy.calls.length = 0;
+  const found = await Promise.all(owners.map((owner) => backend.volumes.find(owner, newCall())));
+  context.expect(found.map((volumes) => volumes.map(({ id }) => id))).toEqual([...ids.map((id) => [id]), []]);
+  context.expect(proxy.calls).toHaveLength(2);
 
   // The last volume of the first page is deleted before the second page is asked for.
   let deleted;

@@ -11,6 +11,8 @@ import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";
 
 const REST_BETWEEN_POLLS_MS = 100;
+/** One request costs Cinder about as much as this many volumes in a list do. */
+const VOLUMES_PER_REQUEST = 25;
 
 const Item = z.object({
   id: z.string(),
@@ -42,6 +44,14 @@ export interface CinderVolume {
 export class Volumes {
   readonly #cinder: Service;
   readonly #polls = new Map<string, SharedRead<Map<string, CinderVolume | undefined>, string>>();
+  /** A new leader may search for hundreds of owners at once. Gives the whole project, if that is cheaper for Cinder. */
+  readonly #searches = new SharedRead(REST_BETWEEN_POLLS_MS, async ({ length }) => {
+    if ((length - 1) * VOLUMES_PER_REQUEST <= this.#projectSize) return undefined;
+    const { items, unreadable } = await this.list({}, { signal: UNINTERRUPTED });
+    this.#projectSize = items.length;
+    return unreadable.length > 0 ? undefined : items;
+  });
+  #projectSize = 0;
 
   constructor(cinder: Service) {
     this.#cinder = cinder;
@@ -62,8 +72,7 @@ export class Volumes {
   }
 
   async ownedBy(owner: Owner, call: Call): Promise<CinderVolume[]> {
-    const { items, unreadable } = await this.list({ metadata: JSON.stringify(markOf(owner)) }, call);
-    if (unreadable[0]) throw unreadable[0].failure;
+    const items = (await this.#searches.get(undefined, call.signal)) ?? (await this.#markedWith(owner, call));
     return items.filter((volume) => volume.owner?.tag === owner.tag && volume.owner.uid === owner.uid);
   }
 
@@ -95,6 +104,12 @@ export class Volumes {
   /** The port's form of a volume. */
   async present({ id, name, bytes, owner }: CinderVolume, call: Call): Promise<Volume> {
     return { id, name, bytes, owner, location: await this.#cinder.location(call), access: { kind: "disk" } };
+  }
+
+  async #markedWith(owner: Owner, call: Call): Promise<CinderVolume[]> {
+    const { items, unreadable } = await this.list({ metadata: JSON.stringify(markOf(owner)) }, call);
+    if (unreadable[0]) throw unreadable[0].failure;
+    return items;
   }
 
   async #poll(status: string, [id = "", ...others]: readonly string[]): Promise<Map<string, CinderVolume | undefined>> {

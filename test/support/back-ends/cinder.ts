@@ -1,8 +1,9 @@
 import { startOpenStack } from "../openstack/cloud.ts";
 import { cloudConf, startProject } from "../openstack/project.ts";
 
-/** Logins, version documents, and the lists that poll many volumes at once. */
-const isShared = ({ path, query }) => path.startsWith("/identity/") || path.endsWith("/") || query.has("status");
+/** Logins, version documents, and the lists that serve many claims at once. */
+const isShared = ({ path, query }) =>
+  path.startsWith("/identity/") || path.endsWith("/") || (path.endsWith("/detail") && !query.has("metadata"));
 
 export default {
   async start({ tls } = {}) {
