@@ -103,7 +103,13 @@ describe.concurrent("creating", () => {
 test("polls and finds many volumes with one list, and reads a list to its last page", async (context) => {
   const { project, proxy, backend, create } = await setUp(context);
   const [count, proceed] = [PAGE_SIZE + 3, project.fault("create", "hang")];
-  const creates = Promise.all(Array.from({ length: count }, () => create()));
+  const begun = [];
+  while (begun.length < count) {
+    begun.push(create());
+    // A few requests at a time, as the limiter would have it.
+    await until("Cinder to accept them", () => project.history.length > begun.length - 4);
+  }
+  const creates = Promise.all(begun);
   await until("every create", () => project.history.length === count, PATIENCE);
   await sleep(1_000);
   proxy.calls.length = 0;
