@@ -21,6 +21,9 @@ export interface Descriptor {
   servesTls?: boolean;
   /** For a back end with disks: what a VM's Node reports besides its system UUID. */
   nodeSpec?(vm): object;
+  /** For fail-over. Each resolves once the back end shows the VM so. */
+  powerOff?(sim, vm): unknown;
+  powerOn?(sim, vm): unknown;
   /** The `size` that `volumes()` shows for 1 GiB. */
   gib: number;
   /** It joins the changes that wait for one VM, so a crash point needs a VM of its own. */

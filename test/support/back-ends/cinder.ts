@@ -17,6 +17,8 @@ export default {
   isHeavy: true,
   servesTls: true,
   nodeSpec: ({ id }) => ({ providerID: `openstack:///${id}` }),
+  powerOff: (sim, { id }) => sim.command(id, "os-stop", "SHUTOFF"),
+  powerOn: (sim, { id }) => sim.command(id, "os-start", "ACTIVE"),
   gib: 2 ** 30,
   makesSpareVolumes: true,
   slowness: 4,
