@@ -4,7 +4,7 @@ const project = (name, test) => ({ test: { name, testTimeout: 180_000, hookTimeo
 
 export default defineConfig({
   test: {
-    globalSetup: "test/support/build.ts",
+    globalSetup: ["test/support/build.ts", ...(process.env.CI ? ["test/support/install-go-programs.ts"] : [])],
     // Most tests wait on other processes, so a small machine can run more files than it has cores.
     maxWorkers: 3,
     projects: [

@@ -74,6 +74,13 @@ export interface Variables {
   ): { endpoint: Endpoint; credentials: Credentials; parameters: Record<string, string> };
 }
 
+export interface SnapshotTraits {
+  /** A volume cannot be deleted while it has one. */
+  dependOnSource: boolean;
+  /** Like `BackendType.parseId`. */
+  parseId(text: string): string | undefined;
+}
+
 export interface BackendType<Settings = unknown> {
   /** The value of the `backend` parameter. */
   readonly name: string;
@@ -96,6 +103,8 @@ export interface BackendType<Settings = unknown> {
   /** Sizes are multiples of this many bytes. */
   readonly sizeUnit: number;
   readonly defaultFsType?: string;
+  /** What it does for snapshots and clones, or why it does nothing and what to do instead. */
+  readonly snapshots: SnapshotTraits | Failure;
 
   /** The one spelling of a volume's id; `undefined` for text that this back end could not have issued. */
   parseId(text: string): string | undefined;
@@ -121,6 +130,12 @@ export interface BackendContext {
 /** Whether its PVs are CSI PVs, which need the node plugin. Kubelet mounts iSCSI by itself. */
 export function usesNodePlugin({ access }: BackendType): boolean {
   return access !== "iscsi";
+}
+
+/** Throws for a back end that has none. */
+export function snapshotsOf({ snapshots }: Backend): NonNullable<Backend["snapshots"]> {
+  if (snapshots) return snapshots;
+  throw invalid("this back end has no snapshots", "Copy the files instead.");
 }
 
 export function isShared(accessModes: readonly string[]): boolean {

@@ -22,8 +22,31 @@ export interface VolumeSpec<Settings = unknown> {
   isShared?: boolean;
   /** The nodes that may come to use it. Absent under Nomad. */
   nodes?(): readonly NodeIdentity[];
+  /** The class's allowed topologies. */
+  allowed?: Affinity;
   gid?: number;
   settings: Settings;
+  /** It is made where its source is, and may come out at its source's size. The caller then grows it. */
+  source?: Source;
+}
+
+export type Source = ({ kind: "volume" } & Volume) | ({ kind: "snapshot" } & Snapshot);
+
+export interface SnapshotSpec {
+  owner: Owner;
+  source: Volume;
+}
+
+export interface Snapshot extends VolumeRef {
+  sourceId: string;
+  /** The least size of a volume that is restored from it. */
+  bytes: number;
+  /** Epoch milliseconds. */
+  createdAt: number;
+  /** Absent when Stowage did not make the snapshot. */
+  owner?: Owner;
+  /** Why it cannot be restored at present, if it cannot. */
+  fault?: Failure;
 }
 
 /** What is recorded to reach a volume again and prove that it is the same one. */
@@ -54,6 +77,8 @@ export interface Volume extends VolumeRef {
   access: Access;
   /** What a PV may call it in place of its id, such as the path of its file. */
   aliases?: readonly string[];
+  /** The part of its location that it is in, if the back end has such parts. */
+  zone?: string;
 }
 
 export interface Call {
@@ -92,6 +117,10 @@ export interface FindCall extends Call {
   earlier?: Attempt;
   /** Whether some PV stands for that id. Such a volume is not the one sought, and need not be fetched. */
   isRecorded(id: string): boolean;
+  /** The volume sought was to be made from a source. */
+  isCopy?: boolean;
+  /** The volume whose snapshot is sought, if that is known. */
+  sourceId?: string;
 }
 
 export interface RemoveJob<T = Volume> extends Job {
@@ -156,6 +185,13 @@ export interface Backend<Settings = unknown> {
   readonly volumes: Store<VolumeSpec<Settings>, Volume>;
   readonly expander?: Expander;
   readonly attacher?: Attacher;
+  /** With it, `volumes.create` takes a source. */
+  readonly snapshots?: Store<SnapshotSpec, Snapshot>;
+  /** Absent when every node reaches every volume. */
+  readonly topology?: Topology<Settings>;
+
+  /** The bytes that are left for new volumes of a class, or for those of them that these nodes could use. */
+  freeBytes(settings: Settings, call: Call & Pick<VolumeSpec, "nodes">): Promise<number>;
 
   /** Read-only checks of address, certificate, login, clock and room for a class. A failed check is a result. */
   check(settings: Settings, call: Call & Pick<VolumeSpec, "nodes">): Promise<Check[]>;
@@ -169,6 +205,21 @@ export interface Expander {
   awaitEarlier(volume: VolumeRef, earlier: Attempt, call: Call): Promise<void>;
   /** Grows the volume to at least `bytes`, unless it is there already. */
   expand(volume: VolumeRef, bytes: number, change: Change): Promise<Volume>;
+}
+
+/** The nodes that match any one term. A term gives the values that each label may have; none means any. */
+export type Affinity = readonly Readonly<Record<string, readonly string[]>>[];
+
+/** `null` is a label that the node must not have. */
+export type NodeLabels = Readonly<Record<string, string | null>>;
+
+export interface Topology<Settings = unknown> {
+  /** Where a node is. `undefined` for one that is no machine of this back end. */
+  labelsOf(node: NodeIdentity, call: Call): Promise<NodeLabels | undefined>;
+  /** The nodes that can reach a volume, in those labels. */
+  affinityOf(volume: Volume, call: Call): Promise<Affinity>;
+  /** Whether a volume of this class would be made elsewhere for another node. */
+  followsNode(settings: Settings): boolean;
 }
 
 /** A VM. */

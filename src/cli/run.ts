@@ -22,6 +22,7 @@ Runs the controller. The flags are the old provisioner's; the environment wins.
   KUBECONFIG        as for kubectl (in-cluster)
   LEASE_SECONDS     the Lease's duration (15)
   FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
+  STORAGE_CAPACITY  true to tell the scheduler of free space (false)
   HTTP_ADDRESS      for /healthz, /readyz and /metrics (:8080)
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
@@ -63,7 +64,7 @@ export async function main(args: string[]): Promise<number> {
   const shutdown = shutdownSignal();
   const server = await serveStatus(config.http, {
     problems: () => manager.problems,
-    metrics: () => metrics.render(manager.readings),
+    metrics: async () => metrics.render(await manager.readings()),
   });
   const { port } = server.address() as AddressInfo;
   log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");

@@ -3,6 +3,7 @@ import { asFailure, Failure } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { Task } from "../kube/work-queue.ts";
 import type { LegacyRecord } from "../records/legacy.ts";
+import type { ManagedPV } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 import type { CredentialStore } from "./credentials.ts";
 import { TOPICS } from "./topics.ts";
@@ -29,6 +30,11 @@ export class Backends {
       { url, user, secret },
       secret ? await this.#credentials.read(secret, backendType.secretKeys, task.interrupt) : {},
     );
+  }
+
+  /** Where the disk is that a node would mount for a PV, whatever the PV's annotations say. */
+  async homeOf({ source: id = "", details }: ManagedPV, task: Dependent): Promise<BackendRef> {
+    return details.record?.id === id ? details.record : this.locate(details.legacy ?? { id }, details.className, task);
   }
 
   /** Looks for the volume of a PV that records no endpoint of ours. */

@@ -5,6 +5,7 @@ import { UNINTERRUPTED } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import { ownerTag, type Names } from "../config/names.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
+import { CustomResources } from "../kube/custom-resources.ts";
 import { readLease, type Lease } from "../kube/lease.ts";
 import { keyOf, type Stored } from "../kube/objects.ts";
 import {
@@ -18,17 +19,28 @@ import {
   NODES,
   PVS,
   SECRETS,
+  SNAPSHOT_CONTENTS,
+  SNAPSHOTS,
 } from "../kube/resources.ts";
 import { WatchCache } from "../kube/watch-cache.ts";
 import { readAllowlist, type Allowlist } from "../records/allowlist.ts";
 import { readAttachment, type Attachment } from "../records/attachment.ts";
-import { readClaim, type Claim } from "../records/claim.ts";
+import { readClaim, sourceKeyOf, type Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
 import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
 import { listsInUse, readNode, type Node } from "../records/node.ts";
 import { looksCopied } from "../records/provenance.ts";
 import { readPV, type PV } from "../records/pv.ts";
+import { canonicalId } from "../records/references.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
+import {
+  readContent,
+  readSnapshot,
+  type RawContent,
+  type RawSnapshot,
+  type SnapshotContent,
+  type VolumeSnapshot,
+} from "../records/snapshot.ts";
 import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
 import { CLUSTER_ANCHOR } from "./permissions.ts";
 
@@ -59,7 +71,18 @@ export class Cluster implements Deployment {
   /** Those of every Stowage in the cluster. */
   readonly leases: WatchCache<k8s.V1Lease, Lease>;
   readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
+  readonly snapshots: WatchCache<RawSnapshot, VolumeSnapshot>;
+  readonly contents: WatchCache<RawContent, SnapshotContent>;
+  /** Those two. Nothing else waits for them. */
+  readonly snapshotApi: CustomResources<Cluster["caches"][number]>;
 
+  /** By `sourceKey`: the claims that are not bound yet. */
+  readonly claimsCopying: Lookup<Claim>;
+  readonly contentsWithHandle: Lookup<SnapshotContent>;
+  /** By the id of the volume that they are snapshots of. */
+  readonly contentsOfVolume: Lookup<SnapshotContent>;
+  /** By the key of their VolumeSnapshot. */
+  readonly contentsNaming: Lookup<SnapshotContent>;
   readonly attachmentsOfPV: Lookup<Attachment>;
   readonly attachmentsOnNode: Lookup<Attachment>;
   /** By `spec.volumeName`, whether or not they are bound. */
@@ -105,7 +128,16 @@ export class Cluster implements Deployment {
     // Only our own namespace counts: otherwise any tenant could halt provisioning with a look-alike lock.
     const legacyLock = { resource: ENDPOINTS, namespace, query: named(names.legacyLock), read: readLegacyLock };
     this.legacyLocks = new WatchCache(client, legacyLock);
+    this.snapshots = new WatchCache(client, { resource: SNAPSHOTS, read: readSnapshot });
+    this.contents = new WatchCache(client, { resource: SNAPSHOT_CONTENTS, read: readContent });
+    this.snapshotApi = new CustomResources(client, [this.snapshots, this.contents]);
 
+    this.claimsCopying = this.claims.index((claim) => [sourceKeyOf(claim)]);
+    this.contentsWithHandle = this.contents.index(({ handle }) => [handle]);
+    this.contentsOfVolume = this.contents.index(({ record, volumeHandle }) => [
+      record?.sourceId ?? (volumeHandle && canonicalId(backendTypes, volumeHandle)),
+    ]);
+    this.contentsNaming = this.contents.index(({ snapshot }) => [keyOf(snapshot)]);
     this.#pvsByReference = this.pvs.index(({ references }) => references);
     this.#attachmentsByVolumeId = this.attachments.index(({ record }) => [record?.volumeId]);
     this.attachmentsOfPV = this.attachments.index(({ volumeName }) => [volumeName]);

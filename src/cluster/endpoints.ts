@@ -25,6 +25,14 @@ export function allowlistName({ namespace, names }: Cluster): string {
   return `ConfigMap ${namespace}/${names.allowlist}`;
 }
 
+/** Every back end that credentials may go to. */
+export function trustedBackends({ allowlist }: Cluster): BackendRef[] {
+  return [...(allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
+    const backends = entry && !entry.revoked ? usesOf(entry).map(({ backend }) => backend) : [];
+    return Array.from(new Set(backends), (backend) => ({ backend, endpoint }));
+  });
+}
+
 /** An entry in words, for an operator who has to make it again. */
 export function addressOf(cluster: Cluster, key: string): string | undefined {
   const { url, user, secret } = cluster.allowlist?.entries.get(key) ?? {};

@@ -14,6 +14,7 @@ export interface ControllerConfig extends ClusterConfig {
   identity: string;
   leaseSeconds: number;
   failover: boolean;
+  storageCapacity: boolean;
   http: ListenAddress;
   logLevel: string;
 }
@@ -32,12 +33,14 @@ export function readControllerConfig(environment: Environment, flags: Controller
     PROVISIONER_NAME: readText(environment, "PROVISIONER_NAME") ?? flags.id,
     KUBECONFIG: kubeconfig ?? flags.kubeconfig,
   };
+  const isOn = (name: string): boolean =>
+    readParsed(environment, name, "true or false", (typed) => z.stringbool().safeParse(typed).data) ?? false;
   return {
     ...readClusterConfig(merged, kubeconfig ? undefined : flags.master || undefined),
     identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
     leaseSeconds: readParsed(environment, "LEASE_SECONDS", "a whole number from 1 to 3600", parseSeconds) ?? 15,
-    failover:
-      readParsed(environment, "FAILOVER", "true or false", (typed) => z.stringbool().safeParse(typed).data) ?? false,
+    failover: isOn("FAILOVER"),
+    storageCapacity: isOn("STORAGE_CAPACITY"),
     http: readHttpAddress(environment) ?? { port: 8080 },
     logLevel: readLogLevel(environment),
   };

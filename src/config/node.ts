@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
+import { hardwareAttachLimit } from "./attach-limit.ts";
 import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
 import { readHttpAddress, type ListenAddress } from "./controller.ts";
 import { readLogLevel, readParsed, type Environment } from "./environment.ts";
@@ -86,9 +87,10 @@ export function readNodeConfig(environment: Environment): NodeConfig {
     const seconds = Number(/^([\d.]+) ?s?$/i.exec(typed)?.[1]);
     return seconds <= 100 ? seconds : undefined;
   });
-  const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number", (typed) =>
-    /^\d{1,6}$/.test(typed) ? Number(typed) : undefined,
-  );
+  const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number, or auto", (typed) => {
+    if (typed.toLowerCase() === "auto") return hardwareAttachLimit();
+    return /^\d{1,6}$/.test(typed) ? Number(typed) : undefined;
+  });
   const { kube } = readClusterConfig(environment);
   return {
     ...plugin,

@@ -22,6 +22,8 @@ export interface Context {
   ownerTag: string;
   /** Whether Nodes whose VM is off are tainted. */
   failover: boolean;
+  /** Whether the scheduler is told of free space. */
+  storageCapacity: boolean;
   leader: LeaderContext;
   /** Options that keep a write from being sent once this process no longer leads. */
   leaderGuard: RequestOptions;

@@ -4,7 +4,7 @@ import type { Cluster } from "../cluster/cluster.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { EventRecorder, Notice, Subject } from "../kube/events.ts";
 import { keyOf } from "../kube/objects.ts";
-import { CLAIMS, LEASES, type Resource } from "../kube/resources.ts";
+import { CLAIMS, LEASES, NODES, type Resource } from "../kube/resources.ts";
 import { claimKeyOf, type PV } from "../records/pv.ts";
 import type { Metrics } from "./metrics.ts";
 
@@ -31,6 +31,14 @@ export const REASONS = {
   FailoverStarted: "Warning",
   FailoverBlocked: "Warning",
   FailoverEnded: "Normal",
+  NodeLabelsFailed: "Warning",
+  CapacityUnknown: "Warning",
+  SnapshotCreating: "Normal",
+  SnapshotTaken: "Normal",
+  SnapshotCreateFailed: "Warning",
+  SnapshotDeleting: "Normal",
+  SnapshotDeleteFailed: "Warning",
+  SourceInUse: "Warning",
   Resizing: "Normal",
   VolumeResizeFailed: "Warning",
   FileSystemResizeRequired: "Normal",
@@ -41,6 +49,11 @@ export type Reason = keyof typeof REASONS;
 
 export function about(resource: Resource, { namespace, name, uid }: Omit<Subject, "resource">): Subject {
   return { resource, namespace, name, uid };
+}
+
+/** Kubelet gives a Node's name as its uid in events, and older releases of `kubectl describe` show no others. */
+export function aboutNode({ name }: { name: string }): Subject {
+  return about(NODES, { name, uid: name });
 }
 
 /** The subject of events that concern the deployment as a whole. */

@@ -15,8 +15,9 @@ import type { Leadership } from "../kube/leadership.ts";
 import { CLAIMS } from "../kube/resources.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
+import { FreeSpace } from "./capacity/free-space.ts";
 import { about, leaseOf, Reporter } from "./events.ts";
-import { backlogOf, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
+import { backlogOf, provisionedBytesOf, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
 import { Preflight } from "./preflight.ts";
 import { startWorkers } from "./watches.ts";
 
@@ -30,6 +31,7 @@ export interface ManagerOptions extends Deployment {
   identity: string;
   leaseSeconds: number;
   failover: boolean;
+  storageCapacity: boolean;
 }
 
 /** One running copy of the controller: warm caches always, and workers while it leads. */
@@ -44,7 +46,8 @@ export class Manager {
   readonly #peers: Peers;
   readonly #credentials: CredentialStore;
   readonly #preflight: Preflight;
-  readonly #failover: boolean;
+  readonly #features: Pick<ManagerOptions, "failover" | "storageCapacity">;
+  #freeSpace?: FreeSpace;
   #leadership?: Leadership;
   #queues?: Record<string, WorkQueue>;
 
@@ -53,7 +56,7 @@ export class Manager {
     setMaxListeners(0, this.#lifetime.signal);
     this.#client = client;
     this.#log = log;
-    this.#failover = options.failover;
+    this.#features = { failover: options.failover, storageCapacity: options.storageCapacity };
     this.#cluster = new Cluster(client, options);
     this.#preflight = new Preflight(client, this.#cluster, this.#lifetime.signal);
     this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
@@ -80,7 +83,8 @@ export class Manager {
     return explained.size > 0 || warm ? [...explained] : ["starting"];
   }
 
-  get readings(): Readings {
+  async readings(): Promise<Readings> {
+    const freeBytes = (await this.#freeSpace?.read()) ?? new Map<string, number>();
     const leading = this.#leadership?.held ?? false;
     const entries = Object.entries(this.#queues ?? {});
     return {
@@ -91,6 +95,8 @@ export class Manager {
       watchSilences: Object.fromEntries(
         this.#cluster.caches.map((cache) => [cache.source.resource.plural, cache.silentSeconds]),
       ),
+      freeBytes,
+      provisionedBytes: provisionedBytesOf(this.#cluster),
       ...backlogOf(this.#cluster),
     };
   }
@@ -98,13 +104,14 @@ export class Manager {
   async run(shutdown: AbortSignal): Promise<void> {
     const { signal } = this.#lifetime;
     for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
-    const required = requiredPermissions(this.#cluster.namespace, { failover: this.#failover });
+    void this.#cluster.snapshotApi.run(signal, this.#log);
+    const required = requiredPermissions(this.#cluster.namespace, this.#features);
     void this.#preflight.checkPermissions(required, (failure) =>
       this.#report.fail([this.#lease], "MissingPermission", failure),
     );
     const identified = this.#preflight.identifyCluster();
     // A replica that is still loading its caches would hold the Lease idle while a warm standby waits.
-    const answers = Promise.all(this.#cluster.caches.map((cache) => cache.firstAnswer));
+    const answers = Promise.all([...this.#cluster.caches, this.#cluster.snapshotApi].map((one) => one.firstAnswer));
     await abortable(Promise.all([answers, Promise.race([identified, sleep(1_000)])]), shutdown).catch(() => undefined);
     await this.#election.run(shutdown, (leadership) => this.#lead(leadership, shutdown));
     await Promise.race([this.#events.flush(), sleep(EVENT_FLUSH_MS)]);
@@ -160,18 +167,19 @@ export class Manager {
       leader,
       report: this.#report,
       ownerTag,
-      failover: this.#failover,
+      ...this.#features,
       backends: new Backends(cluster, this.#credentials),
       allowlist: new AllowlistWriter(client, cluster, leaderGuard, (failure) =>
         this.#report.fail([this.#lease], "EndpointsRestored", failure),
       ),
     };
     const queues = (this.#queues = startWorkers(context, this.#peers, this.#credentials));
+    this.#freeSpace = new FreeSpace(context);
     this.#log.info("provisioning");
     return async () => {
       await Promise.race([Promise.all(Object.values(queues).map((queue) => queue.stop())), sleep(DRAIN_MS)]);
       leader.end();
-      this.#queues = undefined;
+      this.#queues = this.#freeSpace = undefined;
     };
   }
 

@@ -17,6 +17,9 @@ export interface Readings {
   waitingClaims: number;
   oldestWaitSeconds: number;
   stuckDeletes: number;
+  /** By class. */
+  freeBytes: ReadonlyMap<string, number>;
+  provisionedBytes: ReadonlyMap<string, number>;
 }
 
 export class Metrics implements BackendContext {
@@ -41,6 +44,10 @@ export class Metrics implements BackendContext {
   readonly #waiting = this.#gauge("stowage_waiting_claims", "Claims of ours that have no volume yet.");
   readonly #oldestWait = this.#gauge("stowage_oldest_waiting_claim_seconds", "Age of the oldest of those claims.");
   readonly #stuckDeletes = this.#gauge("stowage_stuck_deletes", "Released PVs of ours whose last delete failed.");
+  readonly #free = this.#gauge("stowage_class_free_bytes", "Room left for a class's new volumes.", ["storageclass"]);
+  readonly #provisioned = this.#gauge("stowage_class_provisioned_bytes", "The size of a class's PVs.", [
+    "storageclass",
+  ]);
 
   observe(backend: string, operation: string, result: string, seconds: number): void {
     this.#requests.observe({ backend, operation, result }, seconds);
@@ -61,7 +68,9 @@ export class Metrics implements BackendContext {
     this.#waiting.set(readings.waitingClaims);
     this.#oldestWait.set(readings.oldestWaitSeconds);
     this.#stuckDeletes.set(readings.stuckDeletes);
-    this.#queueDepth.reset();
+    for (const gauge of [this.#queueDepth, this.#free, this.#provisioned]) gauge.reset();
+    for (const [storageclass, bytes] of readings.freeBytes) this.#free.set({ storageclass }, bytes);
+    for (const [storageclass, bytes] of readings.provisionedBytes) this.#provisioned.set({ storageclass }, bytes);
     for (const [queue, depth] of Object.entries(readings.queueDepths)) this.#queueDepth.set({ queue }, depth);
     for (const [resource, seconds] of Object.entries(readings.watchSilences)) this.#silence.set({ resource }, seconds);
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
@@ -79,6 +88,14 @@ export class Metrics implements BackendContext {
 /** The claims that Kubernetes has asked us to provision and that have no volume yet. */
 export function waitingClaims(cluster: Cluster): Claim[] {
   return [...cluster.claims.values()].filter(({ assigned, volumeName }) => assigned && !volumeName);
+}
+
+export function provisionedBytesOf(cluster: Cluster): Map<string, number> {
+  const sums = new Map(cluster.ownClasses.map(({ name }) => [name, 0]));
+  for (const { details } of cluster.pvs.values()) {
+    if (details?.className) sums.set(details.className, (sums.get(details.className) ?? 0) + details.bytes);
+  }
+  return sums;
 }
 
 export function backlogOf(cluster: Cluster): Pick<Readings, "waitingClaims" | "oldestWaitSeconds" | "stuckDeletes"> {

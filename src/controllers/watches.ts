@@ -10,12 +10,17 @@ import { looksCopied } from "../records/provenance.ts";
 import { claimKeyOf } from "../records/pv.ts";
 import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { AttachController } from "./attach/controller.ts";
+import { CapacityController } from "./capacity/controller.ts";
 import { startWorker, type Context } from "./controller.ts";
 import { FailoverController } from "./node/controller.ts";
+import { Zones } from "./node/zones.ts";
 import { ProvisionController } from "./provision/controller.ts";
 import { LateCreates } from "./provision/late-creates.ts";
 import { NameMismatchController } from "./provision/name-mismatch.ts";
+import { cloneSources, restoreSources, SourceController } from "./provision/source-protection.ts";
 import { ResizeController } from "./resize/controller.ts";
+import { SnapshotController } from "./snapshot/controller.ts";
+import { watchCopies } from "./snapshot/watches.ts";
 import { BindingController } from "./volume/bindings.ts";
 import { StraySecretController } from "./volume/chap-secrets.ts";
 import { VolumeController } from "./volume/controller.ts";
@@ -35,14 +40,20 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
   void lateCreates.run();
 
   const straySecrets = new StraySecretController(context);
+  const zones = new Zones(context);
   const workers = {
-    claims: startWorker(context, new ProvisionController(context, lateCreates)),
+    claims: startWorker(context, new ProvisionController(context, lateCreates, zones)),
     volumes: startWorker(context, new VolumeController(context, (id) => straySecrets.noteDestroyed(id))),
     bindings: startWorker(context, new BindingController(context)),
     secrets: startWorker(context, straySecrets),
     attachments: startWorker(context, new AttachController(context)),
     expansions: startWorker(context, new ResizeController(context)),
     mismatches: startWorker(context, new NameMismatchController(context, peers)),
+    zones: startWorker(context, zones),
+    snapshots: startWorker(context, new SnapshotController(context, lateCreates)),
+    "clone-sources": startWorker(context, new SourceController(context, cloneSources(cluster))),
+    "restore-sources": startWorker(context, new SourceController(context, restoreSources(cluster))),
+    ...(context.storageCapacity && { capacity: startWorker(context, new CapacityController(context, zones)) }),
     ...(context.failover && { nodes: startWorker(context, new FailoverController(context)) }),
   };
   const announce = (topic: string): void => Object.values(workers).forEach(({ queue }) => queue.wakeDependents(topic));
@@ -53,6 +64,9 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     }
   };
 
+  zones.on.outdated = workers.zones.reviewAll;
+  zones.on.moved = () => announce(TOPICS.segments);
+  watchCopies(context, workers);
   credentials.onForeignChange = (key) => announce(TOPICS.secret(key));
   cluster.secrets.subscribe(leader.signal, (key, after, before) => {
     if ((after ?? before)?.type !== CHAP_SECRET_TYPE) {
@@ -72,6 +86,7 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
   cluster.allowlists.subscribe(leader.signal, (_, after, before) => {
     keepAllowlist();
     announce(TOPICS.allowlist);
+    workers.zones.reviewAll();
     for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {
       if (!isDeepStrictEqual(after?.entries.get(key), before?.entries.get(key))) announce(TOPICS.endpoint(key));
     }

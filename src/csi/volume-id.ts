@@ -1,6 +1,7 @@
 // DeleteVolume gets nothing but an id, and must prove a volume gone that the back end no longer shows. So the ids
 // that `stowage csi` issues are `ID@LOCATION@TAG`. A bare back-end id, as on a PV, names the same volume.
-import type { Volume } from "../backends/backend.ts";
+// Snapshots' ids have the same form.
+import type { VolumeRef } from "../backends/backend.ts";
 
 export interface VolumeId {
   id: string;
@@ -9,7 +10,7 @@ export interface VolumeId {
   tag?: string;
 }
 
-export function formatVolumeId({ id, location }: Volume, tag: string): string {
+export function formatVolumeId({ id, location }: VolumeRef, tag: string): string {
   return [id, location, tag].join("@");
 }
 
@@ -25,5 +26,5 @@ export function parseVolumeId(volumeId: string): VolumeId {
 }
 
 function isHex(text: string): boolean {
-  return /^[\da-f-]+$/i.test(text);
+  return /^[\da-f+-]+$/i.test(text);
 }

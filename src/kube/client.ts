@@ -63,7 +63,7 @@ export class KubeClient {
     await this.#request("create", target, {}, typed(target, object), { dryRun: "All" }).catch(tolerate(409));
   }
 
-  /** A strategic merge patch. */
+  /** A strategic merge patch, or for a custom resource a plain one. */
   patch<T>(target: Target, patch: object, options: RequestOptions = {}): Promise<Wire<T>> {
     return this.#request("patch", target, options, patch);
   }
@@ -133,7 +133,8 @@ export class KubeClient {
     const { lane = "work", signal, timeoutMs = REQUEST_TIMEOUT_MS, guard } = options;
     return this.priority.run(lane, signal, async () => {
       const body = object && JSON.stringify(object);
-      const type = verb === "patch" ? "application/strategic-merge-patch+json" : "application/json";
+      const patchType = `application/${target.resource.isCustom ? "" : "strategic-"}merge-patch+json`;
+      const type = verb === "patch" ? patchType : "application/json";
       const headers = body ? { "content-type": type, "content-length": Buffer.byteLength(body) } : undefined;
       const path = pathOf(target) + (query ? `?${new URLSearchParams(query)}` : "");
       try {

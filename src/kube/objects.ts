@@ -51,6 +51,9 @@ export function isNewer(version: string, than: string): boolean {
 export interface Edit {
   /** `null` removes one. */
   annotations?: Record<string, string | null>;
+  labels?: Readonly<Record<string, string | null>>;
+  /** The whole list, for a custom resource. It is safe only in a conditional edit. */
+  finalizers?: readonly string[];
   addFinalizer?: string;
   removeFinalizers?: readonly string[];
   spec?: object;
@@ -66,7 +69,8 @@ export function patchFor(object: Stored, edit: Edit): object {
       uid: object.uid,
       resourceVersion: edit.unconditional ? undefined : object.resourceVersion,
       annotations: edit.annotations,
-      finalizers: edit.addFinalizer && [edit.addFinalizer],
+      labels: edit.labels,
+      finalizers: edit.addFinalizer ? [edit.addFinalizer] : edit.finalizers,
       "$deleteFromPrimitiveList/finalizers": edit.removeFinalizers,
     },
     spec: edit.spec,

@@ -4,6 +4,8 @@ export interface Resource {
   kind: string;
   /** The fixed address of something that is no collection. */
   path?: string;
+  /** It comes from a CRD, so it may be missing, and takes no strategic merge patch. */
+  isCustom?: boolean;
 }
 
 /** An object, or a collection when it has no name. */
@@ -16,8 +18,15 @@ export interface Target {
 
 const resource = (group: string, plural: string, kind: string): Resource => ({ group, plural, kind });
 
+const snapshotResource = (plural: string, kind: string): Resource => ({
+  ...resource("snapshot.storage.k8s.io", plural, kind),
+  isCustom: true,
+});
+
+export const API_GROUPS: Resource = { ...resource("", "apis", "APIGroupList"), path: "/apis" };
 export const ACCESS_REVIEWS = resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview");
 export const ATTACHMENTS = resource("storage.k8s.io", "volumeattachments", "VolumeAttachment");
+export const CAPACITIES = resource("storage.k8s.io", "csistoragecapacities", "CSIStorageCapacity");
 export const CLAIMS = resource("", "persistentvolumeclaims", "PersistentVolumeClaim");
 export const CLASSES = resource("storage.k8s.io", "storageclasses", "StorageClass");
 export const CONFIG_MAPS = resource("", "configmaps", "ConfigMap");
@@ -31,6 +40,8 @@ export const PODS = resource("", "pods", "Pod");
 export const RULES_REVIEWS = resource("authorization.k8s.io", "selfsubjectrulesreviews", "SelfSubjectRulesReview");
 export const SECRETS = resource("", "secrets", "Secret");
 export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"), path: "/version" };
+export const SNAPSHOTS = snapshotResource("volumesnapshots", "VolumeSnapshot");
+export const SNAPSHOT_CONTENTS = snapshotResource("volumesnapshotcontents", "VolumeSnapshotContent");
 export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");
 export const PVS = resource("", "persistentvolumes", "PersistentVolume");
 

@@ -1,14 +1,16 @@
 // One volume for an owner, whatever became of earlier attempts.
-import type { Backend, FindCall, Owner, Store, VolumeRef } from "../backends/backend.ts";
+import type { Backend, FindCall, Owner, Source, Store, Volume, VolumeRef } from "../backends/backend.ts";
+import { deferred } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
-import { attemptChange, attemptInDoubt, type AttemptStore, type ChangeCall } from "./attempt.ts";
-import type { LifecycleCall } from "./locks.ts";
+import { attemptChange, attemptInDoubt, Outcomes, type AttemptStore, type ChangeCall } from "./attempt.ts";
+import { expand } from "./expand.ts";
+import { withVolumeLock, type LifecycleCall } from "./locks.ts";
 import { awaitReady } from "./queue.ts";
 
 /** How long, after a create that was never answered and made nothing, its volume is still looked for. */
 export const LATE_CREATE_WINDOW_MS = 10 * 60_000;
 
-export interface Search extends LifecycleCall, Pick<FindCall, "isRecorded"> {
+export interface Search extends LifecycleCall, Pick<FindCall, "isRecorded" | "isCopy" | "sourceId"> {
   owner: Owner;
   /** A create was never answered and has made nothing, but may yet arrive. Awaited before it is written off. */
   watchForLateCreate(): Promise<void>;
@@ -19,6 +21,8 @@ export interface Creation<Spec> extends Search, ChangeCall {
   mayExist: boolean;
   /** Read once the attempt is on record, which may reserve a group id. */
   spec(): Spec;
+  /** The volume that is read to make it, which takes no other change meanwhile. */
+  reads?: string;
 }
 
 /** What the owner has already. An empty list is proof that the attempt on record, if any, has made nothing. */
@@ -28,10 +32,10 @@ export async function findExisting<T extends VolumeRef>(
   attempts: AttemptStore,
   search: Search,
 ): Promise<T[]> {
-  const { owner, signal, interrupt = signal, progress, warn, isRecorded } = search;
+  const { owner, signal, interrupt = signal, progress, warn, isRecorded, isCopy, sourceId } = search;
   const earlier = await attemptInDoubt(backend, attempts, search);
   if (!earlier) await awaitReady(backend, search);
-  const marked = await store.find(owner, { signal: interrupt, progress, warn, earlier, isRecorded });
+  const marked = await store.find(owner, { signal: interrupt, progress, warn, earlier, isRecorded, isCopy, sourceId });
   // A volume that some PV already stands for is that PV's, whatever mark it carries.
   const found = marked.filter(({ id }) => !isRecorded(id));
   if (found.length === 0 && attempts.latest().outcome === "unknown") await search.watchForLateCreate();
@@ -51,7 +55,7 @@ export async function ensure<Spec, T extends VolumeRef>(
   const [existing, ...others] = creation.mayExist || isInDoubt() ? await find() : [];
   if (existing) return [existing, ...others];
   try {
-    return [await attemptChange(backend, attempts, creation, (change) => store.create(creation.spec(), change))];
+    return [await create(backend, store, attempts, creation)];
   } catch (error) {
     if (!isInDoubt() || creation.signal.aborted) throw error;
     const failure = asFailure(error);
@@ -60,6 +64,40 @@ export async function ensure<Spec, T extends VolumeRef>(
     if (made) return [made, ...rest];
     throw failure.with({ outcome: "known" });
   }
+}
+
+async function create<Spec, T>(
+  backend: Backend,
+  store: Pick<Store<Spec, T>, "create">,
+  attempts: AttemptStore,
+  creation: Creation<Spec>,
+): Promise<T> {
+  const ended = deferred();
+  const send = (): Promise<T> =>
+    attemptChange(backend, attempts, creation, (change) =>
+      store.create(creation.spec(), { ...change, ended: () => (change.ended(), ended.resolve()) }),
+    );
+  if (!creation.reads) return send();
+  // A back end that goes on copying by itself guards the source itself, which is then free to move.
+  const { made } = await withVolumeLock(creation.reads, creation, async () => {
+    const making = send();
+    await Promise.race([making, ended.promise]);
+    return { made: making };
+  });
+  return made;
+}
+
+/** The volume that is read to make a copy of `source`. */
+export function volumeBehind(source: Source): string {
+  return source.kind === "snapshot" ? source.sourceId : source.id;
+}
+
+/** Gives a copy that came out at its source's size the one that was asked for. No PV records it yet. */
+export async function growCopy(backend: Backend, copy: Volume, bytes: number, call: ChangeCall): Promise<Volume> {
+  if (copy.bytes >= bytes) return copy;
+  // Back ends that make copies take a total size, so a repeat is harmless, and only a running one is waited out.
+  const attempts = new Outcomes().store(copy.id, { deadline: 0 }, async () => {});
+  return expand(backend, copy, bytes, attempts, call);
 }
 
 /** The lowest group id in the range that nothing has taken. */

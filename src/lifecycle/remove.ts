@@ -1,4 +1,5 @@
-import type { Backend, Store, Volume, VolumeRef } from "../backends/backend.ts";
+import { snapshotsOf } from "../backends/backend-type.ts";
+import type { Backend, Snapshot, Store, Volume, VolumeRef } from "../backends/backend.ts";
 import { Failure } from "../base/failure.ts";
 import { freeFrom, type DetachCheck } from "./attachment.ts";
 import { withVolumeLock, type LifecycleCall } from "./locks.ts";
@@ -41,6 +42,15 @@ export function removeVolume(
       await remove(backend, volumes, ref, removal);
     }
   });
+}
+
+/** Resolves when the snapshot is proven gone. */
+export function removeSnapshot(
+  backend: Backend,
+  ref: VolumeRef & Pick<Snapshot, "sourceId">,
+  removal: Removal<Snapshot>,
+): Promise<void> {
+  return withVolumeLock(ref.sourceId, removal, () => remove(backend, snapshotsOf(backend), ref, removal));
 }
 
 async function remove<T>(

@@ -4,8 +4,9 @@ import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import { clean } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
-import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+import { identityOf, keyOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+import { CLAIMS, SNAPSHOTS, type Resource } from "../kube/resources.ts";
+import { CLONE_SOURCE_FINALIZER, FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
 import { classNameOf } from "./storage-class.ts";
 
 const Intent = z.object({
@@ -30,7 +31,7 @@ export interface ClaimRequest {
   accessModes: readonly string[];
   volumeMode: string;
   hasSelector: boolean;
-  dataSource?: { group: string; kind: string };
+  dataSource?: { group: string; kind: string; name: string; namespace?: string };
   attributesClass?: string;
   selectedNode?: string;
   classSeen?: string;
@@ -51,6 +52,8 @@ export interface Claim extends Stored {
   request?: ClaimRequest;
   /** Present when the claim has our finalizer or our annotation; `parsed` is absent if that was tampered with. */
   intent?: { text: string; parsed?: Intent };
+  /** It is kept from going while a clone of it is made. */
+  isCloneSource: boolean;
   lastFailure?: string;
   resizing?: { type: ResizeCondition; message: string };
   /** Kubelet has given up on its side of an expansion, and waits to be told to try again. */
@@ -90,6 +93,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     allocated: parseQuantity(status.allocatedResources?.storage ?? ""),
     request: spec.volumeName && text === undefined ? undefined : readRequest(raw),
     intent: text === undefined ? undefined : { text, parsed: parseJson(Intent, text) },
+    isCloneSource: metadata.finalizers?.includes(CLONE_SOURCE_FINALIZER) ?? false,
     lastFailure: annotations[KEYS.lastFailure],
     resizing: resizing && { type: resizing.type as ResizeCondition, message: resizing.message ?? "" },
     isNodeResizeInfeasible: status.allocatedResourceStatuses?.storage === "NodeResizeInfeasible",
@@ -105,11 +109,27 @@ function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): Cl
     accessModes: spec.accessModes ?? [],
     volumeMode: spec.volumeMode ?? "Filesystem",
     hasSelector: Object.keys(matchLabels).length + matchExpressions.length > 0,
-    dataSource: source && { group: source.apiGroup ?? "", kind: source.kind },
+    dataSource: source && {
+      group: source.apiGroup ?? "",
+      kind: source.kind,
+      name: source.name,
+      namespace: spec.dataSourceRef?.namespace,
+    },
     attributesClass: spec.volumeAttributesClassName || undefined,
     selectedNode: metadata.annotations?.[KUBERNETES_KEYS.selectedNode],
     classSeen: metadata.annotations?.[KEYS.classSeen],
   };
+}
+
+/** Names a claim's source, if that is a claim or a VolumeSnapshot, as `sourceKey` does. */
+export function sourceKeyOf({ namespace, request }: Claim): string | undefined {
+  const { group, kind, name = "" } = request?.dataSource ?? {};
+  const resource = [CLAIMS, SNAPSHOTS].find((one) => one.group === group && one.kind === kind);
+  return resource && sourceKey(resource, keyOf({ namespace, name }));
+}
+
+export function sourceKey({ plural }: Resource, key: string): string {
+  return `${plural}/${key}`;
 }
 
 export function pvNameFor({ uid }: Claim): string {

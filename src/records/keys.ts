@@ -22,6 +22,7 @@ export const KEYS = {
   emptyFor: own("empty-for"),
   servers: own("servers"),
   attachment: own("attachment"),
+  snapshot: own("snapshot"),
   lastFailure: own("last-failure"),
   classSeen: own("class-seen"),
   grownTo: own("grown-to"),
@@ -39,6 +40,11 @@ export const KEYS = {
 export const VOLUME_FINALIZER = own("volume");
 export const ATTACHMENT_FINALIZER = own("attachment");
 
+/** The sidecars' finalizers. Stowage uses the same, and so lifts those that a replaced driver has left. */
+export const CLONE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/cloning-protection";
+export const RESTORE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
+export const CONTENT_FINALIZER = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
+
 /** A claim's finalizer and annotation. Each name has its own, since a class can pass from one name to another. */
 export function intentKey({ hash }: Names): string {
   return own(`intent-${hash}`);
@@ -51,5 +57,8 @@ export const KUBERNETES_KEYS = {
   betaProvisioner: "volume.beta.kubernetes.io/storage-provisioner",
   betaClass: "volume.beta.kubernetes.io/storage-class",
   selectedNode: "volume.kubernetes.io/selected-node",
+  beingCreated: "snapshot.storage.kubernetes.io/volumesnapshot-being-created",
+  beingDeleted: "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted",
+  allowModeChange: "snapshot.storage.kubernetes.io/allow-volume-mode-change",
   gid: "pv.beta.kubernetes.io/gid",
 } as const;

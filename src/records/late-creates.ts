@@ -1,4 +1,4 @@
-// A ConfigMap with one entry, by claim uid, for each create that was never answered and may still make a volume.
+// A ConfigMap with one entry, by owner uid, for each create that was never answered and may still make a volume or a snapshot.
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import { parseJson } from "../base/json.ts";
@@ -10,6 +10,10 @@ const Entry = z.object({
   format: z.literal(FORMAT),
   /** `namespace/name` */
   claim: z.string(),
+  /** The volume was to be a restore or a clone. */
+  isCopy: z.optional(z.boolean()),
+  /** A snapshot was to be made, of this volume. `claim` is then the name of its content, and `kept` has snapshots. */
+  sourceId: z.optional(z.string()),
   backend: z.string(),
   endpoint: z.string(),
   /** Epoch milliseconds. */

@@ -1,6 +1,6 @@
-import type { V1PersistentVolume, V1PersistentVolumeSpec, V1TopologySelectorTerm } from "@kubernetes/client-node";
+import type { V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import { volumeAttributes } from "../backends/backend-type.ts";
-import type { Volume } from "../backends/backend.ts";
+import type { Affinity, Volume } from "../backends/backend.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { noCsiDriverName, type Names } from "../config/names.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
@@ -24,7 +24,10 @@ export interface PVTerms {
   isEmptyDisk?: boolean;
   fsType?: string;
   mountOptions?: readonly string[];
-  topologies?: readonly V1TopologySelectorTerm[];
+  /** What the class allows. */
+  topologies?: Affinity;
+  /** The nodes that can reach the volume. */
+  affinity?: Affinity;
   provenance?: Parameters<typeof provenanceAnnotations>[0];
 }
 
@@ -35,8 +38,10 @@ export function buildPV(
   terms: PVTerms,
 ): V1PersistentVolume & { metadata: object } {
   const isRaw = terms.volumeMode === "Block";
-  const nodeSelectorTerms = terms.topologies?.map(({ matchLabelExpressions = [] }) => ({
-    matchExpressions: matchLabelExpressions.map(({ key, values }) => ({ key, operator: "In", values })),
+  const nodeSelectorTerms = combine(terms.topologies, terms.affinity).map((term) => ({
+    matchExpressions: Object.entries(term).map(([key, values]) =>
+      values.length > 0 ? { key, operator: "In", values: [...values] } : { key, operator: "Exists" },
+    ),
   }));
   return {
     apiVersion: "v1",
@@ -61,10 +66,22 @@ export function buildPV(
       storageClassName: terms.className,
       claimRef: terms.claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...terms.claim },
       mountOptions: isRaw ? undefined : terms.mountOptions?.slice(),
-      nodeAffinity: nodeSelectorTerms?.length ? { required: { nodeSelectorTerms } } : undefined,
+      nodeAffinity: nodeSelectorTerms.length > 0 ? { required: { nodeSelectorTerms } } : undefined,
       ...sourceOf(names, storageNamespace, volume, terms.backend, isRaw ? undefined : terms.fsType),
     },
   };
+}
+
+/** Where the two disagree, the volume's real place wins: no pod could use it anywhere else. */
+function combine(allowed: Affinity = [], reaching: Affinity = []): Affinity {
+  if (allowed.length === 0 || reaching.length === 0) return [...allowed, ...reaching];
+  const terms = allowed.flatMap((wanted) =>
+    reaching.map((real) => ({
+      ...wanted,
+      ...Object.fromEntries(Object.entries(real).filter(([key, values]) => values.length > 0 || !(key in wanted))),
+    })),
+  );
+  return [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()];
 }
 
 function sourceOf(

@@ -1,6 +1,6 @@
 import type { V1Node, V1Taint } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { NodeIdentity } from "../backends/backend.ts";
+import type { Affinity, NodeIdentity } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
@@ -18,6 +18,7 @@ export interface Node extends Stored, NodeIdentity {
   bootId?: string;
   outOfService: boolean;
   taints: readonly V1Taint[];
+  labels: Readonly<Record<string, string>>;
   hasKubelet: boolean;
   /** Those that are registered with its kubelet. */
   csiDrivers: readonly string[];
@@ -34,10 +35,17 @@ export function readNode(raw: Wire<V1Node>): Node {
     ready: raw.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     outOfService: taints.some((taint) => taint.key === OUT_OF_SERVICE && !isFailoverTaint(taint)),
     taints,
+    labels: raw.metadata.labels ?? {},
     hasKubelet: Boolean(raw.status?.nodeInfo?.kubeletVersion),
     csiDrivers: Object.keys(parseJson(NodeIds, raw.metadata.annotations?.[NODE_IDS]) ?? {}),
     volumesInUse: raw.status?.volumesInUse ?? [],
   };
+}
+
+export function matches({ labels }: Node, affinity: Affinity): boolean {
+  const has = ([key, values]: [string, readonly string[]]): boolean =>
+    key in labels && (values.length === 0 || values.includes(labels[key] ?? ""));
+  return affinity.some((term) => Object.entries(term).every(has));
 }
 
 /** Set by this deployment or another. */

@@ -62,6 +62,7 @@ export interface PVDetails {
   phase: string;
   policy: string;
   bytes: number;
+  volumeMode: string;
   className?: string;
   claim?: ClaimRef;
   /** Ours, and those that retired drivers left for us to lift. */
@@ -159,6 +160,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     phase: status?.phase ?? "Pending",
     policy: spec.persistentVolumeReclaimPolicy ?? "Retain",
     bytes: bytesOf(raw),
+    volumeMode: spec.volumeMode ?? "Filesystem",
     className: classNameOf(raw),
     claim: claimRefOf(raw),
     finalizers: (metadata.finalizers ?? []).filter(

@@ -1,5 +1,6 @@
-import type { V1StorageClass, V1TopologySelectorTerm } from "@kubernetes/client-node";
+import type { V1StorageClass } from "@kubernetes/client-node";
 import { routedName, type BackendType } from "../backends/backend-type.ts";
+import type { Affinity } from "../backends/backend.ts";
 import { parseClass, type ParsedClass } from "../backends/class-config.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
@@ -14,7 +15,7 @@ export interface StorageClass extends Stored {
   policy: string;
   mountOptions?: readonly string[];
   waitsForConsumer: boolean;
-  topologies?: readonly V1TopologySelectorTerm[];
+  topologies?: Affinity;
 }
 
 /** The class of a claim or a PV. Kubernetes lets the beta annotation win. */
@@ -44,6 +45,8 @@ export function readStorageClass(
     policy: raw.reclaimPolicy ?? "Delete",
     mountOptions: raw.mountOptions,
     waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",
-    topologies: raw.allowedTopologies,
+    topologies: raw.allowedTopologies?.map(({ matchLabelExpressions = [] }) =>
+      Object.fromEntries(matchLabelExpressions.map(({ key, values }) => [key, values])),
+    ),
   };
 }

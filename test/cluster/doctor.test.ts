@@ -17,7 +17,8 @@ describe.each(LIGHT_BACK_ENDS)("%s", (backend) => {
     const rig = await stage({ backend });
     for (const env of [{}, asController(rig)]) {
       const result = await report(rig, ["doctor"], env);
-      const own = result.entries.filter(({ code }) => code !== "vm");
+      // The controller's own account may not read events, which is where kubelet tells of mounts.
+      const own = result.entries.filter(({ code }) => code !== "vm" && !(env.KUBECONFIG && code === "mount"));
       expect(own.filter(({ status }) => status !== "ok")).toEqual([]);
       expect(own.map(({ code }) => code)).toEqual(
         expect.arrayContaining(["leader", "permission", "parameters", "secret", "address", "login", "clock", "space"]),

@@ -7,7 +7,10 @@ const RULES = shippedRbac("any").flatMap(({ kind, rules = [] }) => rules.map((ru
 const without = (kind, index) => (objects) =>
   objects.map((object) => (object.kind === kind ? { ...object, rules: object.rules.toSpliced(index, 1) } : object));
 
-for (const { kind, index, rule } of RULES) {
+/** Zones and snapshots have tests of their own, which show that all else works without them. */
+const isOptional = ({ resources }) => /^(nodes\/status|volumesnapshot)/.test(resources[0]);
+
+for (const { kind, index, rule } of RULES.filter((one) => !isOptional(one.rule))) {
   scenario(
     `without the ${kind}'s rule for ${rule.resources}, the replica says what is missing`,
     async ({ stage, expect }) => {

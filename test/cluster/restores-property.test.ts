@@ -118,8 +118,11 @@ describe.each(["heketi-block", "heketi-file", "ovirt"])("%s", (backend) => {
   test(`no volume that an object refers to is destroyed (seed ${SEED})`, async ({ expect, onTestFinished }) => {
     const rig = await deployProxied(inject("cluster"), { backend, record: false });
     onTestFinished(() => rig.close());
-    const some = fc.array(fc.constantFrom(...Object.keys(ACTIONS)), { maxLength: 4 });
-    const stories = fc.sample(fc.tuple(some, some), { seed: SEED, numRuns: VOLUMES, unbiased: true });
+    const upTo = (maxLength) => fc.array(fc.constantFrom(...Object.keys(ACTIONS)), { maxLength });
+    // A long story nearly always leaves something that refers to the volume, so half of them are short.
+    const stories = [1, 4].flatMap((length) =>
+      fc.sample(fc.tuple(upTo(length), upTo(length)), { seed: SEED, numRuns: VOLUMES / 2, unbiased: true }),
+    );
     const subjects = await Promise.all(
       stories.map(async ([first, then]) => {
         const { claim, pv } = await rig.provision();

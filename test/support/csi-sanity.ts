@@ -7,9 +7,8 @@ import { startPlugin } from "./csi.ts";
 
 const VERSION = "v5.4.0";
 const SANITY = join(CACHE, `csi-sanity-${VERSION}`, "csi-sanity");
-let installation;
 
-async function install() {
+export async function installSanity() {
   if (existsSync(SANITY)) return;
   const { go } = condaPrograms("go", ["go"], ["go"]);
   const env = { ...process.env, GOBIN: dirname(SANITY), CGO_ENABLED: "0" };
@@ -20,7 +19,7 @@ async function install() {
 
 /** Runs csi-sanity in the sandbox, on `stowage csi` and `stowage node`. `storage` is as csi-backends.ts gives it. */
 export async function expectSanity(box, storage, expect, skips = []) {
-  await (installation ??= install());
+  await installSanity();
   const controller = await startPlugin(box, "csi", storage.variables);
   const node = await startPlugin(box, "node", storage.nodeVariables);
   const parameters = join(box.folder, "parameters.yaml");

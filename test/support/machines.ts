@@ -23,6 +23,7 @@ export async function addMachine(rig, existingVm?) {
     metadata: { name: unique("node"), annotations },
     spec: rig.descriptor.nodeSpec?.(vm),
   });
+  rig.nodes.push(node);
   await setNodeStatus(rig, node, { ...readiness("True"), nodeInfo: { systemUUID: vm.id.toUpperCase() } });
   return { vm, node };
 }

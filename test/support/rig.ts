@@ -48,6 +48,8 @@ export async function deploy(cluster, options = {}) {
     className: options.storageClass?.name ?? unique("class"),
     /** Every controller started so far, ended ones included. */
     processes,
+    /** They go with the rig, since every other deployment in the cluster would look for their VMs. */
+    nodes: [],
     /** The one started last. */
     get stowage() {
       return processes.at(-1);
@@ -178,6 +180,7 @@ export async function deploy(cluster, options = {}) {
 
     async close() {
       await Promise.all(processes.map((one) => one.kill()));
+      await Promise.allSettled(rig.nodes.map(rig.delete));
       if (!options.sim) await closeServer(sim);
       api.close();
     },

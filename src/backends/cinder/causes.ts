@@ -1,6 +1,7 @@
 // Why Cinder did not do something. A volume's status never says.
 import * as z from "zod/mini";
 import { Failure, onlyFailure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
 import type { Call } from "../backend.ts";
 import type { Cloud } from "./cloud.ts";
 import { listAll } from "./lists.ts";
@@ -66,6 +67,7 @@ export function failedTask(what: string, cause: Cause | undefined, retryAfterMs:
 export interface Usage {
   words: string;
   hasRoom: boolean;
+  freeBytes: number;
 }
 
 export async function quotaUsage({ cinder }: Cloud, call: Call): Promise<Usage> {
@@ -75,9 +77,11 @@ export async function quotaUsage({ cinder }: Cloud, call: Call): Promise<Usage> 
     [absolute.totalGigabytesUsed, absolute.maxTotalVolumeGigabytes, "GiB"],
   ] as const;
   const shares = quotas.map(([used, limit, unit]) => `${used} of ${limit < 0 ? "unlimited" : limit} ${unit}`);
+  const [volumes = 0, gib = 0] = quotas.map(([used, limit]) => (limit < 0 ? Infinity : Math.max(0, limit - used)));
   return {
+    freeBytes: volumes > 0 ? gib * GIB : 0,
     words: `the project uses ${shares.join(" and ")}`,
-    hasRoom: quotas.every(([used, limit]) => limit < 0 || used < limit),
+    hasRoom: volumes > 0 && gib > 0,
   };
 }
 

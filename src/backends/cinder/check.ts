@@ -1,4 +1,3 @@
-import * as z from "zod/mini";
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, Check } from "../backend.ts";
@@ -7,12 +6,8 @@ import { quotaUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
 import type { Connection } from "./connection.ts";
-import type { Service } from "./service.ts";
 import { findType, isMultiattach } from "./volume-types.ts";
-
-const Zones = z.object({
-  availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
-});
+import { zonesOf } from "./zones.ts";
 
 type Finding = Omit<Check, "subject">;
 
@@ -68,7 +63,8 @@ async function checkZone(cloud: Cloud, { zone }: Settings, hasNova: boolean, cal
   const forVolumes = await zonesOf(cloud.cinder, call);
   const forServers = hasNova ? await zonesOf(cloud.nova, call) : [];
   const lists = excerpt(`Cinder has ${forVolumes.join(", ") || "none"}; Nova has ${forServers.join(", ") || "none"}`);
-  if (zone === undefined) return { ok: true, detail: `volumes go to Cinder's default zone. ${lists}` };
+  if (zone === undefined)
+    return { ok: true, detail: `volumes go to their nodes' zone if Cinder has it, or else to its default. ${lists}` };
   const ok = forVolumes.includes(zone);
   const crossing = ok && !forServers.includes(zone) ? ", so the cloud must allow attaching across zones" : "";
   return {
@@ -76,9 +72,4 @@ async function checkZone(cloud: Cloud, { zone }: Settings, hasNova: boolean, cal
     detail: `${excerpt(zone, 80)} is ${ok ? "" : "not "}available. ${lists}${crossing}`,
     fix: "Set the class's availability to one of Cinder's zones, or leave it out.",
   };
-}
-
-async function zonesOf(service: Service, call: Call): Promise<string[]> {
-  const zones = (await service.read({ route: "/os-availability-zone" }, Zones, call)).availabilityZoneInfo;
-  return zones.filter(({ zoneState }) => zoneState.available).map(({ zoneName }) => zoneName);
 }

@@ -31,7 +31,7 @@ const KEYS = {
 } as const;
 
 export type Setting = keyof typeof KEYS;
-export type CloudSettings = Partial<Record<Setting, string>>;
+export type CloudSettings = Partial<Record<Setting | "ignoreVolumeZone", string>>;
 
 const MOST_CHARACTERS = 2 ** 18;
 
@@ -56,7 +56,17 @@ export function readCloudFiles(secret: Credentials, cloud: string | undefined): 
     );
   }
 
-  const logins = readGcfg(conf, "the Secret's cloud.conf").filter(({ name }) => name === "global");
+  const sections = readGcfg(conf, "the Secret's cloud.conf");
+  const ignoreVolumeZone = sections.find(({ name }) => name === "blockstorage")?.values.get("ignore-volume-az");
+  return { ...readLogin(sections, yaml, cloud), ...(ignoreVolumeZone && { ignoreVolumeZone }) };
+}
+
+function readLogin(
+  sections: ReturnType<typeof readGcfg>,
+  yaml: string | undefined,
+  cloud: string | undefined,
+): CloudSettings {
+  const logins = sections.filter(({ name }) => name === "global");
   const names = logins.map(({ subsection }) => subsection);
   const values = logins.find(({ subsection }) => subsection === (cloud ?? theOnly(names) ?? ""))?.values;
   if (!values) {

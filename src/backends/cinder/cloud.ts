@@ -11,12 +11,14 @@ import { Keystone, type Session } from "./keystone.ts";
 import type { Product, Quote } from "./replies.ts";
 import { CINDER, NOVA, Service } from "./service.ts";
 import { Volumes } from "./volumes.ts";
+import { Zones } from "./zones.ts";
 
 export class Cloud {
   readonly connection: Connection;
   readonly cinder: Service;
   readonly nova: Service;
   readonly volumes: Volumes;
+  readonly zones: Zones = new Zones(this);
   /** Of Keystone and Cinder. Volumes can be made and deleted while Nova is down. */
   readonly health = new Health(() => this.cinder.discover({ signal: UNINTERRUPTED }));
   readonly #context: BackendContext;

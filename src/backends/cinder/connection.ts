@@ -1,6 +1,6 @@
 // What a Secret says about a cloud, checked and in the form that Keystone takes.
 import { basename } from "node:path";
-import { clean } from "../../base/text.ts";
+import { clean, parseBoolean } from "../../base/text.ts";
 import type { Credentials } from "../backend-type.ts";
 import { readCa, readInsecure, type TlsSettings } from "../tls.ts";
 import { readCloudFiles, spelling, unusable, type CloudSettings, type Setting } from "./cloud-files.ts";
@@ -16,6 +16,8 @@ export interface Connection {
   /** Which of a service's addresses to take: public, internal or admin. */
   audience: string;
   tls: TlsSettings;
+  /** The operator says that a server in any zone can take any volume. */
+  attachesAcrossZones?: boolean;
 }
 
 export function readConnection(credentials: Credentials, cloud: string | undefined): Connection {
@@ -32,6 +34,7 @@ export function readConnection(credentials: Credentials, cloud: string | undefin
     ...(credentialSecret ? byCredential(settings, credentialSecret) : byPassword(settings)),
     region: settings.region,
     audience: settings.audience?.toLowerCase().replace(/url$/, "") ?? "public",
+    attachesAcrossZones: parseBoolean(settings.ignoreVolumeZone ?? ""),
     tls: {
       ca: caKey && readCa(credentials[caKey], `the Secret's key ${caKey}`),
       insecure: readInsecure(settings.insecure, `the Secret's ${spelling("insecure")}`),

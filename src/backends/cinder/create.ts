@@ -10,20 +10,24 @@ import { metadataOf, nameOf } from "./identity.ts";
 import { deleteAndWait } from "./remove.ts";
 import { requireMultiattach } from "./volume-types.ts";
 import { OneVolume, type CinderVolume } from "./volumes.ts";
-import { broken, waitWhile } from "./waiting.ts";
+import { awaitCopyable, broken, waitWhile } from "./waiting.ts";
 
 /** Each failed create costs the storage three tries, and a delete. */
 const RETRY_FAILED_CREATE_MS = 5_000;
 
 export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
-  const { type, zone } = spec.settings;
+  const { source, settings } = spec;
+  const { type } = settings;
   if (spec.isShared) await requireMultiattach(cloud.cinder, type, change);
+  if (source?.kind === "volume") await awaitCopyable(cloud, source.id, change);
   const volume = {
     name: nameOf(spec.owner),
     size: Math.ceil(spec.bytes / GIB),
     metadata: metadataOf(spec),
     volume_type: type,
-    availability_zone: zone,
+    availability_zone: source ? undefined : (settings.zone ?? (await cloud.zones.choose(spec, change))),
+    snapshot_id: source?.kind === "snapshot" ? source.id : undefined,
+    source_volid: source?.kind === "volume" ? source.id : undefined,
   };
   const guard = (): void => requireInTime(change, "Cinder");
   const accepted = await cloud.cinder

@@ -13,6 +13,10 @@ export function nameOf({ uid }: Owner): string {
   return `pvc-${uid}`;
 }
 
+export function snapshotNameOf({ uid }: Owner): string {
+  return `snapshot-${uid}`;
+}
+
 export function markOf({ tag, uid }: Owner): Metadata {
   return { [OWNER_KEY]: `${tag}:${uid}` };
 }

@@ -17,7 +17,7 @@ const Snapshot = z.object({ id: z.string(), name: z.nullish(z.string()), volume_
 
 export async function removeVolume(cloud: Cloud, ref: VolumeRef, job: RemoveJob): Promise<void> {
   const volume = await waitFor(job, () => lookBeforeDelete(cloud, ref, job));
-  if (!volume) return requireSameProject(cloud, ref, job);
+  if (!volume) return requireSameProject(cloud, "volume", ref, job);
   const guard = async (): Promise<void> => job.confirm(await cloud.volumes.present(volume, job));
   try {
     await sendDelete(cloud, ref.id, job, guard);
@@ -86,12 +86,22 @@ function requireSameVolume({ id, name, owner }: CinderVolume, ref: VolumeRef): v
   });
 }
 
-async function requireSameProject(cloud: Cloud, { id, location }: VolumeRef, call: Call): Promise<void> {
+/** `what` is "volume" or "snapshot". */
+export async function requireSameProject(
+  cloud: Cloud,
+  what: string,
+  { id, location }: VolumeRef,
+  call: Call,
+): Promise<void> {
   const here = await cloud.cinder.location(call);
   if (here === location) return;
-  throw new Failure("NotFound", `volume ${id} was in region and project ${location}, but the Secret leads to ${here}`, {
-    fix: "Cinder hides other projects' volumes, so nothing shows that it is gone. Point the Secret at that project again.",
-  });
+  throw new Failure(
+    "NotFound",
+    `${what} ${id} was in region and project ${location}, but the Secret leads to ${here}`,
+    {
+      fix: "Cinder hides what other projects have, so nothing shows that it is gone. Point the Secret at that project again.",
+    },
+  );
 }
 
 async function requireNoSnapshots({ cinder }: Cloud, { id }: CinderVolume, call: Call): Promise<void> {

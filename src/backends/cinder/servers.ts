@@ -13,6 +13,7 @@ const OneServer = z.object({
     name: z.string(),
     status: z.string(),
     locked: z.nullish(z.boolean()),
+    "OS-EXT-AZ:availability_zone": z.nullish(z.string()),
     "OS-EXT-STS:task_state": z.nullish(z.string()),
     "os-extended-volumes:volumes_attached": z.array(z.object({ id: z.string() })),
   }),
@@ -38,6 +39,7 @@ const BETWEEN_LOOKS_MS = 100;
 
 export interface Server extends Machine {
   task?: string;
+  zone?: string;
   isLocked: boolean;
   /** Nova lists a volume from before an attach begins until after a detach has ended. */
   volumeIds: string[];
@@ -60,6 +62,7 @@ export async function findServer({ nova }: Cloud, id: string, call: Call): Promi
     power: task ? "busy" : (POWER[server.status] ?? "busy"),
     status: task ? `${server.status} (${task})` : server.status,
     task,
+    zone: server["OS-EXT-AZ:availability_zone"] || undefined,
     isLocked: server.locked ?? false,
     volumeIds: server["os-extended-volumes:volumes_attached"].map((volume) => volume.id),
   };

@@ -5,6 +5,7 @@ import type { Backend } from "../backend.ts";
 import { Limiter } from "../limiter.ts";
 import { Pool } from "../pool.ts";
 import { createAttacher } from "./attacher.ts";
+import { quotaUsage } from "./causes.ts";
 import { checkCloud } from "./check.ts";
 import {
   CONNECTION_PARAMETERS,
@@ -19,6 +20,7 @@ import { createVolume, findVolumes } from "./create.ts";
 import { createExpander } from "./expander.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
 import { removeVolume } from "./remove.ts";
+import { Snapshots } from "./snapshots.ts";
 import { VARIABLES } from "./variables.ts";
 
 /** Only the request holds a permit, and a project's requests all wait for one lock on its quota. */
@@ -38,6 +40,7 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     accessModes: { Filesystem: SINGLE_NODE_MODES, Block: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"] },
     sizeUnit: GIB,
     defaultFsType: DEFAULT_FS_TYPE,
+    snapshots: { dependOnSource: true, parseId: parseUuid },
     parseId: parseUuid,
     readLegacyPV,
     parseParameters,
@@ -72,6 +75,9 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
     },
     expander: createExpander(cloud),
     attacher: createAttacher(cloud),
+    snapshots: new Snapshots(cloud),
+    topology: cloud.zones,
+    freeBytes: async (_settings, call) => (await quotaUsage(cloud, call)).freeBytes,
     check: (settings, call) => checkCloud(cloud, settings, call),
   };
 }

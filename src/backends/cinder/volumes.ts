@@ -19,6 +19,7 @@ const Item = z.object({
   name: z.nullish(z.string()),
   status: z.string(),
   size: z.int(),
+  availability_zone: z.nullish(z.string()),
   multiattach: z.nullish(z.boolean()),
   metadata: z.record(z.string(), z.string()),
   attachments: z.array(z.object({ server_id: z.nullish(z.string()) })),
@@ -34,6 +35,7 @@ export interface CinderVolume {
   status: string;
   bytes: number;
   owner?: Owner;
+  zone?: string;
   isMultiattach: boolean;
   /** The servers to which an attach has finished. */
   attachedTo: string[];
@@ -87,14 +89,14 @@ export class Volumes {
   }
 
   from(item: z.infer<typeof Item>): CinderVolume {
-    // Cinder's times are in UTC, and do not say so.
-    const changedAt = Date.parse((item.updated_at ?? item.created_at).replace(/(T[\d:.]+)$/, "$1Z"));
+    const changedAt = parseTime(item.updated_at ?? item.created_at);
     return {
       id: item.id,
       name: item.name || item.id,
       status: item.status,
       bytes: item.size * GIB,
       owner: ownerIn(item.metadata),
+      zone: item.availability_zone ?? undefined,
       isMultiattach: item.multiattach ?? false,
       attachedTo: item.attachments.flatMap(({ server_id: server }) => server ?? []),
       unchangedForMs: this.#cinder.now() - changedAt || 0,
@@ -102,8 +104,8 @@ export class Volumes {
   }
 
   /** The port's form of a volume. */
-  async present({ id, name, bytes, owner }: CinderVolume, call: Call): Promise<Volume> {
-    return { id, name, bytes, owner, location: await this.#cinder.location(call), access: { kind: "disk" } };
+  async present({ id, name, bytes, owner, zone }: CinderVolume, call: Call): Promise<Volume> {
+    return { id, name, bytes, owner, zone, location: await this.#cinder.location(call), access: { kind: "disk" } };
   }
 
   async #markedWith(owner: Owner, call: Call): Promise<CinderVolume[]> {
@@ -117,6 +119,11 @@ export class Volumes {
     if (others.length === 0) return new Map([[id, await this.get(id, call)]]);
     return new Map((await this.list({ status }, call)).items.map((volume) => [volume.id, volume]));
   }
+}
+
+/** Cinder's times are in UTC, and do not say so. */
+export function parseTime(text: string): number {
+  return Date.parse(text.replace(/(T[\d:.]+)$/, "$1Z"));
 }
 
 function unreadableVolume(id: string): Failure {

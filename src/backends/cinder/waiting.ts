@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
 import { AGAIN, poll } from "../polling.ts";
-import type { CinderVolume, Volumes } from "./volumes.ts";
+import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
 
 /** A state that is older than this is worth a warning, though it may yet end by itself. */
 const SLOW_MS = 20_000;
@@ -59,6 +59,16 @@ export function waitWhile(
     if (!volume || !statuses.includes(volume.status)) return volume;
     status = volume.status;
     return stillBusy(volume, serverId);
+  });
+}
+
+/** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */
+export function awaitCopyable({ volumes }: { volumes: Volumes }, id: string, call: Call): Promise<void> {
+  return waitFor(call, async () => {
+    const volume = await volumes.get(id, call);
+    if (!volume) throw missingVolume(id);
+    if (isBroken(volume)) throw broken(volume);
+    return ["available", "in-use"].includes(volume.status) ? undefined : stillBusy(volume);
   });
 }
 

@@ -62,7 +62,7 @@ export const blockKind: Kind<BlockSettings> = {
   }),
 };
 
-export const blockClass: Omit<BackendType<BlockSettings>, "open"> = {
+export const blockClass: Omit<BackendType<BlockSettings>, "open" | "snapshots"> = {
   name: "heketi-block",
   parameters: [
     "resturl",

@@ -54,11 +54,17 @@ function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: Commo
   return found.ok ? [found, checkNodes(clusters, kind, settings), checkRoom(candidates, kind, settings)] : [found];
 }
 
-function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
+/** What each of a volume's nodes has free, in the cluster that has the most. A sum would overstate it. */
+export function roomIn(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): number {
   // Portals beyond the replicas take no room.
   const { nodes } = kind.needs(settings, 0);
-  const rooms = clusters.map(({ online }) => online.toSorted((a, b) => b - a)[nodes - 1] ?? 0);
-  const gib = Math.floor(Math.max(...rooms) / GIB);
+  const rooms = usable(clusters, kind, settings).map(({ online }) => online.toSorted((a, b) => b - a)[nodes - 1] ?? 0);
+  return Math.max(0, ...rooms);
+}
+
+function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Check {
+  const { nodes } = kind.needs(settings, 0);
+  const gib = Math.floor(roomIn(clusters, kind, settings) / GIB);
   const besides = kind.name === "block" ? ", besides any room in block-hosting volumes" : "";
   const detail = `${gib} GiB free on each of ${nodes} online nodes${besides}`;
   return verdict("free space", gib > 0, detail, 'Add devices with "heketi-cli device add", or delete unused volumes.');

@@ -95,7 +95,7 @@ const VARIABLES: Variables = {
   },
 };
 
-export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
+export const fileClass: Omit<BackendType<FileSettings>, "open" | "snapshots"> = {
   name: "heketi-file",
   parameters: [
     "resturl",

@@ -6,7 +6,7 @@ import { Pool } from "../pool.ts";
 import { withoutRepeats } from "../progress.ts";
 import { blockClass, blockKind } from "./block.ts";
 import { Catalog } from "./catalog.ts";
-import { checkHeketi } from "./checks.ts";
+import { checkHeketi, roomIn } from "./checks.ts";
 import { normalizeUrl } from "./class-parameters.ts";
 import { ServerClock } from "./clock.ts";
 import type { Connection } from "./connection.ts";
@@ -42,8 +42,12 @@ export function heketiTypes(context: BackendContext): BackendType[] {
     return pool.open(url, login, (server) => connect(url, server, login, context));
   }
 
-  const block: BackendType<CommonSettings> = { ...blockClass, open: (...login) => open(...login).block };
-  const file: BackendType<CommonSettings> = { ...fileClass, open: (...login) => open(...login).file };
+  const snapshots = invalid(
+    "Heketi has no snapshots, and its clone can leave the source hidden for good, so Stowage uses neither",
+    "Copy the files with a pod that mounts both claims, or back them up with a file-level tool such as Velero's.",
+  );
+  const block: BackendType<CommonSettings> = { ...blockClass, snapshots, open: (...login) => open(...login).block };
+  const file: BackendType<CommonSettings> = { ...fileClass, snapshots, open: (...login) => open(...login).file };
   return [block, file];
 }
 
@@ -62,7 +66,7 @@ function connect(url: string, { limiter, jobs, clock }: Server, login: Login, co
 }
 
 function backendOver(connection: Connection, limiter: Limiter): Backend<CommonSettings> {
-  const { session, catalog } = connection;
+  const { session, catalog, topology, kind } = connection;
   return {
     limiter,
     ready: ({ signal }) => session.health.require(signal),
@@ -78,6 +82,7 @@ function backendOver(connection: Connection, limiter: Limiter): Backend<CommonSe
       awaitEarlier: (volume, earlier, call) => awaitExpansion(connection, volume, earlier, withoutRepeats(call)),
       expand: (volume, bytes, change) => expandVolume(connection, volume, bytes, withoutRepeats(change)),
     },
+    freeBytes: async (settings, { signal }) => roomIn(await topology.clusters(signal), kind, settings),
     check: (settings, call) => checkHeketi(connection, settings, call),
   };
 }

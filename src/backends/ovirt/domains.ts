@@ -1,10 +1,11 @@
 import * as z from "zod/mini";
-import { abortable, UNINTERRUPTED } from "../../base/async.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
 import { badParameter } from "../parameters.ts";
+import { Recent } from "../recent.ts";
 import type { Engine } from "./engine.ts";
 import { findById, Integer, Links } from "./resources.ts";
 
@@ -37,7 +38,7 @@ export interface Domain {
 
 export class Domains {
   readonly #engine: Engine;
-  #recent?: { at: number; list: Promise<Domain[]> };
+  readonly #recent = new Recent(LIST_LIFETIME_MS, () => this.#list());
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -45,13 +46,10 @@ export class Domains {
 
   /** By name or id. The name is compared here, since the engine's search would read it as a query. */
   async named(name: string, { signal }: Call): Promise<Domain> {
-    if (!this.#recent || performance.now() - this.#recent.at > LIST_LIFETIME_MS) {
-      this.#recent = { at: performance.now(), list: this.#list() };
-    }
     try {
-      return pick(await abortable(this.#recent.list, signal), name);
+      return pick(await this.#recent.get(signal), name);
     } catch (error) {
-      this.#recent = undefined;
+      this.#recent.forget();
       throw error;
     }
   }

@@ -38,3 +38,32 @@ export function readMark(diskId: string, description: string): Mark | undefined 
   }
   return { owner: { tag, uid }, createdAt: Date.parse(createdAt) };
 }
+
+/** A clone, or a copy that stands for a snapshot. The engine chooses its id, so its alias is its mark. */
+export interface CopyMark {
+  owner: Owner;
+  /** The disk that it is a snapshot of. */
+  snapshotOf?: string;
+  /** Epoch milliseconds. Absent until the copy is finished and has a description of its own. */
+  finishedAt?: number;
+}
+
+const COPY_ALIAS = /^stowage-(?:clone|snapshot-([\da-f-]{36}))-([\da-f]{8})-([\da-f-]{36})$/;
+const COPY_MARK = /^stowage-copy:(\S+):(\S+) (\S+)/;
+
+export function copyAliasOf({ owner: { tag, uid }, snapshotOf }: CopyMark): string {
+  return `stowage-${snapshotOf ? `snapshot-${snapshotOf}` : "clone"}-${tag}-${uid}`;
+}
+
+export function describeCopy(diskId: string, { uid }: Owner): string {
+  return `stowage-copy:${uid}:${diskId} ${new Date().toISOString()}`;
+}
+
+/** An administrator's copy of a copy has the same alias, but its description names the disk that it came from. */
+export function readCopyMark(diskId: string, alias: string, description: string): CopyMark | undefined {
+  const [, snapshotOf, tag, uid] = COPY_ALIAS.exec(alias) ?? [];
+  if (!tag || !uid) return undefined;
+  const [, describedUid, describedId, time = ""] = COPY_MARK.exec(description) ?? [];
+  if (describedUid !== uid) return { owner: { tag, uid }, snapshotOf };
+  return describedId === diskId ? { owner: { tag, uid }, snapshotOf, finishedAt: Date.parse(time) || 0 } : undefined;
+}

@@ -31,10 +31,13 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
   [/Maximum .* devices/i, "Refused", "Run the workload on a VM with fewer disks."],
   [/Data Center does not contain/i, "Refused", "Run the workload on a VM in the storage domain's data center."],
   [/hot-unplug/i, "Refused", "Check that the guest is responsive and no longer uses the disk."],
+  [/plugged to non-Down/i, "InUse", "Stop the workload that uses the disk. The copy then starts by itself."],
   [/already attached|VMs is not down/i, "InUse", "Detach the disk from the VM that holds it."],
 ];
 
 const Fault = z.object({ reason: z.optional(z.string()), detail: z.optional(z.string()) });
+/** An action, such as a copy, wraps its fault. */
+const FaultReply = z.extend(Fault, { fault: z.optional(Fault) });
 
 /** Both forms are raised before anything is changed, so the request can be sent again. */
 export function isExpiry({ status, text }: HttpReply): boolean {
@@ -50,7 +53,8 @@ export function describeStray({ status, headers, text }: HttpReply, quote: Quote
 /** Classifies a reply that is not the expected success. */
 export function failureOf(operation: string, reply: HttpReply, quote: Quote): Failure {
   const { status } = reply;
-  const fault = status >= 400 ? parseJson(Fault, reply.text) : undefined;
+  const stated = status >= 400 ? parseJson(FaultReply, reply.text) : undefined;
+  const fault = stated?.fault ?? stated;
   const words = [fault?.reason, fault?.detail?.replace(/^\[(.*)\]$/s, "$1")].filter(Boolean).join(": ");
   const outcome = status >= 300 && status < 500 ? "known" : "unknown";
   if (!words) {

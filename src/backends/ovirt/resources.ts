@@ -4,7 +4,7 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Listing, Machine, Volume, VolumeRef } from "../backend.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
-import { readMark, type Mark } from "./identity.ts";
+import { readCopyMark, readMark, type CopyMark, type Mark } from "./identity.ts";
 
 const LIST_TIMEOUT_MS = 120_000;
 
@@ -36,6 +36,7 @@ export interface Disk extends VolumeRef {
   bytes: number;
   isSparse: boolean;
   mark?: Mark;
+  copy?: CopyMark;
   /** VM ids, whether the disk is plugged in or not. */
   holders: string[];
 }
@@ -49,12 +50,14 @@ function diskOf(reply: z.infer<typeof DiskReply>): Disk {
     bytes: reply.provisioned_size ?? 0,
     isSparse: reply.sparse,
     mark: readMark(reply.id, reply.description ?? ""),
+    copy: readCopyMark(reply.id, reply.alias ?? "", reply.description ?? ""),
     holders: reply.vms?.vm?.map(({ id }) => id) ?? [],
   };
 }
 
-export function volumeOf({ id, name, location, bytes, mark }: Disk): Volume {
-  return { id, name, location, bytes, ...(mark && { owner: mark.owner }), access: { kind: "disk" } };
+export function volumeOf({ id, name, location, bytes, mark, copy }: Disk): Volume {
+  const owner = copy?.snapshotOf ? undefined : (mark ?? copy)?.owner;
+  return { id, name, location, bytes, ...(owner && { owner }), access: { kind: "disk" } };
 }
 
 /** Nothing has an id that is not a UUID, and one such as `..` or an empty one would address something else. */
@@ -96,17 +99,22 @@ export function requireLegal({ id, status }: Disk): void {
 }
 
 /** Data disks on storage domains. The engine lists them without their holders. */
-export async function listVolumes(engine: Engine, call: Call): Promise<Listing<Volume>> {
+export async function listDisks(engine: Engine, call: Call, search?: string): Promise<Listing<Disk>> {
   const Reply = z.object({ disk: z.optional(z.array(z.looseObject({ id: z.string() }))) });
-  const { disk = [] } = await engine.read({ route: "/disks", timeoutMs: LIST_TIMEOUT_MS }, Reply, call);
-  const listing: Listing<Volume> = { items: [], unreadable: [] };
+  const request = { route: "/disks", query: search ? { search } : undefined, timeoutMs: LIST_TIMEOUT_MS };
+  const { disk = [] } = await engine.read(request, Reply, call);
+  const listing: Listing<Disk> = { items: [], unreadable: [] };
   for (const listed of disk) {
     const { data, error } = DiskReply.safeParse(listed);
     if (!data) listing.unreadable.push({ id: listed.id, failure: unreadable(error.issues[0]?.path.join(".")) });
-    else if ((data.content_type ?? "data") === "data" && data.storage_domains)
-      listing.items.push(volumeOf(diskOf(data)));
+    else if ((data.content_type ?? "data") === "data" && data.storage_domains) listing.items.push(diskOf(data));
   }
   return listing;
+}
+
+export async function listVolumes(engine: Engine, call: Call): Promise<Listing<Volume>> {
+  const { items, unreadable: others } = await listDisks(engine, call);
+  return { items: items.filter(({ copy }) => !copy?.snapshotOf).map(volumeOf), unreadable: others };
 }
 
 function unreadable(field = "description"): Failure {

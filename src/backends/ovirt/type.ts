@@ -16,6 +16,7 @@ import {
   type Settings,
 } from "./class-parameters.ts";
 import { readConnection, VARIABLES } from "./connection.ts";
+import { Copies, createSnapshots } from "./copies.ts";
 import { createDisk } from "./create.ts";
 import { Domains } from "./domains.ts";
 import { Engine } from "./engine.ts";
@@ -25,6 +26,7 @@ import { idOf } from "./identity.ts";
 import { CSI_DRIVER, readLegacyPV } from "./legacy-pvs.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
+import { DataCenters } from "./topology.ts";
 
 /** The engine looks at its storage tasks only every ten seconds, so a batch needs many at once. */
 const JOBS_PER_ENGINE = 20;
@@ -53,6 +55,7 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
     accessModes: { Filesystem: SINGLE_NODE_MODES, Block: SINGLE_NODE_MODES },
     sizeUnit: MIB,
     defaultFsType: DEFAULT_FS_TYPE,
+    snapshots: { dependOnSource: false, parseId: parseUuid },
     parseId: parseUuid,
     readLegacyPV,
     parseParameters,
@@ -68,13 +71,18 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
 
 function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Settings> {
   const domains = new Domains(engine);
+  const [copies, attacher] = [new Copies(engine, domains), createAttacher(engine)];
+  const dataCenters = new DataCenters(engine, domains, attacher.machineIdsOf);
   return {
     limiter,
     ready: async (call) => void (await engine.ready(call)),
     volumes: {
       create: (spec, change) =>
-        creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(engine, domains, spec, change)),
-      find: (owner, call) => findDisks(engine, domains, owner, call),
+        spec.source
+          ? copies.create(spec.source.id, { owner: spec.owner }, change).then(volumeOf)
+          : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(engine, domains, spec, change)),
+      find: async (owner, call) =>
+        call.isCopy ? (await copies.find({ owner }, call)).map(volumeOf) : findDisks(engine, domains, owner, call),
       async get(id, call): Promise<Volume | undefined> {
         const disk = await findDisk(engine, id, call);
         return disk && volumeOf(disk);
@@ -83,7 +91,10 @@ function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Se
       remove: (volume, job) => removeDisk(engine, domains, volume, job),
     },
     expander: createExpander(engine),
-    attacher: createAttacher(engine),
+    attacher,
+    snapshots: createSnapshots(engine, domains, copies),
+    topology: dataCenters,
+    freeBytes: (settings, call) => dataCenters.freeBytes(settings, call),
     check: (settings, call) => checkEngine(engine, settings, call),
   };
 }

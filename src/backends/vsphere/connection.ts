@@ -4,6 +4,7 @@ import { Failure, invalid } from "../../base/failure.ts";
 import { clean, splitList } from "../../base/text.ts";
 import type { Credentials, Variables } from "../backend-type.ts";
 import { readGcfg } from "../gcfg.ts";
+import { labelValue } from "../labels.ts";
 import { readCa, readInsecure, readThumbprint, type TlsSettings } from "../tls.ts";
 
 export const CONFIG_KEY = "csi-vsphere.conf";
@@ -19,6 +20,8 @@ export interface Connection {
   datacenters: string[];
   /** For a class that names neither a datastore nor a policy. */
   defaultDatastore?: string;
+  /** The tag categories that make zones, each with the key of its Node label. */
+  zoneCategories: { category: string; label: string }[];
 }
 
 export const VARIABLES: Variables = {
@@ -62,7 +65,26 @@ export function readConnection(credentials: Credentials): Connection {
     },
     datacenters: splitList(setting("datacenters") ?? "").map(lastName),
     defaultDatastore: lastName(clean(section("workspace")?.get("default-datastore") ?? "")) || undefined,
+    zoneCategories: readZoneCategories(section("labels")),
   };
+}
+
+/** The keys are those of VMware's CSI driver, which its PVs and classes have. */
+function readZoneCategories(labels: Map<string, string> | undefined): Connection["zoneCategories"] {
+  const named = (key: string): string[] => splitList(clean(labels?.get(key) ?? ""));
+  const own = named("topology-categories").map((category) => ({
+    category,
+    label: `topology.csi.vmware.com/${labelValue(category)}`,
+  }));
+  const standard = ["zone", "region"].flatMap((key) =>
+    named(key).flatMap((category) =>
+      ["topology.kubernetes.io", "failure-domain.beta.kubernetes.io"].map((domain) => ({
+        category,
+        label: `${domain}/${key}`,
+      })),
+    ),
+  );
+  return [...own, ...standard];
 }
 
 /** A datacenter or a datastore may be given with the folders that it is in. */

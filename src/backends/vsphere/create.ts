@@ -1,19 +1,23 @@
 // vCenter chooses a disk's id, and makes a second disk when a name is repeated. So a create is sent once, and what
 // became of it is found from its task, or else from the disk's name.
-import { Failure, invalid } from "../../base/failure.ts";
+import * as z from "zod/mini";
+import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
-import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
+import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../deadline.ts";
 import { PROVISIONING_TYPES, type Settings } from "./class-parameters.ts";
+import type { Datastore } from "./datastores.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
 import { diskNameOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
 import { place } from "./placement.ts";
-import { volumeOf, VStorageObject, type Disk } from "./resources.ts";
+import { about, volumeOf, VStorageObject, type Disk } from "./resources.ts";
+import type { TaskRequest } from "./tasks.ts";
 import type { Session } from "./vcenter.ts";
 import { NOT_IN_XML, Ref, type Fields } from "./xml.ts";
 
 const LARGEST_DISK_TIB = 62;
+const CREATES = /(createDisk(FromSnapshot)?|cloneVStorageObject)$/i;
 /** What an attempt records: the datastore before the request is sent, and the task once vCenter has answered. */
 const TOKEN = /^([\w-]{1,80})(?: (task-\d{1,18}))?$/;
 
@@ -22,42 +26,80 @@ export function wholeMebibytes(bytes: number): number {
   throw invalid(`a vSphere disk cannot be larger than ${LARGEST_DISK_TIB} TiB`, "Ask for less.");
 }
 
-export async function createDisk(inventory: Inventory, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
+/** The request that makes a disk, and where that disk will be. */
+export interface Creation {
+  method: TaskRequest["method"];
+  datastore: Datastore;
+  fields(session: Session): Fields;
+}
+
+export function profileOf(policyId: string | undefined): Fields | undefined {
+  return policyId ? { $type: "VirtualMachineDefinedProfileSpec", profileId: policyId } : undefined;
+}
+
+export function backingOn(datastore: Datastore, { format }: Settings): Fields {
+  const provisioningType = PROVISIONING_TYPES[format];
+  return { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref, provisioningType };
+}
+
+export async function planEmptyDisk(inventory: Inventory, spec: VolumeSpec<Settings>, call: Call): Promise<Creation> {
   const { owner, namespace, claim, settings } = spec;
   const capacityInMB = wholeMebibytes(spec.bytes);
-  const { datastore, policyId } = await place(inventory, spec, change);
+  const { datastore, policyId } = await place(inventory, spec, call);
+  const fields = ({ vStorageObjectManager }: Session): Fields => ({
+    _this: vStorageObjectManager,
+    spec: {
+      name: diskNameOf(owner),
+      keepAfterDeleteVm: true,
+      backingSpec: backingOn(datastore, settings),
+      capacityInMB,
+      profile: profileOf(policyId),
+      metadata: { key: "stowage.internal/claim", value: `${namespace}/${claim}`.replace(NOT_IN_XML, "_") },
+    },
+  });
+  return { method: "CreateDisk_Task", datastore, fields };
+}
+
+export async function createDisk(
+  inventory: Inventory,
+  owner: Owner,
+  creation: Creation,
+  change: Change,
+): Promise<Volume> {
+  const { method, datastore } = creation;
   const name = diskNameOf(owner);
-  const fields = ({ vStorageObjectManager }: Session): Fields => {
+  const fields = (session: Session): Fields => {
     requireInTime(change, VCENTER);
-    const provisioningType = PROVISIONING_TYPES[settings.format];
-    return {
-      _this: vStorageObjectManager,
-      spec: {
-        name,
-        keepAfterDeleteVm: true,
-        backingSpec: { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref, provisioningType },
-        capacityInMB,
-        profile: policyId ? { $type: "VirtualMachineDefinedProfileSpec", profileId: policyId } : undefined,
-        metadata: { key: "stowage.internal/claim", value: `${namespace}/${claim}`.replace(NOT_IN_XML, "_") },
-      },
-    };
+    return creation.fields(session);
   };
 
   await change.record(datastore.ref.id);
   // Without the task's id on record, a successor only has to wait longer.
   const started = (task: Ref): Promise<void> => change.record(`${datastore.ref.id} ${task.id}`).catch(() => undefined);
   const purpose = `create disk ${name} on ${datastore.name}`;
-  const result = await inventory.tasks.run({ method: "CreateDisk_Task", fields, purpose, started }, change);
+  const result = await inventory.tasks.run({ method, fields, purpose, started }, change);
   change.ended();
   const made = VStorageObject.safeParse(result).data;
-  if (made) return volumeOf(inventory.disks.remember(made, datastore));
+  if (made) {
+    return keptApart(inventory, inventory.disks.remember(made, datastore), change).catch((error: unknown) =>
+      Promise.reject(asFailure(error).with({ outcome: "unknown-delivered" })),
+    );
+  }
   throw new Failure("BadReply", `vCenter did not describe the new disk ${name}`, {
     fix: CHECK_ADDRESS,
     outcome: "unknown-delivered",
   });
 }
 
-export async function findDisks({ tasks, disks }: Inventory, owner: Owner, call: FindCall): Promise<Volume[]> {
+/** A restore has no way to ask that its disk outlive the VMs that it is attached to. */
+async function keptApart({ vcenter }: Inventory, disk: Disk, call: Call): Promise<Volume> {
+  const fields = (session: Session): Fields => ({ ...about(disk, session), controlFlags: "keepAfterDeleteVm" });
+  if (disk.goesWithVm) await vcenter.call("SetVStorageObjectControlFlags", fields, z.unknown(), call);
+  return volumeOf(disk);
+}
+
+export async function findDisks(inventory: Inventory, owner: Owner, call: FindCall): Promise<Volume[]> {
+  const { tasks, disks } = inventory;
   const name = diskNameOf(owner);
   const [, datastoreId, taskId] = TOKEN.exec(call.earlier?.token ?? "") ?? [];
   const byName = (): Promise<Disk[]> => disks.matching((disk) => disk.name === name, call);
@@ -71,18 +113,18 @@ export async function findDisks({ tasks, disks }: Inventory, owner: Owner, call:
     const id = VStorageObject.safeParse(info?.result).data?.config.id;
     const made = id === undefined ? undefined : await disks.get(id, call);
     // A tenant can edit the record, so it proves nothing unless it leads to this owner's disk.
-    if (made?.name === name) return [volumeOf(made)];
+    if (made?.name === name) return [await keptApart(inventory, made, call)];
   }
 
   const found = await searchPastDeadline(call, VCENTER, async () => {
     // A disk is not listed until its task has ended.
-    const running = await tasks.othersRunning(/createDisk$/i, call);
+    const running = await tasks.othersRunning(CREATES, call);
     const listed = await byName();
     if (listed.length > 0 || running.length === 0) return listed;
     await tasks.outwait(running, call);
     return byName();
   });
-  if (found.length > 0 || !datastoreId) return found.map(volumeOf);
+  if (found.length > 0 || !datastoreId) return Promise.all(found.map((disk) => keptApart(inventory, disk, call)));
 
   const unlisted = (await disks.catalog(call)).unlisted.find(
     ({ ref, isAccessible }) => ref.id === datastoreId && !isAccessible,

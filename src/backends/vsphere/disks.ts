@@ -7,7 +7,7 @@ import { SharedRead } from "../shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import { Fault, ignoring } from "./faults.ts";
 import { parseFile, wwnOf, type DiskFile } from "./identity.ts";
-import { about, aliasesOf, diskOf, VStorageObject, type Disk } from "./resources.ts";
+import { about, aliasesOf, diskOf, DiskSnapshot, VStorageObject, type Disk } from "./resources.ts";
 import { many, wrappedId } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields } from "./xml.ts";
@@ -81,11 +81,11 @@ export class Disks {
     this.#seen.delete(firstClassId);
   }
 
-  async countSnapshots(disk: Disk, call: Call): Promise<number> {
-    if (!disk.firstClassId) return 0;
-    const Info = z.union([z.object({ snapshots: many(z.unknown()) }), z.literal("")]);
+  async snapshotsOf(disk: Disk, call: Call): Promise<DiskSnapshot[]> {
+    if (!disk.firstClassId) return [];
+    const Info = z.union([z.object({ snapshots: many(DiskSnapshot) }), z.literal("")]);
     const info = await this.#vcenter.call("RetrieveSnapshotInfo", (session) => about(disk, session), Info, call);
-    return info ? info.snapshots.length : 0;
+    return info ? info.snapshots : [];
   }
 
   async #retrieve(firstClassId: string, datastore: Datastore, call: Call): Promise<Disk | undefined> {

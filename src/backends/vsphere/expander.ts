@@ -1,4 +1,4 @@
-import { Failure, invalid } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
 import { awaitDeadline, requireInTime } from "../deadline.ts";
@@ -7,7 +7,7 @@ import { checkRoom } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";
 import { VCENTER } from "./faults.ts";
 import type { Inventory } from "./inventory.ts";
-import { requireDisk, requireName, requireNoSnapshots, requireOutsideSnapshots } from "./proofs.ts";
+import { requireDisk, requireFirstClass, requireName, requireNoSnapshots, requireOutsideSnapshots } from "./proofs.ts";
 import { about, volumeOf, type Disk } from "./resources.ts";
 import type { Session } from "./vcenter.ts";
 import type { Vm } from "./vms.ts";
@@ -27,12 +27,7 @@ async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, ch
   const { datastores, vms, tasks } = inventory;
   const disk = await requireDisk(inventory, volume.id, change);
   requireName(disk, volume);
-  if (!disk.firstClassId) {
-    throw invalid(
-      `${disk.path} is a plain VMDK, which cannot be grown`,
-      "Make it a first-class disk with govc disk.register. The PV stays as it is, and the disk then grows.",
-    );
-  }
+  requireFirstClass(disk, "grown");
   if (disk.bytes >= bytes) return volumeOf(disk);
 
   await requireNoSnapshots(inventory, disk, "grown", change);

@@ -31,6 +31,12 @@ export function parseId(text: string): string | undefined {
   return parseUuid(text) ?? parseFile(text)?.path;
 }
 
+/** A snapshot's id means something only with its disk's, so the two are joined, as VMware's CSI driver does. */
+export function parseSnapshotId(text: string): string | undefined {
+  const [disk, snapshot, ...rest] = text.split("+").map(parseUuid);
+  return disk && snapshot && rest.length === 0 ? `${disk}+${snapshot}` : undefined;
+}
+
 /** The hex digits of a disk's UUID, which vCenter writes with dashes or with spaces. A guest sees them as its WWN. */
 export function wwnOf(diskUuid: string): string {
   return diskUuid.replace(/[\s-]/g, "").toLowerCase();

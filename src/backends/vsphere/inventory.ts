@@ -2,6 +2,7 @@ import { Datastores } from "./datastores.ts";
 import { Disks } from "./disks.ts";
 import { Policies } from "./policies.ts";
 import { Reconfigurer } from "./reconfigure.ts";
+import { Tags } from "./tags.ts";
 import { Tasks } from "./tasks.ts";
 import type { Vcenter } from "./vcenter.ts";
 import { Vms } from "./vms.ts";
@@ -14,6 +15,7 @@ export interface Inventory {
   policies: Policies;
   disks: Disks;
   vms: Vms;
+  tags: Tags;
   reconfigurer: Reconfigurer;
 }
 
@@ -26,6 +28,7 @@ export function inventoryOf(vcenter: Vcenter): Inventory {
     policies: new Policies(vcenter),
     disks: new Disks(vcenter, datastores),
     vms,
+    tags: new Tags(vcenter),
     reconfigurer: new Reconfigurer(vms, tasks),
   };
 }

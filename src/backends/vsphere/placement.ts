@@ -12,12 +12,39 @@ export interface Placement {
   policyId?: string;
 }
 
-export async function place(
+type Wanted = Pick<VolumeSpec<Settings>, "settings" | "nodes">;
+
+export async function place(inventory: Inventory, wanted: Wanted & { bytes: number }, call: Call): Promise<Placement> {
+  const { settings, bytes } = wanted;
+  const { candidates, policyId } = await candidatesFor(inventory, wanted, call);
+  const objection = (datastore: Datastore): Failure | undefined =>
+    checkRoom(datastore, bytes, settings.format === "thin");
+  // A host's own datastore comes last even if all the nodes are on that host today.
+  const ranked = candidates.toSorted(
+    (a, b) => Number(b.hosts.size > 1) - Number(a.hosts.size > 1) || b.freeBytes - a.freeBytes,
+  );
+  const datastore = ranked.find((one) => !objection(one));
+  if (datastore) return { datastore, policyId };
+  throw ranked[0] ? objection(ranked[0]) : noneShared(settings.policy);
+}
+
+/** A disk is on one datastore, so this is the most that any has, among those that one of the nodes reaches. */
+export async function freeBytesFor(inventory: Inventory, wanted: Wanted, call: Call): Promise<number> {
+  const { candidates, hosts } = await candidatesFor(inventory, wanted, call);
+  const reached = await hosts();
+  const usable = candidates.filter(
+    (one) => !checkRoom(one, 0, true) && (reached.size === 0 || [...reached].some((host) => one.hosts.has(host))),
+  );
+  return Math.max(0, ...usable.map(({ freeBytes }) => freeBytes));
+}
+
+async function candidatesFor(
   { vcenter, datastores, policies, disks, vms }: Inventory,
-  { settings, bytes, nodes }: Pick<VolumeSpec<Settings>, "settings" | "bytes" | "nodes">,
+  { settings, nodes }: Wanted,
   call: Call,
-): Promise<Placement> {
-  const { url, policy: policyName, format } = settings;
+): Promise<{ candidates: Datastore[]; policyId?: string; hosts(): Promise<Set<string>> }> {
+  const { url, policy: policyName } = settings;
+  const hosts = (): Promise<Set<string>> => vms.hostsOf(nodes?.() ?? [], call);
   const name = settings.datastore ?? (url || policyName ? undefined : vcenter.connection.defaultDatastore);
   const all = await datastores.all(call);
   let candidates = named(all, name, url);
@@ -42,22 +69,20 @@ export async function place(
     const forbidden = new Set(unlisted.filter(({ isAccessible }) => isAccessible).map((datastore) => datastore.url));
     candidates = candidates.filter((datastore) => !forbidden.has(datastore.url));
   }
-  if (!isNamed || candidates.length > 1) candidates = sharedBy(await vms.hostsOf(nodes?.() ?? [], call), candidates);
+  if (!isNamed || candidates.length > 1) {
+    const wanted = await hosts();
+    const common = sharedBy(wanted, candidates);
+    // Zones seldom share a datastore, and the PV keeps its pods in the zone that it lands in.
+    const inOneZone = candidates.filter((one) => one.hosts.size > 1 && [...wanted].some((host) => one.hosts.has(host)));
+    candidates = common.length === 0 && vcenter.connection.zoneCategories.length > 0 ? inOneZone : common;
+  }
   if (isNamed && candidates.length > 1) {
     throw badParameter(
       `several datacenters have a datastore ${name}`,
       "Set datastoreurl instead, or datacenters in csi-vsphere.conf.",
     );
   }
-
-  const objection = (datastore: Datastore): Failure | undefined => checkRoom(datastore, bytes, format === "thin");
-  // A host's own datastore comes last even if all the nodes are on that host today.
-  const ranked = candidates.toSorted(
-    (a, b) => Number(b.hosts.size > 1) - Number(a.hosts.size > 1) || b.freeBytes - a.freeBytes,
-  );
-  const datastore = ranked.find((one) => !objection(one));
-  if (datastore) return { datastore, policyId: policy?.id };
-  throw ranked[0] ? objection(ranked[0]) : noneShared(policyName);
+  return { candidates, policyId: policy?.id, hosts };
 }
 
 function named(all: Datastore[], name: string | undefined, url: string | undefined): Datastore[] {

@@ -1,5 +1,5 @@
 // What has to be shown before a disk is changed, or given up as gone.
-import { Failure } from "../../base/failure.ts";
+import { Failure, invalid } from "../../base/failure.ts";
 import type { Call, VolumeRef } from "../backend.ts";
 import { namesOf } from "./datastores.ts";
 import type { Device } from "./devices.ts";
@@ -17,7 +17,7 @@ export function requireName(disk: Disk, { name }: VolumeRef): void {
 
 /** `refused` completes "disk … is not". */
 export async function requireNoSnapshots({ disks }: Inventory, disk: Disk, refused: string, call: Call): Promise<void> {
-  if ((await disks.countSnapshots(disk, call)) === 0) return;
+  if ((await disks.snapshotsOf(disk, call)).length === 0) return;
   throw new Failure("InUse", `disk ${disk.name} is not ${refused}, because it has snapshots`, {
     fix: `Delete its snapshots once nothing needs them: govc disk.snapshot.ls ${disk.firstClassId} lists them.`,
   });
@@ -56,6 +56,15 @@ export async function checkGone(
   return unproven(
     `it may be on a datastore that cannot be read: ${namesOf(hiding)}`,
     "Reconnect that datastore and check the user's privileges on it, or remove it from vCenter if it is lost.",
+  );
+}
+
+/** `what` completes "cannot be". */
+export function requireFirstClass({ firstClassId, path }: Disk, what: string): void {
+  if (firstClassId) return;
+  throw invalid(
+    `${path} is a plain VMDK, which cannot be ${what}`,
+    `Make it a first-class disk with govc disk.register. The PV stays as it is, and the disk can then be ${what}.`,
   );
 }
 

@@ -14,12 +14,16 @@ export const VStorageObject = z.object({
     id: wrappedId,
     name: z.string(),
     capacityInMB: integer,
+    keepAfterDeleteVm: z.optional(flag),
     changedBlockTrackingEnabled: z.optional(flag),
     consumerId: many(wrappedId),
     backing: z.object({ filePath: z.string(), provisioningType: z.optional(z.string()) }),
   }),
 });
 export type VStorageObject = z.infer<typeof VStorageObject>;
+
+export const DiskSnapshot = z.object({ id: wrappedId, createTime: z.string(), description: z.optional(z.string()) });
+export type DiskSnapshot = z.infer<typeof DiskSnapshot>;
 
 export interface Disk extends DiskIdentity {
   /** As it was asked for: a first-class disk's id, or a path. */
@@ -33,6 +37,8 @@ export interface Disk extends DiskIdentity {
   bytes: number;
   isThin: boolean;
   tracksChanges: boolean;
+  /** Deleting a VM that has it would delete it too. */
+  goesWithVm?: boolean;
   /** What vCenter records as using it, even if this user may not see that. */
   consumers: string[];
 }
@@ -48,6 +54,7 @@ export function diskOf({ config }: VStorageObject, datastore: Datastore): Disk {
     bytes: config.capacityInMB * MIB,
     isThin: (config.backing.provisioningType ?? "thin") === "thin",
     tracksChanges: config.changedBlockTrackingEnabled ?? false,
+    goesWithVm: config.keepAfterDeleteVm === false,
     consumers: config.consumerId,
   };
 }

@@ -29,11 +29,11 @@ export interface SoapRequest<T> {
 
 export class Soap {
   readonly #connection: Connection;
-  readonly #http: HttpClient;
+  readonly http: HttpClient;
 
   constructor(connection: Connection, context: BackendContext) {
     this.#connection = connection;
-    this.#http = new HttpClient({
+    this.http = new HttpClient({
       product: VCENTER,
       origin: connection.origin,
       ...connection.tls,
@@ -56,7 +56,7 @@ export class Soap {
   async send<T>({ method, fields, result, cookie, signal }: SoapRequest<T>): Promise<{ value: T; cookie?: string }> {
     const isPolicy = isForPolicies(method);
     const { path, namespace, version } = isPolicy ? SERVICES.pbm : SERVICES.vim;
-    const reply = await this.#http.send({
+    const reply = await this.http.send({
       method: "POST",
       path,
       operation: method,

@@ -14,13 +14,17 @@ import {
   type Settings,
 } from "./class-parameters.ts";
 import { CONFIG_KEY, readConnection, VARIABLES } from "./connection.ts";
-import { createDisk, findDisks } from "./create.ts";
+import { planCopy } from "./copies.ts";
+import { createDisk, findDisks, planEmptyDisk } from "./create.ts";
 import { createExpander } from "./expander.ts";
-import { parseId } from "./identity.ts";
+import { parseId, parseSnapshotId } from "./identity.ts";
 import { inventoryOf, type Inventory } from "./inventory.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
+import { freeBytesFor } from "./placement.ts";
 import { removeDisk } from "./remove.ts";
 import { volumeOf } from "./resources.ts";
+import { Snapshots } from "./snapshots.ts";
+import { createTopology } from "./topology.ts";
 import { Vcenter } from "./vcenter.ts";
 
 /** vCenter queues what its hosts cannot take at once, and lists only its last 200 tasks. */
@@ -40,6 +44,7 @@ export function vsphereTypes(context: BackendContext): BackendType[] {
     accessModes: { Filesystem: SINGLE_NODE_MODES, Block: SINGLE_NODE_MODES },
     sizeUnit: MIB,
     defaultFsType: DEFAULT_FS_TYPE,
+    snapshots: { dependOnSource: true, parseId: parseSnapshotId },
     parseId,
     readLegacyPV,
     parseParameters,
@@ -60,7 +65,11 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
     limiter,
     ready: (call) => vcenter.ready(call),
     volumes: {
-      create: (spec, change) => createDisk(inventory, spec, change),
+      async create(spec, change): Promise<Volume> {
+        const { source } = spec;
+        const creation = source ? planCopy(inventory, spec, source, change) : planEmptyDisk(inventory, spec, change);
+        return createDisk(inventory, spec.owner, await creation, change);
+      },
       find: (owner, call) => findDisks(inventory, owner, call),
       async get(id, call): Promise<Volume | undefined> {
         const disk = await disks.get(id, call);
@@ -74,6 +83,9 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
     },
     expander: createExpander(inventory),
     attacher: createAttacher(inventory),
+    snapshots: new Snapshots(inventory),
+    topology: createTopology(inventory),
+    freeBytes: (settings, call) => freeBytesFor(inventory, { settings, nodes: call.nodes }, call),
     check: (settings, call) => checkVcenter(inventory, settings, call),
     close: () => vcenter.logOut(),
   };

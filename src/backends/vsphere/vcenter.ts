@@ -4,6 +4,7 @@ import { Failure, isOutage } from "../../base/failure.ts";
 import type { BackendContext } from "../backend-type.ts";
 import type { Call } from "../backend.ts";
 import { Health } from "../health.ts";
+import type { HttpClient } from "../http.ts";
 import { RETRIED_RARELY, SharedLogin } from "../login.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault } from "./faults.ts";
@@ -57,6 +58,11 @@ export class Vcenter {
   }
 
   readonly quote = (text: string): string => this.#soap.quote(text, this.#login.current?.cookie);
+
+  /** For the APIs that are not SOAP. */
+  get http(): HttpClient {
+    return this.#soap.http;
+  }
 
   ready({ signal }: Call): Promise<void> {
     return this.#health.require(signal);

@@ -1,7 +1,6 @@
 import type { Attacher, Backend } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
-import type { BackendRef } from "../../cluster/endpoints.ts";
 import { checkDetach, checkForceDetach, onFreshNodes } from "../../cluster/holders.ts";
 import { missingPlugin } from "../../cluster/node-plugins.ts";
 import { TOPICS } from "../../cluster/topics.ts";
@@ -146,16 +145,17 @@ export class AttachController implements Controller<Attachment> {
   /** Which disk and which VM. The disk is the one that the node will look for, whatever the PV's annotations say. */
   async #describe(attachment: Attachment, task: Task): Promise<AttachmentRecord> {
     const { allowlist, backends, cluster } = this.#context;
-    const { name, source: volumeId = "", details } = await this.#pvOf(attachment);
-    let home: BackendRef | undefined = details.record?.id === volumeId ? details.record : undefined;
-    if (!home && !cluster.backendTypes.some((type) => isDiskId(type, volumeId))) {
+    const pv = await this.#pvOf(attachment);
+    const { name, source: volumeId = "", details } = pv;
+    const isRecorded = details.record?.id === volumeId;
+    if (!isRecorded && !cluster.backendTypes.some((type) => isDiskId(type, volumeId))) {
       throw invalid(
         `the volumeHandle of PV ${name} is not a disk id`,
         details.missingIdFix ?? "Recreate the PV with the disk's id.",
       );
     }
-    if (!home) await allowlist.sync();
-    home ??= await backends.locate(details.legacy ?? { id: volumeId }, details.className, task);
+    if (!isRecorded) await allowlist.sync();
+    const home = await backends.homeOf(pv, task);
     const attacher = attacherOf(await backends.open(home, task));
     return { ...home, volumeId, machineId: await this.#machineId(attachment, attacher, task) };
   }

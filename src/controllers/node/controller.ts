@@ -3,13 +3,12 @@ import { asFailure, Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { outOfServiceCommand } from "../../cluster/holders.ts";
 import type { Subject } from "../../kube/events.ts";
-import { NODES } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { findMachine } from "../../lifecycle/attachment.ts";
 import type { Attachment, AttachmentRecord } from "../../records/attachment.ts";
 import { addTaint, OUT_OF_SERVICE, removeTaint, type Node } from "../../records/node.ts";
 import type { Context, Controller } from "../controller.ts";
-import { about, claimOf, failedTo, isStale } from "../events.ts";
+import { aboutNode, claimOf, failedTo, isStale } from "../events.ts";
 import { decideNode } from "./decide.ts";
 
 /** A back end sends no word when a VM goes off. */
@@ -49,7 +48,7 @@ export class FailoverController implements Controller<Node> {
           this.cache.edit(node, removeTaint(node), leaderGuard),
         );
         return report.tell(
-          subjectOf(node),
+          aboutNode(node),
           "FailoverEnded",
           `Removed taint ${OUT_OF_SERVICE}, since node ${node.name} is Ready and its old attachments are gone`,
         );
@@ -124,11 +123,6 @@ export class FailoverController implements Controller<Node> {
   #subjects(node: Node): Subject[] {
     const { cluster } = this.#context;
     const own = cluster.attachmentsOnNode(node.name).filter(({ attacher }) => attacher === cluster.names.csiDriver);
-    return [subjectOf(node), ...own.flatMap(({ volumeName = "" }) => claimOf(cluster, cluster.pvs.get(volumeName)))];
+    return [aboutNode(node), ...own.flatMap(({ volumeName = "" }) => claimOf(cluster, cluster.pvs.get(volumeName)))];
   }
-}
-
-/** Kubelet gives a Node's name as its uid in events, and older releases of `kubectl describe` show no others. */
-function subjectOf({ name }: Node): Subject {
-  return about(NODES, { name, uid: name });
 }

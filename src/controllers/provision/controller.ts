@@ -1,5 +1,5 @@
 import { isShared } from "../../backends/backend-type.ts";
-import type { Backend, Store, Volume, VolumeSpec } from "../../backends/backend.ts";
+import type { Affinity, Backend, Source, Store, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -8,17 +8,22 @@ import type { BackendRef } from "../../cluster/endpoints.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
-import { ensure, findExisting, type Creation, type Search } from "../../lifecycle/ensure.ts";
-import { pvNameFor, type Claim } from "../../records/claim.ts";
+import { ensure, findExisting, growCopy, volumeBehind, type Creation, type Search } from "../../lifecycle/ensure.ts";
+import type { LifecycleCall } from "../../lifecycle/locks.ts";
+import { awaitReady } from "../../lifecycle/queue.ts";
+import { isUnwanted, pvNameFor, sourceKeyOf, type Claim } from "../../records/claim.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import { matches, type Node } from "../../records/node.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
 import { about, staleRun } from "../events.ts";
+import type { Zones } from "../node/zones.ts";
 import { Waits } from "../waits.ts";
 import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
 import type { LateCreates } from "./late-creates.ts";
+import { holdSource } from "./source-protection.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
 const NUDGE_DELAY_MS = 200;
@@ -32,8 +37,12 @@ export class ProvisionController implements Controller<Claim> {
   readonly #context: Context;
   readonly #intents: Intents;
   readonly #lateCreates: LateCreates;
+  readonly #zones: Zones;
+  /** The uids of claims that have been handed back once because their node is no machine of the back end. */
+  readonly #handedBack = new Set<string>();
 
-  constructor(context: Context, lateCreates: LateCreates) {
+  constructor(context: Context, lateCreates: LateCreates, zones: Zones) {
+    this.#zones = zones;
     this.#context = context;
     this.#intents = new Intents(context);
     this.#lateCreates = lateCreates;
@@ -58,12 +67,14 @@ export class ProvisionController implements Controller<Claim> {
 
   forget(claim: Claim): void {
     this.#intents.forget(claim);
+    this.#handedBack.delete(claim.uid);
   }
 
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {
     const step = this.#decide(claim);
     task.dependsOn(TOPICS.storageClass(claim.className));
     task.dependsOn(TOPICS.reservation(claim.key));
+    if (claim.request?.dataSource) task.dependsOn(TOPICS.source(sourceKeyOf(claim)));
     switch (step.do) {
       case "refuse":
         throw step.failure;
@@ -108,16 +119,20 @@ export class ProvisionController implements Controller<Claim> {
       waits,
       owner: { tag: ownerTag, uid: claim.uid },
       isRecorded: (id) => cluster.pvsReferringTo([id]).length > 0,
+      isCopy: claim.request?.dataSource !== undefined,
       watchForLateCreate: () => this.#lateCreates.watch(claim, backendRef),
     };
   }
 
-  async #create(claim: Claim, { backendRef, storageClass, config }: Step<"create">, task: Task): Promise<Result> {
+  async #create(claim: Claim, step: Step<"create">, task: Task): Promise<Result> {
+    const { backendRef, storageClass, config } = step;
     const { cluster, report, leader } = this.#context;
     const { key, uid, namespace, name, bytes, request } = claim;
     const backend = await report.step("open", "open the back end", () => this.#open(claim, backendRef, task));
     const doing = `create the ${formatQuantity(bytes)} volume`;
     const search = this.#search(claim, backendRef, task, doing);
+    const { source, node } = await this.#prepare(claim, step, backend, search, task);
+    const allowed = storageClass.topologies;
     // The claim may have changed, or a PV been reserved for it, while the create was queued.
     const stillWaiting = (): Claim => {
       const latest = this.cache.get(key);
@@ -136,10 +151,13 @@ export class ProvisionController implements Controller<Claim> {
         claim: name,
         bytes,
         isShared: isShared(request?.accessModes ?? []),
-        nodes: () => [...cluster.nodes.values()],
+        nodes: () => (node ? [node] : [...cluster.nodes.values()].filter((one) => !allowed || matches(one, allowed))),
+        allowed,
+        source,
         gid: attempts.claim().intent?.parsed?.gid,
         settings: config.settings,
       }),
+      reads: source && volumeBehind(source),
       queued(ahead) {
         const place = config.endpoint.url ? ` at ${config.endpoint.url}` : "";
         const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
@@ -156,10 +174,65 @@ export class ProvisionController implements Controller<Claim> {
       find: (owner, call) => backend.volumes.find(owner, call),
       create: async (spec, change) => (made = await backend.volumes.create(spec, change)),
     };
-    const volumes = await report.step("create", doing, () => ensure(backend, store, attempts, creation));
+    const volumes = await report
+      .step("create", doing, () => ensure(backend, store, attempts, creation))
+      .catch(async (error: unknown) => {
+        const isFull = error instanceof Failure && error.code === "NoSpace";
+        const mayMove = node && !source && backend.topology?.followsNode(config.settings);
+        if (isFull && mayMove && attempts.latest().outcome === "known") await this.#handBack(attempts.claim(), error);
+        throw error;
+      });
     if (!attempts.claim().intent) await this.#reclaim(attempts, volumes);
-    await this.#commit(attempts.claim(), backendRef, volumes, storageClass, volumes[0] === made);
+    await this.#commit(attempts.claim(), { backendRef, backend, search }, volumes, storageClass, volumes[0] === made);
     return { next: "recheck", afterMs: 0 };
+  }
+
+  /** Resolves with the claim's source, which is then held, and with the node that the volume is to be made for. */
+  async #prepare(
+    claim: Claim,
+    { backendRef, config: { backendType }, source }: Step<"create">,
+    backend: Backend,
+    call: LifecycleCall,
+    task: Task,
+  ): Promise<{ source?: Source; node?: Node }> {
+    const { cluster, report } = this.#context;
+    if (source) {
+      if (source.kind === "volume") task.dependsOn(TOPICS.references(source.pvName));
+      return report.step("source", `read the claim's source`, async () => {
+        await awaitReady(backend, call);
+        return { source: await holdSource(this.#context, { backend, backendType }, claim, source, call) };
+      });
+    }
+    const node = cluster.nodes.get(claim.request?.selectedNode ?? "");
+    const { topology } = backend;
+    if (!node || !topology) return { node };
+    const labels = await report.step("locate", `find the machine of node ${node.name}`, async () => {
+      await awaitReady(backend, call);
+      return this.#zones.labelsOf(node, backendRef, topology, call);
+    });
+    if (labels) return { node };
+    // The scheduler may know no better than to choose that node again. The PV's affinity then tells it.
+    if (this.#handedBack.has(claim.uid)) return {};
+    this.#handedBack.add(claim.uid);
+    const failure = new Failure(
+      "NotFound",
+      `the selected node ${node.name} is no machine of the ${backendType.name} back end`,
+      {
+        fix: "Keep this pod on nodes that are, or check that the Secret's user may see the node's VM.",
+      },
+    );
+    return this.#handBack(claim, failure);
+  }
+
+  /** Lets the scheduler choose again. No create may be running. */
+  async #handBack(claim: Claim, cause: Failure): Promise<never> {
+    const { report, leaderGuard } = this.#context;
+    const latest = this.cache.get(claim.key);
+    if (latest?.uid !== claim.uid || latest.request?.selectedNode !== claim.request?.selectedNode) throw staleRun();
+    await this.cache.edit(latest, { annotations: { [KUBERNETES_KEYS.selectedNode]: null } }, leaderGuard);
+    const fix = `${cause.fix} The claim has been handed back to the scheduler.`;
+    report.fail([about(CLAIMS, claim)], "ProvisioningFailed", cause.with({ fix }));
+    throw staleRun();
   }
 
   /** Takes up a volume that the claim has no record of. It may hold data, so a choice between two is not guessed. */
@@ -181,39 +254,44 @@ export class ProvisionController implements Controller<Claim> {
     await this.cache.edit(claim, {}, leaderGuard);
     const doing = "find out whether an earlier attempt made a volume";
     const search = this.#search(claim, backendRef, task, doing);
-    const [first, ...others] = await report.step("settle", doing, async () => {
-      const backend = await this.#open(claim, backendRef, task);
-      return findExisting(backend, backend.volumes, this.#intents.store(claim, backendRef), search);
+    const { backend, found } = await report.step("settle", doing, async () => {
+      const opened = await this.#open(claim, backendRef, task);
+      const attempts = this.#intents.store(claim, backendRef);
+      return { backend: opened, found: await findExisting(opened, opened.volumes, attempts, search) };
     });
-    if (first) await this.#commit(claim, backendRef, [first, ...others]);
+    const [first, ...others] = found;
+    if (first) await this.#commit(claim, { backendRef, backend, search }, [first, ...others]);
     // A new PV starts the next run by itself.
     return { next: "recheck", afterMs: first ? 1_000 : 0 };
   }
 
   async #commit(
     claim: Claim,
-    backendRef: BackendRef,
-    [volume, ...others]: readonly [Volume, ...Volume[]],
+    { backendRef, backend, search }: { backendRef: BackendRef; backend: Backend; search: Search },
+    [made, ...others]: readonly [Volume, ...Volume[]],
     begunWith?: StorageClass,
     isJustMade = false,
   ): Promise<void> {
-    const { cluster, leaderGuard } = this.#context;
+    const { cluster, report, leaderGuard } = this.#context;
     const name = pvNameFor(claim);
     if (others.length > 0) await this.#lateCreates.watch(claim, backendRef);
-    const isNew = await createPV(this.#context, claim, backendRef, volume, begunWith, isJustMade);
+    let [volume, affinity]: [Volume, Affinity?] = [made];
+    if (!isUnwanted(claim)) {
+      const grow = (): Promise<Volume> => growCopy(backend, made, claim.bytes, { ...search, isRetry: false });
+      if (search.isCopy) volume = await report.step("expand", `grow the copy to ${formatQuantity(claim.bytes)}`, grow);
+      affinity = await this.#zones.affinityOf(backend, volume, search);
+    }
+    const isNew = await createPV(this.#context, claim, backendRef, volume, { begunWith, isJustMade, affinity });
     // An earlier leader's PV may have landed first, with another volume.
     const rival = isNew ? undefined : await cluster.pvs.fetch({ name }, leaderGuard);
     if (rival && !rival.references.includes(volume.id)) await this.#lateCreates.watch(claim, backendRef);
   }
 
-  async #reschedule(claim: Claim, node: string): Promise<Result | void> {
-    const { cluster, report, leaderGuard } = this.#context;
+  async #reschedule(claim: Claim, node: string): Promise<Result> {
+    const { cluster, leaderGuard } = this.#context;
     if (isObjectName(node) && (await cluster.nodes.fetch({ name: node }, leaderGuard)))
       return { next: "recheck", afterMs: 100 };
-    await this.cache.edit(claim, { annotations: { [KUBERNETES_KEYS.selectedNode]: null } }, leaderGuard);
-    const failure = new Failure("NotFound", `the selected node ${excerpt(node, 253)} no longer exists`, {
-      fix: "None is needed; the claim has been handed back to the scheduler.",
-    });
-    report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
+    const cause = `the selected node ${excerpt(node, 253)} no longer exists`;
+    return this.#handBack(claim, new Failure("NotFound", cause, { fix: "None is needed." }));
   }
 }

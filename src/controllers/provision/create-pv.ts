@@ -1,4 +1,4 @@
-import type { Volume } from "../../backends/backend.ts";
+import type { Affinity, Volume } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
@@ -26,8 +26,7 @@ export async function createPV(
   started: Claim,
   backendRef: BackendRef,
   volume: Volume,
-  begunWith?: StorageClass,
-  isJustMade = false,
+  { begunWith, isJustMade, affinity }: { begunWith?: StorageClass; isJustMade: boolean; affinity?: Affinity },
 ): Promise<boolean> {
   const { cluster, report, leaderGuard, ownerTag } = context;
   const latest = cluster.claims.get(started.key);
@@ -45,7 +44,7 @@ export async function createPV(
   const provenance = { ownerTag, address: addressOf(cluster, backendRef.endpoint) };
   const isEmptyDisk =
     isJustMade && !claim.request?.dataSource && cluster.backendTypeNamed(backendRef.backend)?.access === "disk";
-  const terms = { ...termsFor(cluster, claim, backendRef, begunWith), provenance, isEmptyDisk };
+  const terms = { ...termsFor(cluster, claim, backendRef, begunWith), provenance, isEmptyDisk, affinity };
   // Nothing will mount an unwanted volume, so a refused Secret need not keep its claim from going.
   const { access } = volume;
   const mounted =

@@ -11,6 +11,7 @@ import { isNewer } from "../../kube/objects.ts";
 import { pvNameFor, type Claim, type ClaimRequest } from "../../records/claim.ts";
 import { isManaged, type PV } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
+import { decideSource, type ClaimSource } from "./sources.ts";
 
 export type ClaimStep =
   | { do: "nothing"; why: string }
@@ -20,7 +21,7 @@ export type ClaimStep =
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
   | { do: "nudge"; storageClass: StorageClass }
   | { do: "reschedule"; node: string }
-  | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass }
+  | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass; source?: ClaimSource }
   | { do: "find-existing"; backendRef: BackendRef }
   | { do: "remove-finalizer" };
 
@@ -43,6 +44,15 @@ export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false
   if (doubt) return { do: "find-existing", backendRef: doubt };
   const next = decideProvisioning(cluster, claim);
   return next.do === "create" ? next : { do: "remove-finalizer" };
+}
+
+/** Those that may be reading a claim or a VolumeSnapshot, given by its `sourceKey`, or are about to. */
+export function unfinishedCopies(cluster: Cluster, source: string): Claim[] {
+  return cluster
+    .claimsCopying(source)
+    .filter(
+      (claim) => !cluster.pvs.get(pvNameFor(claim)) && (claim.intent || decideClaim(cluster, claim).do === "create"),
+    );
 }
 
 /** Where a volume may exist. An intent that the claim's class cannot have led to is forged, and points nowhere. */
@@ -106,7 +116,11 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
   if (usesNodePlugin(config.backendType) && !cluster.names.csiDriver) {
     return { do: "refuse", failure: noCsiDriverName(cluster.names) };
   }
-  return unsupported(request, config) ?? { do: "create", backendRef: backendRefOf(config), storageClass, config };
+  const source = decideSource(cluster, claim, request, config.backendType);
+  if (source instanceof Failure) return unsupported(request, config) ?? { do: "refuse", failure: source };
+  return (
+    unsupported(request, config) ?? { do: "create", backendRef: backendRefOf(config), storageClass, config, source }
+  );
 }
 
 /** A PV that is reserved for the claim may hold its data, so the claim gets no new volume while there is one. */
@@ -148,12 +162,6 @@ function unsupported(request: ClaimRequest, { backendType }: ParsedClass): Claim
     return refuse(
       "a claim with a selector can only bind to an existing PV",
       "Create a PV with those labels, or recreate the claim without spec.selector.",
-    );
-  }
-  if (request.dataSource) {
-    return refuse(
-      `the data source is a ${excerpt(request.dataSource.kind, 80)}, but Stowage can neither clone volumes nor restore snapshots`,
-      "Recreate the claim without dataSource and dataSourceRef, and copy the data in.",
     );
   }
   if (request.attributesClass) {

@@ -10,8 +10,10 @@ import { removeVolume } from "../../lifecycle/remove.ts";
 import { isUnwanted, type Claim } from "../../records/claim.ts";
 import { lateCreatesName, lateCreateText, readLateCreates, type LateCreate } from "../../records/late-creates.ts";
 import { referencesTo } from "../../records/references.ts";
+import type { SnapshotContent, SnapshotRecord } from "../../records/snapshot.ts";
 import type { Context } from "../controller.ts";
 import { about, isStale, leaseOf, staleRun } from "../events.ts";
+import { removeLateSnapshots } from "../snapshot/late-creates.ts";
 import { deleteChapSecret } from "../volume/chap-secrets.ts";
 
 const TICK_MS = 1_000;
@@ -36,18 +38,35 @@ export class LateCreates {
     this.#context = context;
   }
 
-  has({ uid }: Claim): boolean {
+  has({ uid }: { uid: string }): boolean {
     return this.#entries.has(uid);
   }
 
   /** Resolves once a successor would keep looking too. */
-  async watch(claim: Claim, { backend, endpoint }: BackendRef): Promise<void> {
+  watch(claim: Claim, backendRef: BackendRef): Promise<void> {
+    const entry = {
+      claim: claim.key,
+      isCopy: claim.request?.dataSource && true,
+      kept: isUnwanted(claim) ? [] : undefined,
+    };
+    return this.#watch(claim.uid, backendRef, entry);
+  }
+
+  watchSnapshot({ name, snapshot, deleting }: SnapshotContent, record: SnapshotRecord): Promise<void> {
+    const entry = { claim: name, sourceId: record.sourceId, kept: deleting ? [] : undefined };
+    return this.#watch(snapshot.uid ?? "", record, entry);
+  }
+
+  async #watch(
+    uid: string,
+    { backend, endpoint }: BackendRef,
+    entry: Pick<LateCreate, "claim" | "kept">,
+  ): Promise<void> {
     await this.#load();
     const until = Date.now() + LATE_CREATE_WINDOW_MS;
-    const kept = this.#entries.get(claim.uid)?.kept ?? (isUnwanted(claim) ? [] : undefined);
-    this.#entries.set(claim.uid, { claim: claim.key, backend, endpoint, until, kept });
-    this.#nextLook.delete(claim.uid);
-    await this.#save(claim.uid);
+    this.#entries.set(uid, { ...entry, backend, endpoint, until, kept: this.#entries.get(uid)?.kept ?? entry.kept });
+    this.#nextLook.delete(uid);
+    await this.#save(uid);
   }
 
   /** Runs until this process stops leading. */
@@ -56,6 +75,10 @@ export class LateCreates {
     cluster.pvs.subscribe(leader.signal, (name, pv) => pv && this.#keep(name.replace(/^pvc-/, ""), pv.references));
     cluster.claims.subscribe(leader.signal, (_, after, before) => {
       if (before && before.uid !== after?.uid && !before.volumeName) this.#keep(before.uid, []);
+    });
+    cluster.contents.subscribe(leader.signal, (_, after, before) => {
+      const { snapshot, handle } = after ?? before ?? {};
+      if (handle || !after) this.#keep(snapshot?.uid ?? "", handle ? [handle] : []);
     });
     while (!leader.signal.aborted) {
       // A back end's failure shows on the claims that wait for it, and here only costs a later look.
@@ -83,11 +106,13 @@ export class LateCreates {
   async #look(uid: string, entry: LateCreate): Promise<void> {
     const { backends, cluster, leader, ownerTag } = this.#context;
     const pv = cluster.pvs.get(`pvc-${uid}`);
-    if (pv) this.#keep(uid, pv.references);
+    const handle = entry.sourceId && cluster.contents.get(entry.claim)?.handle;
+    if (pv || handle) this.#keep(uid, handle ? [handle] : (pv?.references ?? []));
     // A claim that still waits takes the volume itself, at its next try.
     if (!entry.kept) return;
-    const call = { signal: leader.signal };
+    const call = { signal: leader.signal, isCopy: entry.isCopy };
     const backend = await backends.open(entry, { dependsOn: () => undefined, interrupt: leader.signal });
+    if (entry.sourceId) return removeLateSnapshots(this.#context, backend, uid, entry);
     const isRecorded = (id: string): boolean => cluster.pvsReferringTo([id]).length > 0;
     for (const volume of await backend.volumes.find({ tag: ownerTag, uid }, { ...call, isRecorded })) {
       if (await this.#isSurplus(uid, volume)) await this.#remove(uid, entry, backend, volume);

@@ -8,8 +8,9 @@ import { keyOf, targetOf } from "../../kube/objects.ts";
 import { CLAIMS, PVS, SECRETS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
+import { sourceKey } from "../../records/claim.ts";
 import { KEYS, VOLUME_FINALIZER } from "../../records/keys.ts";
-import { isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
+import { claimKeyOf, isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
 import { referencesTo } from "../../records/references.ts";
 import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
 import { about, claimOf, staleRun } from "../events.ts";
@@ -158,6 +159,7 @@ function refusal(
 ): Failure {
   const names = [pv.name, ...pv.references, ...(found ? referencesTo(found) : [])];
   for (const name of names) task.dependsOn(TOPICS.references(name));
+  task.dependsOn(TOPICS.source(sourceKey(CLAIMS, (pv.details && claimKeyOf(pv.details)) ?? "")));
   if (node) task.dependsOn(TOPICS.node(node));
   return failure;
 }

@@ -1,15 +1,18 @@
 import type { Volume } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { outOfServiceCommand } from "../../cluster/holders.ts";
 import { checkOriginal, checkOwnership, rebindCommand } from "../../cluster/ownership.ts";
 import { keyOf } from "../../kube/objects.ts";
-import type { Claim } from "../../records/claim.ts";
+import { CLAIMS } from "../../kube/resources.ts";
+import { sourceKey, type Claim } from "../../records/claim.ts";
 import { VOLUME_FINALIZER } from "../../records/keys.ts";
 import { isLegacyAttacherFinalizer, type LegacyRecord } from "../../records/legacy.ts";
 import { claimKeyOf, isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
 import { referencesTo } from "../../records/references.ts";
 import { chapSecretName } from "../../records/secret.ts";
+import { unfinishedCopies } from "../provision/decide.ts";
 
 export type VolumeStep =
   | { do: "nothing"; why: string }
@@ -95,7 +98,7 @@ function decideDeletion(cluster: Cluster, pv: ManagedPV, record: VolumeRecord, f
     );
   }
   if (unproven) return { do: "refuse", failure: unproven };
-  return checkUnused(cluster, record, references) ?? { do: "delete", record };
+  return checkDependents(cluster, pv, record) ?? checkUnused(cluster, record, references) ?? { do: "delete", record };
 }
 
 function namedByClaim(pv: ManagedPV, claim: Claim): Failure {
@@ -109,6 +112,34 @@ function namedByClaim(pv: ManagedPV, claim: Claim): Failure {
   const caution =
     before === claim.key ? "To bind the two again" : `The data was ${before}'s. If this claim is to have it`;
   return new Failure("InUse", cause, { fix: `${toDestroy} ${caution}: ${rebindCommand(pv, claim)}` });
+}
+
+/** Nothing is ever deleted along with a volume. */
+function checkDependents(cluster: Cluster, pv: ManagedPV, { id, backend }: VolumeRecord): VolumeStep | undefined {
+  const [clone] = unfinishedCopies(cluster, sourceKey(CLAIMS, claimKeyOf(pv.details) ?? ""));
+  if (clone) {
+    return refuse(
+      `volume ${id} is being cloned to claim ${clone.key}`,
+      "It is deleted once that claim is bound or deleted.",
+      "InUse",
+    );
+  }
+  const traits = cluster.backendTypeNamed(backend)?.snapshots;
+  const dependOnSource = !(traits instanceof Failure) && traits?.dependOnSource;
+  const contents = pv.references
+    .flatMap(cluster.contentsOfVolume)
+    .filter(({ attempt, handle }) => attempt || (handle && dependOnSource));
+  if (contents.length === 0) return undefined;
+  const names = contents.map(({ name, snapshot }) =>
+    cluster.snapshots.get(keyOf(snapshot))?.contentName === name
+      ? `VolumeSnapshot ${keyOf(snapshot)}`
+      : `VolumeSnapshotContent ${name}`,
+  );
+  return refuse(
+    `volume ${id} is not deleted, because it has snapshots: ${excerpt(names.toSorted().join(", "))}`,
+    "Delete them once they are not needed. The volume then goes by itself.",
+    "InUse",
+  );
 }
 
 function checkUnused(

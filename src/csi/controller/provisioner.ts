@@ -1,17 +1,37 @@
-// Creates, grows and deletes volumes with nowhere but memory to record an attempt. So it looks before every create,
+// Creates, grows and deletes volumes and snapshots with nowhere but memory to record an attempt. So it looks before every create,
 // and takes any process before it to have had an attempt in flight.
-import type { ClassConfig } from "../../backends/backend-type.ts";
-import type { Attempt, Backend, Call, Owner, Volume, VolumeSpec } from "../../backends/backend.ts";
+import { snapshotsOf, type ClassConfig } from "../../backends/backend-type.ts";
+import type {
+  Attempt,
+  Backend,
+  Call,
+  Snapshot,
+  SnapshotSpec,
+  Store,
+  Volume,
+  VolumeRef,
+  VolumeSpec,
+} from "../../backends/backend.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import { FURTHEST_DEADLINE_MS, Outcomes, timeAt, type AttemptStore } from "../../lifecycle/attempt.ts";
-import { ensure, freeGid, LATE_CREATE_WINDOW_MS } from "../../lifecycle/ensure.ts";
+import {
+  ensure,
+  freeGid,
+  growCopy,
+  LATE_CREATE_WINDOW_MS,
+  volumeBehind,
+  type Creation,
+  type Search,
+} from "../../lifecycle/ensure.ts";
 import { expand } from "../../lifecycle/expand.ts";
-import { removeVolume } from "../../lifecycle/remove.ts";
+import { removeSnapshot, removeVolume, type Removal } from "../../lifecycle/remove.ts";
 import type { VolumeId } from "../volume-id.ts";
 
 const LATE_LOOK_PERIOD_MS = 5_000;
+
+type Remove<T> = (backend: Backend, item: T, removal: Removal<T>) => Promise<void>;
 
 /** The caller runs one call at a time for each owner, and for each volume. */
 export class Provisioner {
@@ -32,31 +52,36 @@ export class Provisioner {
 
   /** The owner's volume, made now if there is none. */
   async ensure(spec: VolumeSpec, gidRange: ClassConfig["gidRange"], call: Call): Promise<Volume> {
-    const { owner } = spec;
-    const { uid } = owner;
+    const { owner, source } = spec;
     let gid: number | undefined;
     const reserveGid = async (): Promise<void> =>
-      void (gid ??= gidRange && (await this.#reserveGid(uid, gidRange, call)));
-    const found = await this.#withAttempts(uid, call, reserveGid, (attempts) =>
-      ensure(this.#backend, this.#backend.volumes, attempts, {
-        ...call,
-        owner,
-        mayExist: true,
-        isRetry: true,
-        isRecorded: () => false,
-        spec: () => ({ ...spec, gid }),
-        watchForLateCreate: async () => void (this.#attempts.has(uid) && this.#watchForLateCreate(owner)),
-      }),
-    );
-    const late = this.#lateCreates.get(uid);
-    const volume =
-      found.find(({ id }) => id === late?.issued) ?? found.reduce((one, other) => (one.id < other.id ? one : other));
-    if (late) late.issued = volume.id;
-    return volume;
+      void (gid ??= gidRange && (await this.#reserveGid(owner.uid, gidRange, call)));
+    const wanted = {
+      owner,
+      isCopy: source !== undefined,
+      reads: source && volumeBehind(source),
+      spec: () => ({ ...spec, gid }),
+    };
+    const volume = await this.#ensure(this.#backend.volumes, removeVolume, wanted, call, reserveGid);
+    return source ? growCopy(this.#backend, volume, spec.bytes, { ...call, isRetry: true }) : volume;
+  }
+
+  ensureSnapshot(spec: SnapshotSpec, call: Call): Promise<Snapshot> {
+    const wanted = { owner: spec.owner, reads: spec.source.id, spec: () => spec };
+    return this.#ensure(snapshotsOf(this.#backend), removeSnapshot, wanted, call);
+  }
+
+  /** Like `remove`. */
+  async removeSnapshot({ id, location, tag }: VolumeId, call: Call): Promise<void> {
+    const snapshot = await snapshotsOf(this.#backend).get(id, call);
+    const target = snapshot ?? (location && tag === this.#tag ? { id, name: "", location, sourceId: id } : undefined);
+    const prove = async (found: Snapshot | undefined): Promise<void> =>
+      this.#requireOwned(`snapshot ${id}`, found ? found.owner?.tag : this.#tag);
+    if (target) await removeSnapshot(this.#backend, target, { ...call, prove });
   }
 
   grow(volume: Volume, bytes: number, call: Call): Promise<Volume> {
-    this.#requireOwned(volume.id, volume.owner?.tag);
+    this.#requireOwned(`volume ${volume.id}`, volume.owner?.tag);
     return this.#withAttempts(volume.id, call, undefined, (attempts) =>
       expand(this.#backend, volume, bytes, attempts, { ...call, isRetry: true }),
     );
@@ -70,16 +95,38 @@ export class Provisioner {
     const target = volume ?? (location && tag === this.#tag ? { id, name: "", location } : undefined);
     if (!target) return;
     const prove = async (found: Volume | undefined): Promise<void> =>
-      this.#requireOwned(id, found ? found.owner?.tag : this.#tag);
+      this.#requireOwned(`volume ${id}`, found ? found.owner?.tag : this.#tag);
     await prove(volume);
     await removeVolume(this.#backend, target, { ...call, prove });
     if (volume?.owner) this.#gids.delete(volume.owner.uid);
     this.#forget(id);
   }
 
-  #requireOwned(id: string, tag: string | undefined): void {
+  async #ensure<Spec, T extends VolumeRef>(
+    store: Store<Spec, T>,
+    remove: Remove<T>,
+    wanted: Pick<Creation<Spec>, "owner" | "isCopy" | "reads" | "spec">,
+    call: Call,
+    onSave?: () => Promise<void>,
+  ): Promise<T> {
+    const { uid } = wanted.owner;
+    const watchForLateCreate = async (): Promise<void> => {
+      if (this.#attempts.has(uid)) this.#watchForLateCreate(uid, () => this.#removeUnissued(store, remove, wanted));
+    };
+    const creation = { ...call, ...wanted, mayExist: true, isRetry: true, isRecorded: () => false, watchForLateCreate };
+    const found = await this.#withAttempts(uid, call, onSave, (attempts) =>
+      ensure(this.#backend, store, attempts, creation),
+    );
+    const late = this.#lateCreates.get(uid);
+    const item =
+      found.find(({ id }) => id === late?.issued) ?? found.reduce((one, other) => (one.id < other.id ? one : other));
+    if (late) late.issued = item.id;
+    return item;
+  }
+
+  #requireOwned(what: string, tag: string | undefined): void {
     if (tag === this.#tag) return;
-    throw new Failure("NotOwned", `volume ${excerpt(id, 80)} was not made by this plugin, so it was left as it is`, {
+    throw new Failure("NotOwned", `${excerpt(what, 100)} was not made by this plugin, so it was left as it is`, {
       fix: "Use the plugin whose PROVISIONER_NAME made it, or the back end's own tools. Deregistering is always safe.",
     });
   }
@@ -115,30 +162,34 @@ export class Provisioner {
     this.#outcomes.forget(key);
   }
 
-  #watchForLateCreate(owner: Owner): void {
-    const watched = this.#lateCreates.get(owner.uid);
+  #watchForLateCreate(uid: string, removeUnissued: () => Promise<void>): void {
+    const watched = this.#lateCreates.get(uid);
     const late = Object.assign(watched ?? {}, { until: Date.now() + LATE_CREATE_WINDOW_MS });
-    this.#lateCreates.set(owner.uid, late);
+    this.#lateCreates.set(uid, late);
     if (watched) return;
     const look = async (): Promise<void> => {
-      await this.#removeUnissued(owner).catch(() => undefined);
+      await removeUnissued().catch(() => undefined);
       if (Date.now() < late.until) setTimeout(look, LATE_LOOK_PERIOD_MS).unref();
-      else this.#lateCreates.delete(owner.uid);
+      else this.#lateCreates.delete(uid);
     };
     setTimeout(look, LATE_LOOK_PERIOD_MS).unref();
   }
 
-  /** Removes a second volume of the owner, but only beside the one that callers know. */
-  async #removeUnissued(owner: Owner): Promise<void> {
+  /** Removes a second item of the owner, but only beside the one that callers know. */
+  async #removeUnissued<T extends VolumeRef>(
+    store: Pick<Store<never, T>, "find">,
+    remove: Remove<T>,
+    { owner, isCopy }: Pick<Search, "owner" | "isCopy">,
+  ): Promise<void> {
     const issued = (): string | undefined => this.#lateCreates.get(owner.uid)?.issued;
-    const call = { signal: UNINTERRUPTED, isRecorded: () => false };
-    const found = await this.#backend.volumes.find(owner, call);
+    const call = { signal: UNINTERRUPTED, isRecorded: () => false, isCopy };
+    const found = await store.find(owner, call);
     const kept = found.find(({ id }) => id === issued());
     const prove = async (): Promise<void> => {
-      if (issued() !== kept?.id) throw new Error("another volume has been issued");
+      if (issued() !== kept?.id) throw new Error("another has been issued");
     };
-    for (const volume of kept ? found.filter((one) => one !== kept) : []) {
-      await removeVolume(this.#backend, volume, { ...call, prove });
+    for (const item of kept ? found.filter((one) => one !== kept) : []) {
+      await remove(this.#backend, item, { ...call, prove });
     }
   }
 

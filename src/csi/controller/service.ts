@@ -1,7 +1,6 @@
 import * as z from "zod/mini";
 import { volumeAttributes, type BackendType } from "../../backends/backend-type.ts";
 import type { Call, Volume } from "../../backends/backend.ts";
-import { Failure, invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { clean, excerpt } from "../../base/text.ts";
@@ -10,7 +9,9 @@ import { constant, handler, volumeHandler, type Service } from "../transport/han
 import { Refusal } from "../transport/status.ts";
 import { formatVolumeId, parseVolumeId } from "../volume-id.ts";
 import { publishVolume, unpublishVolume } from "./attachments.ts";
+import { Paged, pageOf } from "./pages.ts";
 import { Provisioner } from "./provisioner.ts";
+import { ContentSource, snapshotCalls, sourceOf } from "./snapshots.ts";
 import { existingVolume, isWellFormed, notFound, type Storage } from "./storage.ts";
 import { checkCapabilities, isMultiNode, ownerOf, parseVolumeParameters, sizeWithin } from "./volume-request.ts";
 
@@ -20,28 +21,25 @@ const Create = z.object({
   volumeCapabilities: Capabilities,
   capacityRange: z._default(Range, { requiredBytes: 0, limitBytes: 0 }),
   parameters: TextMap,
-  volumeContentSource: z.optional(z.object({})),
+  volumeContentSource: z.optional(ContentSource),
 });
 const Delete = z.object({ volumeId: Text });
 const Publish = z.object({ volumeId: Text, nodeId: Text, volumeCapability: Capability });
 const Unpublish = z.object({ volumeId: Text, nodeId: z.optional(z.string()) });
 const Validate = z.object({ volumeId: Text, volumeCapabilities: Capabilities });
 const Expand = z.object({ volumeId: Text, capacityRange: Range });
-const List = z.object({
-  maxEntries: z.optional(z.number().check(z.minimum(0, "is negative"))),
-  startingToken: z.optional(z.string()),
-});
 
 const CALLS = ["CREATE_DELETE_VOLUME", "PUBLISH_UNPUBLISH_VOLUME", "LIST_VOLUMES", "EXPAND_VOLUME"];
-/** A page starts after an id, not at an index, so that deletions between pages skip nothing. */
-const PAGE_AFTER = "after:";
+const SNAPSHOT_CALLS = ["CREATE_DELETE_SNAPSHOT", "LIST_SNAPSHOTS", "CLONE_VOLUME"];
 
 export function controllerService(storage: Storage, mutex: KeyedMutex): Service<"csi.v1.Controller"> {
   const { backendType, backend, tag } = storage;
   const { attacher } = backend;
   const provisioner = new Provisioner(backend, tag);
+  const calls = [...CALLS, ...(backend.snapshots ? SNAPSHOT_CALLS : [])];
   return {
-    ControllerGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
+    ...snapshotCalls(storage, provisioner, mutex),
+    ControllerGetCapabilities: constant({ capabilities: calls.map((type) => ({ rpc: { type } })) }),
     CreateVolume: handler(Create, (request, call) => create(storage, provisioner, mutex, request, call)),
     DeleteVolume: volumeHandler(mutex, Delete, async ({ volumeId }, call) => {
       const parsed = parseVolumeId(volumeId);
@@ -71,7 +69,11 @@ export function controllerService(storage: Storage, mutex: KeyedMutex): Service<
       const objection = checkCapabilities(backendType, volumeCapabilities);
       return objection ? { message: `${objection.message}. ${objection.fix}` } : { confirmed: { volumeCapabilities } };
     }),
-    ListVolumes: handler(List, (request, call) => list(storage, request, call)),
+    ListVolumes: handler(Paged, (request, call) => {
+      const list = async (): Promise<Volume[]> =>
+        (await backend.volumes.list(call)).items.filter(({ owner }) => owner?.tag === tag);
+      return pageOf(request, list, (volume) => ({ volume: describe(storage, volume) }));
+    }),
   };
 }
 
@@ -95,15 +97,28 @@ async function create(
 ): Promise<object> {
   const { backendType, connection, tag } = storage;
   const { name, capacityRange: range } = request;
-  if (request.volumeContentSource) throw invalid("volumes cannot be cloned or restored", "Create an empty one.");
   requireSupported(backendType, request.volumeCapabilities);
   const { scope, settings, gidRange, context } = parseVolumeParameters(backendType, connection, request.parameters);
-  const owner = ownerOf(tag, scope, name);
+  const contentSource = request.volumeContentSource;
+  const source = contentSource && (await sourceOf(storage, contentSource, call));
+  // A request with a source must never be answered with an earlier volume of that name, which holds something else.
+  const owner = source ? ownerOf(tag, scope, name, source.id) : ownerOf(tag, scope, name);
+  const requiredBytes = range.requiredBytes || (source?.bytes ?? 0);
+  const bytes = sizeWithin({ ...range, requiredBytes }, backendType);
+  if (source && bytes < source.bytes) {
+    const size = formatQuantity(source.bytes);
+    throw new Refusal(
+      "OUT_OF_RANGE",
+      `the source has ${size}, and a copy cannot be smaller`,
+      `Ask for at least ${size}.`,
+    );
+  }
   const spec = {
     owner,
     namespace: scope,
     claim: name,
-    bytes: sizeWithin(range, backendType),
+    bytes,
+    source,
     isShared: request.volumeCapabilities.some(isMultiNode),
     settings,
   };
@@ -116,20 +131,5 @@ async function create(
       "Ask for that size, expand it, or choose another name.",
     );
   }
-  return { volume: describe(storage, volume, context) };
-}
-
-async function list(storage: Storage, request: z.infer<typeof List>, call: Call): Promise<object> {
-  const token = request.startingToken || PAGE_AFTER;
-  if (!token.startsWith(PAGE_AFTER)) {
-    throw new Failure("Conflict", "starting_token is not one that this plugin gave", { fix: "Start without one." });
-  }
-  const rest = (await storage.backend.volumes.list(call)).items
-    .filter(({ id, owner }) => owner?.tag === storage.tag && id > token.slice(PAGE_AFTER.length))
-    .toSorted((one, other) => (one.id < other.id ? -1 : 1));
-  const page = rest.slice(0, request.maxEntries || undefined);
-  return {
-    entries: page.map((volume) => ({ volume: describe(storage, volume) })),
-    nextToken: page.length < rest.length ? `${PAGE_AFTER}${page.at(-1)?.id}` : "",
-  };
+  return { volume: { ...describe(storage, volume, context), contentSource } };
 }

@@ -68,8 +68,8 @@ export function checkCapabilities(backendType: BackendType, capabilities: readon
 }
 
 /** The same name in the same scope always has the same owner, which is how a repeated create finds its volume. */
-export function ownerOf(tag: string, scope: string, name: string): Owner {
-  const hex = digest(30, tag, scope, name);
+export function ownerOf(tag: string, scope: string, name: string, ...kind: string[]): Owner {
+  const hex = digest(30, tag, scope, name, ...kind);
   // Version 8 is the kind of UUID whose bits an application chooses.
   return { tag, uid: hex.replace(/^(.{8})(.{4})(.{3})(.{3})/, "$1-$2-8$3-8$4-") };
 }

@@ -29,13 +29,23 @@ export function volumesOf(member, history) {
     volumeIs,
     /** Cinder's own list. */
     volumes: async () =>
-      (await list()).map(({ id, name, size, status, attachments }) => ({
+      (await list()).map(({ id, name, size, status, attachments, ...rest }) => ({
+        zone: rest.availability_zone,
+        sourceId: rest.snapshot_id ?? rest.source_volid ?? undefined,
         id,
         name,
         status,
         size: size * GIB,
         holders: attachments.map(({ server_id: server }) => server),
       })),
+    async snapshots(earlier = []) {
+      const page = await member.volume(
+        "GET",
+        `/snapshots/detail${earlier.length > 0 ? `?marker=${earlier.at(-1).id}` : ""}`,
+      );
+      const all = [...earlier, ...page.snapshots.map(({ id, name, volume_id: sourceId }) => ({ id, name, sourceId }))];
+      return page.snapshots_links ? this.snapshots(all) : all;
+    },
     /** Makes a volume as someone else would. `fields` are those of Cinder's request. A fault switch applies to it too. */
     async plant(fields) {
       const { id, name } = (await member.volume("POST", "/volumes", { volume: { size: 1, name: "theirs", ...fields } }))
@@ -65,6 +75,12 @@ export function changeIn({ method, path, body, status, reply }) {
   if (vmId && status === 202) return { event: "detached", id: detachedId, vmId };
   if (vmId && status === 200 && body)
     return { event: "attached", id: JSON.parse(reply).volumeAttachment.volumeId, vmId };
+  const [isSnapshots, snapshotId] = /^\/volume\/.*\/snapshots(?:\/([^/?]+))?/.exec(path) ?? [];
+  if (isSnapshots && status === 202) {
+    if (snapshotId) return { event: "snapshot deleted", id: snapshotId };
+    const { id, name } = JSON.parse(reply).snapshot;
+    return { event: "snapshot created", id, name };
+  }
   const [isVolumes, id] = /^\/volume\/.*\/volumes(?:\/([^/?]+))?/.exec(path) ?? [];
   if (!isVolumes || status !== 202) return undefined;
   if (method === "DELETE") return { event: "deleted", id };

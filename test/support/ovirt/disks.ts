@@ -5,6 +5,9 @@ import { cannot, fault, flag, GIB, IN_PROGRESS, isBlock, MIB, notFound, titled }
 const BLOCK_CAP_GIB = 8192;
 const roundUp = (bytes, unit) => Math.ceil(bytes / unit) * unit;
 
+/** To the engine, a copy that stands for a snapshot is a disk like any other. Tests count the two apart. */
+export const isSnapshot = ({ name }) => name.startsWith("stowage-snapshot-");
+
 /** Disks and their storage tasks. */
 export class Disks {
   all = new Map();
@@ -20,7 +23,13 @@ export class Disks {
   }
 
   record(event, { id, name, size }, vmId) {
-    this.history.push({ event, id, name, size, ...(vmId && { vmId }) });
+    this.history.push({
+      event: isSnapshot({ name }) ? `snapshot ${event}` : event,
+      id,
+      name,
+      size,
+      ...(vmId && { vmId }),
+    });
   }
 
   get(id) {
@@ -82,6 +91,26 @@ export class Disks {
       await this.#engine.hooks.created?.(disk);
     });
     return disk;
+  }
+
+  /** The copy gets an id that the caller is not told, and its source's description. Both disks are locked meanwhile. */
+  copy(source, { storage_domain: wanted, disk: { alias = source.name } = {} }) {
+    if (source.status === "locked" || source.engineLocks) throw cannot(409, "copy", IN_PROGRESS);
+    if (this.#activeVms(source).some(({ status }) => status !== "down")) {
+      throw cannot(409, "copy", "The disk is plugged to non-Down VMs.");
+    }
+    const domain = this.#domainNamed(wanted);
+    this.needActiveDomain("copy", domain);
+    this.#needRoom("copy", domain, source.sparse ? MIB : source.size, source.size);
+    const { description, size, format, sparse } = source;
+    const ending = this.endings.create.shift();
+    const disk = this.add({ name: alias, description, size, format, sparse, domain, sourceId: source.id });
+    this.record("created", disk);
+    this.#task(source, () => undefined);
+    this.#task(disk, async () => {
+      if (ending) return ending === "vanish" ? this.discard(disk, "vanished") : ending;
+      await this.#engine.hooks.created?.(disk);
+    });
   }
 
   grow(disk, bytes = disk.size) {

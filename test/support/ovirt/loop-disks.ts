@@ -26,8 +26,9 @@ export async function startLoopDisks({ byIdFolder, serial = "full", linkName }) 
   }
 
   const hooks = {
-    async created({ id, size }) {
-      await writeFile(fileOf(id), "");
+    async created({ id, size, sourceId }) {
+      if (sourceId) await promisify(execFile)("cp", ["--sparse=always", fileOf(sourceId), fileOf(id)]);
+      else await writeFile(fileOf(id), "");
       await truncate(fileOf(id), size);
     },
     async grown({ id, size }) {

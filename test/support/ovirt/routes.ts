@@ -53,7 +53,18 @@ export function createRouter(engine, disks, attachments) {
     "PUT /disks/:id": ({ body }, id) => {
       const disk = disks.get(id);
       disks.grow(disk, Number(body.provisioned_size ?? disk.size));
+      disk.description = body.description ?? disk.description;
       return json(200, showDisk(disk));
+    },
+    "POST /disks/:id/copy": ({ body }, id) => {
+      try {
+        disks.copy(disks.get(id), body);
+        return json(200, { status: "complete", job: link("jobs", randomUUID()) });
+      } catch (error) {
+        // An action wraps its fault.
+        if (!error.reply?.text) throw error;
+        return json(error.reply.status, { status: "failed", fault: JSON.parse(error.reply.text) });
+      }
     },
     "DELETE /disks/:id": (request, id) => {
       found(visible(request, disks.get(id)));
@@ -61,6 +72,7 @@ export function createRouter(engine, disks, attachments) {
       return json(200, { status: "complete", job: link("jobs", randomUUID()) });
     },
 
+    "GET /clusters/:id": (_, id) => json(200, { ...link("clusters", id), data_center: link("datacenters", id) }),
     "GET /vms/:id": (_, id) => json(200, showVm(found(engine.vms.get(id)))),
     "GET /vms/:id/diskattachments": (_, vmId) => {
       const held = [...disks.all.values()].filter((disk) => disk.attachments.has(vmId));

@@ -6,7 +6,7 @@ import { selfSigned } from "../certificates.ts";
 import { deliver, Faults, reachesServer } from "../heketi/faults.ts";
 import { serveOnLoopback } from "../loopback.ts";
 import { Attachments } from "./attachments.ts";
-import { Disks } from "./disks.ts";
+import { Disks, isSnapshot } from "./disks.ts";
 import { apiPathOf, createRouter, patternOf } from "./routes.ts";
 import { SignOn } from "./sign-on.ts";
 import { API, fault, flag, html, Refusal } from "./wire.ts";
@@ -131,7 +131,8 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
     },
 
     /** Live `{ id, name, description, size (bytes), status, format, sparse, domainId, holders, attachments }`. */
-    volumes: () => [...disks.all.values()],
+    volumes: () => [...disks.all.values()].filter((disk) => !isSnapshot(disk)),
+    snapshots: () => [...disks.all.values()].filter(isSnapshot),
     /** Adds a disk as if someone else had made it. `domain` is a name. Await its `ready` if hooks back it. */
     plant({ domain, ...fields } = {}) {
       const disk = disks.add({ ...fields, domain: engine.domains.find(({ name }) => name === domain) });
@@ -144,8 +145,8 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
       return disks.discard(disk, "vanished");
     },
 
-    addVm({ id = randomUUID(), name = `vm-${engine.vms.size + 1}`, status = "up" } = {}) {
-      const vm = { id: id.toLowerCase(), name, status };
+    addVm({ id = randomUUID(), name = `vm-${engine.vms.size + 1}`, status = "up", ...place } = {}) {
+      const vm = { id: id.toLowerCase(), name, status, dataCenterId, ...place };
       engine.vms.set(vm.id, vm);
       return vm;
     },

@@ -66,7 +66,13 @@ export function showDomain(domain, { withStatus = false } = {}) {
   };
 }
 
-export const showVm = ({ id, name, status }) => ({ ...link("vms", id), name, status });
+/** Each data center has one cluster here, with the same id. */
+export const showVm = ({ id, name, status, dataCenterId }) => ({
+  ...link("vms", id),
+  name,
+  status,
+  cluster: link("clusters", dataCenterId),
+});
 
 export function showAttachment(diskId, vmId, attachment) {
   return {

@@ -10,12 +10,15 @@ const POWER = { up: "poweredOn", down: "poweredOff", suspended: "suspended" };
 export class Inventory {
   #vcsim;
   #hooks;
+  #categories = {};
   /** Hosts 0 and 1 are in the datacenter DC0, and hosts 2 and 3 in DC1. */
   hosts = [];
   datastores = [];
   vms = new Map();
   /** By id, or by path for a plain VMDK. */
   disks = new Map();
+  /** Those that a client has made, by `disk+snapshot`. */
+  snapshots = new Map();
   history = [];
 
   constructor(vcsim, hooks) {
@@ -29,7 +32,7 @@ export class Inventory {
       const { hostFolder, vmFolder } = await read(datacenter, "hostFolder", "vmFolder");
       const [cluster] = (await read(hostFolder, "childEntity")).childEntity;
       const { host, resourcePool } = await read(cluster, "host", "resourcePool");
-      this.hosts.push(...host.map((ref) => ({ ref, datacenter, vmFolder, resourcePool })));
+      this.hosts.push(...host.map((ref) => ({ ref, cluster, datacenter, vmFolder, resourcePool })));
     }
     for (const datastore of datastores) await this.addDatastore(datastore);
   }
@@ -205,6 +208,25 @@ export class Inventory {
     const fields = { id: { id }, datastore: disk.datastore.ref, description: "backup" };
     await this.#vcsim.run("VStorageObjectCreateSnapshot_Task", this.#vcsim.content.vStorageObjectManager, fields);
     disk.snapshots++;
+  }
+
+  /** Gives a host, or its `cluster` or `datacenter`, a new tag. */
+  async tag(category, name, host, on = "ref") {
+    const send = async (route, body, headers) => {
+      const reply = await this.#vcsim.post(`/rest/com/vmware/cis/${route}`, JSON.stringify(body), headers);
+      if (reply.status !== 200) throw new Error(`The simulator refused ${route}: ${reply.text}`);
+      return reply.text && JSON.parse(reply.text).value;
+    };
+    const session = {
+      "vmware-api-session-id": await send("session", {}, { authorization: `Basic ${btoa("administrator:unchecked")}` }),
+    };
+    const create = (kind, spec) => send(`tagging/${kind}`, { create_spec: spec }, session);
+    const categoryId = await (this.#categories[category] ??= create("category", {
+      name: category,
+      cardinality: "SINGLE",
+    }));
+    const id = await create("tag", { name, category_id: categoryId });
+    await send(`tagging/tag-association/id:${id}?~action=attach`, { object_id: this.hosts[host][on] }, session);
   }
 
   /** As Storage vMotion does to a first-class disk that no VM holds: it keeps its id. */

@@ -1,4 +1,5 @@
 // What vCenter refuses and its simulator accepts. Each rule throws a `Refusal`, or gives what to note after success.
+import { encodeRequest } from "../../../src/backends/vsphere/xml.ts";
 import { many } from "./vcsim.ts";
 import { Refusal } from "./wire.ts";
 
@@ -75,7 +76,63 @@ export function rulesFor(vcsim, inventory, vcenter) {
     return [...devices, device];
   }
 
+  /** The simulator has neither restore nor clone, so it is asked for a new disk in their place. */
+  function copyOf(source, { name, backingSpec, keepAfterDeleteVm = "false" }) {
+    const format = backingSpec?.provisioningType ?? source.format ?? "thin";
+    const datastore = backingSpec ? usableDatastore(backingSpec.datastore) : source.datastore;
+    refuseWithoutRoom(datastore, format, source.size);
+    const backing = { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref, provisioningType: format };
+    const spec = { name, keepAfterDeleteVm, backingSpec: backing, capacityInMB: source.size / MIB };
+    const instead = encodeRequest("urn:vim25", "CreateDisk_Task", { _this: vcsim.content.vStorageObjectManager, spec });
+    const note = (result) => inventory.noteDisk("created", result, { format, keepAfterDeleteVm, sourceId: source.id });
+    return Object.assign(note, { instead });
+  }
+
+  function snapshotOf(request) {
+    const snapshot = inventory.snapshots.get(`${firstClassDisk(request).id}+${request.snapshotId.id}`);
+    refuseIf(!snapshot, "NotFound", "The object or item could not be found.");
+    return snapshot;
+  }
+
   return {
+    VStorageObjectCreateSnapshot_Task(request) {
+      const disk = firstClassDisk(request);
+      return ({ id }) => {
+        const snapshot = { id: `${disk.id}+${id}`, name: request.description, sourceId: disk.id };
+        disk.snapshots++;
+        inventory.snapshots.set(snapshot.id, snapshot);
+        inventory.record("snapshot created", snapshot);
+      };
+    },
+
+    DeleteSnapshot_Task(request) {
+      const snapshot = snapshotOf(request);
+      return () => {
+        firstClassDisk(request).snapshots--;
+        inventory.snapshots.delete(snapshot.id);
+        inventory.record("snapshot deleted", snapshot);
+      };
+    },
+
+    CreateDiskFromSnapshot_Task: (request) => copyOf(inventory.disks.get(snapshotOf(request).sourceId), request),
+    CloneVStorageObject_Task: (request) => copyOf(firstClassDisk(request), request.spec),
+
+    async setControlFlags(request) {
+      const disk = firstClassDisk(request);
+      refuseIf(
+        request.controlFlags !== "keepAfterDeleteVm",
+        "InvalidArgument",
+        "A specified parameter was not correct.",
+      );
+      await inventory.setDisk(disk.id, { keepAfterDeleteVm: true });
+      disk.keepAfterDeleteVm = "true";
+      return {
+        status: 200,
+        headers: { "content-type": "text/xml" },
+        text: encodeRequest("urn:vim25", "SetVStorageObjectControlFlagsResponse", {}),
+      };
+    },
+
     ListVStorageObject: ({ datastore }) => void usableDatastore(datastore),
     RetrieveVStorageObject: ({ datastore }) => void usableDatastore(datastore),
 

@@ -36,7 +36,7 @@ const DATASTORES = [
 
 const ADMINISTRATION = `addDatastore datastore setDatastore addVm enableUuid reconfigure setVmStatus snapshotVm
   removeVmSnapshots removeVm devices plant setDisk snapshotDisk moveDisk removeBehindBack attachBehindBack
-  detachBehindBack`.split(/\s+/);
+  detachBehindBack tag`.split(/\s+/);
 
 /** The keys of a Secret that opens the vCenter at `url`, which may be a proxy's. */
 export function credentialsOf({ url, username, password, ca }, settings = "") {
@@ -87,10 +87,11 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     if (method === "Logout") logins.logOut({ headers });
     if (method.endsWith("_Task")) {
       // A task outlives the session that started it.
-      const asAdministrator = () => vcsim.post(url, rules.amendDevices(text), { cookie: vcsim.cookie });
+      const asAdministrator = (body = rules.amendDevices(text)) => vcsim.post(url, body, { cookie: vcsim.cookie });
       const id = await tasks.start({ method, fields }, { rule: rules[method], forward: asAdministrator, fault });
       return taskReply(method, id);
     }
+    if (method === "SetVStorageObjectControlFlags") return rules.setControlFlags(fields);
     rules[method]?.(fields);
     const reply = await forward();
     if (method === "PbmCheckCompatibility") reply.text = rules.amendCompatibility(fields, reply.text);
@@ -102,6 +103,7 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
   async function serve(incoming, response) {
     const text = await readText(incoming).catch(() => undefined);
     if (text === undefined) return;
+    if (incoming.url.startsWith("/rest/")) return serveTagging(incoming, text, response);
     const method = methodOf(text);
     if (!method || !["/sdk", "/pbm"].includes(incoming.url)) return void response.writeHead(404).end("Not Found");
     const request = { method, text };
@@ -122,6 +124,16 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     }
   }
 
+  async function serveTagging({ method, url, headers }, text, response) {
+    const login = `Basic ${Buffer.from(`${vcenter.username}:${vcenter.password}`).toString("base64")}`;
+    if (method === "POST" && url.endsWith("/session") && headers.authorization !== login) {
+      return void response.writeHead(401).end();
+    }
+    const { host: _host, ...passed } = headers;
+    const reply = await vcsim.post(url, text, passed, method);
+    response.writeHead(reply.status).end(reply.text);
+  }
+
   const server = await serveOnLoopback({ port: vcenter.port, tls }, serve, () => logins.live.clear());
   const passwords = [vcenter.password];
 
@@ -138,6 +150,8 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     history: inventory.history,
     /** Live `{ id, name, size (bytes), path, datastore, format, policy, holders, wwn }`. */
     volumes: () => [...inventory.disks.values()],
+    /** Live `{ id, name, sourceId }`. */
+    snapshots: () => [...inventory.snapshots.values()],
     /** `{ id, method, state, error, changes }` for each task that a client has started. */
     tasks: tasks.all,
     failedTasks: () => tasks.all.filter(({ state }) => state === "error"),

@@ -10,6 +10,10 @@ const NAMES = {
   DeleteVStorageObject_Task: "deleteVStorageObject",
   DeleteVirtualDisk_Task: "deleteVirtualDisk",
   ReconfigVM_Task: "reconfigure",
+  VStorageObjectCreateSnapshot_Task: "createSnapshot",
+  DeleteSnapshot_Task: "deleteSnapshot",
+  CreateDiskFromSnapshot_Task: "createDiskFromSnapshot",
+  CloneVStorageObject_Task: "cloneVStorageObject",
 };
 
 export class Tasks {
@@ -67,7 +71,7 @@ export class Tasks {
 
   async #perform(rule, fields, forward) {
     const note = await rule(fields);
-    const reply = await forward();
+    const reply = await forward(note.instead);
     if (reply.status !== 200) throw new Error(reply.text);
     const { result, error } = await this.#vcsim.ended(decodeMessage(reply.text).fields.returnval);
     if (error) throw new Refusal(error.fault.$type, error.localizedMessage);

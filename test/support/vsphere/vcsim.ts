@@ -57,9 +57,9 @@ export async function startVcsim() {
   for (const handle of [child, child.stdin, child.stdout, child.stderr]) handle.unref();
   const agent = new http.Agent({ keepAlive: true, noDelay: true });
 
-  const post = (path, body, headers = {}) =>
+  const post = (path, body, headers = {}, method = "POST") =>
     new Promise((resolve, reject) => {
-      const request = http.request(`http://${address}${path}`, { method: "POST", agent, headers }, (reply) =>
+      const request = http.request(`http://${address}${path}`, { method, agent, headers }, (reply) =>
         readText(reply).then((text) => resolve({ status: reply.statusCode, headers: reply.headers, text }), reject),
       );
       request.on("error", (error) => reject(new Error(`${error.message}\n${log}`))).end(body);

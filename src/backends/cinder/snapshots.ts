@@ -1,0 +1,160 @@
+// Cinder's snapshots. As with volumes, every create is a new one, and another project's look deleted.
+import * as z from "zod/mini";
+import { asFailure, Failure } from "../../base/failure.ts";
+import { GIB } from "../../base/quantity.ts";
+import type { Call, Change, FindCall, Owner, RemoveJob, Snapshot, SnapshotSpec, Store, VolumeRef } from "../backend.ts";
+import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
+import type { Cloud } from "./cloud.ts";
+import { markOf, ownerIn, snapshotNameOf } from "./identity.ts";
+import { listAll } from "./lists.ts";
+import { requireSameProject } from "./remove.ts";
+import { isRefusal } from "./replies.ts";
+import { parseTime } from "./volumes.ts";
+import { awaitCopyable, Pending, waitFor } from "./waiting.ts";
+
+const RETRY_FAILED_CREATE_MS = 5_000;
+const HELD_RETRY_MS = 15_000;
+/** A backup is made from a snapshot, which can be restored meanwhile. */
+const USABLE = ["available", "backing-up"];
+
+const Item = z.object({
+  id: z.string(),
+  name: z.nullish(z.string()),
+  status: z.string(),
+  size: z.int(),
+  volume_id: z.string(),
+  metadata: z.record(z.string(), z.string()),
+  created_at: z.string(),
+});
+type Item = z.infer<typeof Item>;
+const One = z.object({ snapshot: Item });
+
+export class Snapshots implements Store<SnapshotSpec, Snapshot> {
+  readonly #cloud: Cloud;
+
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+  }
+
+  async create({ owner, source }: SnapshotSpec, change: Change): Promise<Snapshot> {
+    const cloud = this.#cloud;
+    await awaitCopyable(cloud, source.id, change);
+    // Without `force`, Cinder refuses a volume that is attached.
+    const snapshot = { volume_id: source.id, name: snapshotNameOf(owner), metadata: markOf(owner), force: true };
+    const guard = (): void => requireInTime(change, "Cinder");
+    const accepted = await cloud.cinder
+      .read({ method: "POST", route: "/snapshots", body: { snapshot }, guard }, One, change)
+      .catch((error) => rethrowWithUsage(cloud, error, change));
+    change.ended();
+    const result = await this.#finish(accepted.snapshot.id, change).catch((error) => {
+      change.signal.throwIfAborted();
+      throw asFailure(error).with({ outcome: "unknown-delivered" });
+    });
+    if (result instanceof Failure) throw result;
+    return result;
+  }
+
+  find(owner: Owner, call: FindCall): Promise<Snapshot[]> {
+    return searchPastDeadline(call, "Cinder", async () => {
+      const found: Snapshot[] = [];
+      for (const listed of await this.#list({ metadata: JSON.stringify(markOf(owner)) }, call)) {
+        const mark = ownerIn(listed.metadata);
+        if (mark?.tag !== owner.tag || mark.uid !== owner.uid) continue;
+        const item = listed.status === "creating" ? await this.#outwait(listed.id, "creating", call) : listed;
+        if (!item || item.status === "deleting") continue;
+        // While its create is in doubt, nobody has been told that it is ready.
+        const isFailedCreate = item.status === "error" && call.earlier && !call.isRecorded(item.id);
+        if (isFailedCreate) await this.#delete(item.id, call);
+        else found.push(await this.#present(item, call));
+      }
+      return found;
+    });
+  }
+
+  async get(id: string, call: Call): Promise<Snapshot | undefined> {
+    const item = await this.#read(id, call);
+    return item && this.#present(item, call);
+  }
+
+  async list(call: Call): Promise<{ items: Snapshot[]; unreadable: [] }> {
+    const lasting = (await this.#list({}, call)).filter(({ status }) => status !== "deleting");
+    return { items: await Promise.all(lasting.map((item) => this.#present(item, call))), unreadable: [] };
+  }
+
+  async remove(ref: VolumeRef, job: RemoveJob<Snapshot>): Promise<void> {
+    const item = await waitFor(job, async () => {
+      const latest = await this.#read(ref.id, job);
+      return latest && ["creating", "deleting", "backing-up"].includes(latest.status) ? stillBusy(latest) : latest;
+    });
+    if (!item) return requireSameProject(this.#cloud, "snapshot", ref, job);
+    if (item.status === "error_deleting") throw unusable(item);
+    await this.#delete(ref.id, job, async () => job.confirm(await this.#present(item, job)), job.ended);
+  }
+
+  /** Resolves with a failure whose outcome it knows better than its caller does. */
+  async #finish(id: string, call: Call): Promise<Snapshot | Failure> {
+    const item = await this.#outwait(id, "creating", call);
+    if (!item || item.status === "deleting") {
+      const fix = "Check for a job that cleans up snapshots in this project. Stowage makes another.";
+      return new Failure("Conflict", `snapshot ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
+    }
+    if (item.status !== "error") return this.#present(item, call);
+    const failure = failedTask("take the snapshot", await causeOf(this.#cloud, id, call), RETRY_FAILED_CREATE_MS);
+    call.warn?.(failure);
+    await this.#delete(id, call);
+    return failure;
+  }
+
+  async #delete(id: string, call: Call, guard?: () => Promise<void>, accepted?: () => void): Promise<void> {
+    await this.#cloud.cinder
+      .change({ method: "DELETE", route: "/snapshots/:id", ids: [id], guard }, call)
+      .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+    accepted?.();
+    const left = await this.#outwait(id, "deleting", call);
+    if (!left) return;
+    if (left.status === "error_deleting") throw unusable(left);
+    throw new Failure("InUse", `Cinder's storage declined to delete snapshot ${id}, which is ${left.status} again`, {
+      fix: "On some storage, volumes that were restored from it depend on it. The delete goes ahead once they are gone.",
+      retryAfterMs: HELD_RETRY_MS,
+    });
+  }
+
+  #outwait(id: string, status: string, call: Call): Promise<Item | undefined> {
+    return waitFor(call, async () => {
+      const item = await this.#read(id, call);
+      return item?.status === status ? stillBusy(item) : item;
+    });
+  }
+
+  async #read(id: string, call: Call): Promise<Item | undefined> {
+    return (await this.#cloud.cinder.find({ route: "/snapshots/:id", ids: [id] }, One, call))?.snapshot;
+  }
+
+  #list(query: Record<string, string>, call: Call): Promise<Item[]> {
+    return listAll(this.#cloud.cinder, { route: "/snapshots/detail", query }, "snapshots", Item, call);
+  }
+
+  async #present(item: Item, call: Call): Promise<Snapshot> {
+    return {
+      id: item.id,
+      name: item.name || item.id,
+      location: await this.#cloud.cinder.location(call),
+      sourceId: item.volume_id,
+      bytes: item.size * GIB,
+      createdAt: parseTime(item.created_at),
+      owner: ownerIn(item.metadata),
+      fault: USABLE.includes(item.status) ? undefined : unusable(item),
+    };
+  }
+}
+
+function unusable({ id, status }: Item): Failure {
+  return new Failure("Busy", `snapshot ${id} is in status ${status}`, {
+    fix: `If this lasts, an administrator finds the cause in cinder-volume's log, and resets the status with \`openstack volume snapshot set --state STATE ${id}\`.`,
+  });
+}
+
+function stillBusy(item: Item): Pending {
+  return new Pending(`snapshot ${item.id}, which is ${item.status}`, unusable(item));
+}

@@ -1,0 +1,78 @@
+// Cinder and Nova name their zones independently. A name that both have is taken to be one place.
+import { LRUCache } from "lru-cache";
+import * as z from "zod/mini";
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { digest } from "../../base/text.ts";
+import type { Affinity, Call, NodeIdentity, NodeLabels, Topology, Volume, VolumeSpec } from "../backend.ts";
+import { labelValue } from "../labels.ts";
+import { Recent } from "../recent.ts";
+import type { Settings } from "./class-parameters.ts";
+import type { Cloud } from "./cloud.ts";
+import { findServer, serverIdsOf } from "./servers.ts";
+import type { Service } from "./service.ts";
+
+/** The key of cinder-csi, which its PVs and classes have. */
+export const ZONE_LABEL = "topology.cinder.csi.openstack.org/zone";
+const LIST_LIFETIME_MS = 60_000;
+/** How many nodes a create asks Nova about, while it knows the zone of none. */
+const SAMPLED_NODES = 8;
+
+const Listed = z.object({
+  availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
+});
+
+export async function zonesOf(service: Service, call: Call): Promise<string[]> {
+  const zones = (await service.read({ route: "/os-availability-zone" }, Listed, call)).availabilityZoneInfo;
+  return zones.filter(({ zoneState }) => zoneState.available).map(({ zoneName }) => zoneName);
+}
+
+export class Zones implements Topology<Settings> {
+  readonly #cloud: Cloud;
+  readonly #forVolumes = new Recent(LIST_LIFETIME_MS, () => zonesOf(this.#cloud.cinder, { signal: UNINTERRUPTED }));
+  readonly #forServers = new Recent(LIST_LIFETIME_MS, () => zonesOf(this.#cloud.nova, { signal: UNINTERRUPTED }));
+  /** By server id, as last read. Empty for one that has none, or does not exist. */
+  readonly #ofServer = new LRUCache<string, string>({ max: 20_000 });
+
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+  }
+
+  async labelsOf(node: NodeIdentity, call: Call): Promise<NodeLabels | undefined> {
+    for (const id of serverIdsOf(node)) {
+      const server = await findServer(this.#cloud, id, call);
+      this.#ofServer.set(id, server?.zone ?? "");
+      // A shelved server is in no zone, and keeps the label that it has.
+      if (server) return server.zone ? { [ZONE_LABEL]: labelValue(server.zone) } : {};
+    }
+    return undefined;
+  }
+
+  /** A volume in a zone that Nova does not have can go to any server. */
+  async affinityOf({ zone = "" }: Volume, { signal }: Call): Promise<Affinity> {
+    const hasServers = async (): Promise<boolean> =>
+      [...this.#ofServer.values()].includes(zone) || (await this.#forServers.get(signal)).includes(zone);
+    const isPinned = zone !== "" && !this.#cloud.connection.attachesAcrossZones && (await hasServers());
+    return [{ [ZONE_LABEL]: isPinned ? [labelValue(zone)] : [] }];
+  }
+
+  followsNode({ zone }: Settings): boolean {
+    return zone === undefined;
+  }
+
+  /** One of the nodes' zones, or else of the class's, that Cinder has too. `undefined` leaves it to Cinder. */
+  async choose({ nodes, allowed = [], owner }: VolumeSpec, call: Call): Promise<string | undefined> {
+    const ofNodes = await this.#ofNodes(nodes?.() ?? [], call);
+    const wanted = ofNodes.length > 0 ? ofNodes.map(labelValue) : allowed.flatMap((term) => term[ZONE_LABEL] ?? []);
+    if (wanted.length === 0) return undefined;
+    const zones = (await this.#forVolumes.get(call.signal)).filter((zone) => wanted.includes(labelValue(zone)));
+    return zones.toSorted()[Number.parseInt(digest(6, owner.uid), 16) % zones.length];
+  }
+
+  async #ofNodes(nodes: readonly NodeIdentity[], call: Call): Promise<string[]> {
+    const known = (): string[] => nodes.flatMap(serverIdsOf).flatMap((id) => this.#ofServer.get(id) || []);
+    if (known().length > 0) return known();
+    const unread = nodes.filter((node) => serverIdsOf(node).some((id) => !this.#ofServer.has(id)));
+    await Promise.all(unread.slice(0, SAMPLED_NODES).map((node) => this.labelsOf(node, call)));
+    return known();
+  }
+}

@@ -1,0 +1,128 @@
+// Clones and snapshots, both as copies of a disk. The engine's own snapshots belong to a VM, and would pin the disk to it.
+import { asFailure, Failure } from "../../base/failure.ts";
+import { isUuid } from "../../base/text.ts";
+import type { Call, Change, FindCall, Snapshot, SnapshotSpec, Store } from "../backend.ts";
+import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { AGAIN } from "../polling.ts";
+import type { Domains } from "./domains.ts";
+import type { Engine } from "./engine.ts";
+import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";
+import { removeDisk } from "./remove.ts";
+import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
+import {
+  describeMachines,
+  findDisk,
+  findHolders,
+  listDisks,
+  requireDisk,
+  requireLegal,
+  type Disk,
+} from "./resources.ts";
+import { waitFor } from "./waiting.ts";
+
+const RETRY_FAILED_COPY_MS = 5_000;
+
+export class Copies {
+  readonly #engine: Engine;
+  readonly #domains: Domains;
+
+  constructor(engine: Engine, domains: Domains) {
+    this.#engine = engine;
+    this.#domains = domains;
+  }
+
+  /** The copy stays on its source's storage domain, and has its size. */
+  async create(sourceId: string, mark: CopyMark, change: Change): Promise<Disk> {
+    await waitFor(`unlock disk ${sourceId}`, change, () => this.#send(sourceId, mark, change));
+    // The engine locks the source meanwhile, and a copy can take hours.
+    change.ended();
+    const [copy] = await this.#search(mark, change, true).catch((error: unknown) => {
+      change.signal.throwIfAborted();
+      throw asFailure(error).with({ outcome: "unknown-delivered" });
+    });
+    if (copy) return copy;
+    throw new Failure("Refused", `the oVirt engine failed to copy disk ${sourceId}`, {
+      fix: SEE_ENGINE_LOG,
+      outcome: "unknown-delivered",
+      retryAfterMs: RETRY_FAILED_COPY_MS,
+    });
+  }
+
+  /** `snapshotOf` may be `*`. */
+  find(mark: CopyMark, call: FindCall): Promise<Disk[]> {
+    return searchPastDeadline(call, ENGINE, () => this.#search(mark, call, call.earlier !== undefined));
+  }
+
+  async #send(sourceId: string, mark: CopyMark, change: Change): Promise<void | typeof AGAIN> {
+    const source = await requireDisk(this.#engine, sourceId, change);
+    requireLegal(source);
+    const running = (await findHolders(this.#engine, source.holders, change)).filter(({ power }) => power !== "down");
+    if (running.length > 0) {
+      const cause = `oVirt copies a disk only while no running VM has it, and ${describeMachines(running)} has disk ${source.name}`;
+      throw new Failure("InUse", cause, { fix: "Stop the workload that uses it. The copy then starts by itself." });
+    }
+    if (source.status === "locked") return AGAIN;
+    const body = { storage_domain: { id: source.location }, disk: { alias: copyAliasOf(mark) } };
+    const guard = (): void => requireInTime(change, ENGINE);
+    await this.#engine.change({ method: "POST", route: "/disks/:id/copy", ids: [sourceId], body, guard }, change);
+  }
+
+  async #search(mark: CopyMark, call: Call, clearsFailures: boolean): Promise<Disk[]> {
+    const { tag, uid } = mark.owner;
+    const { items, unreadable } = await listDisks(this.#engine, call, `alias=${copyAliasOf(mark)}`);
+    if (unreadable[0]) throw unreadable[0].failure;
+    const found: Disk[] = [];
+    for (const listed of items.filter(({ copy }) => copy?.owner.tag === tag && copy.owner.uid === uid)) {
+      const disk = listed.copy?.finishedAt === undefined ? await this.#finish(listed, mark, call) : listed;
+      if (disk?.status !== "illegal" || disk.copy?.finishedAt !== undefined) found.push(...(disk ? [disk] : []));
+      else if (clearsFailures) {
+        await removeDisk(this.#engine, this.#domains, disk, { ...call, confirm: async () => {}, ended: () => {} });
+      }
+    }
+    return found;
+  }
+
+  /** Waits for the copy, and replaces the description that it has inherited. */
+  async #finish({ id, name }: Disk, { owner }: CopyMark, call: Call): Promise<Disk | undefined> {
+    return waitFor(`finish copy ${name}`, call, async () => {
+      const disk = await findDisk(this.#engine, id, call);
+      if (disk?.status === "locked") return AGAIN;
+      if (!disk?.copy) return undefined;
+      if (disk.status === "illegal" || disk.copy.finishedAt !== undefined) return disk;
+      const body = { description: describeCopy(id, owner) };
+      await this.#engine.change({ method: "PUT", route: "/disks/:id", ids: [id], body }, call);
+      return AGAIN;
+    });
+  }
+}
+
+export function createSnapshots(engine: Engine, domains: Domains, copies: Copies): Store<SnapshotSpec, Snapshot> {
+  const get = async (id: string, call: Call): Promise<Snapshot | undefined> => {
+    const disk = await findDisk(engine, id, call);
+    return disk?.copy?.snapshotOf ? snapshotOf(disk) : undefined;
+  };
+  return {
+    create: async ({ owner, source }, change) =>
+      snapshotOf(await copies.create(source.id, { owner, snapshotOf: source.id }, change)),
+    async find(owner, call) {
+      const { sourceId = "" } = call;
+      return (await copies.find({ owner, snapshotOf: isUuid(sourceId) ? sourceId : "*" }, call)).map(snapshotOf);
+    },
+    get,
+    async list(call) {
+      const { items, unreadable } = await listDisks(engine, call, "alias=stowage-snapshot-*");
+      return { items: items.filter(({ copy }) => copy?.snapshotOf).map(snapshotOf), unreadable };
+    },
+    remove: (ref, job) =>
+      removeDisk(engine, domains, ref, { ...job, confirm: async () => job.confirm(await get(ref.id, job)) }),
+  };
+}
+
+function snapshotOf({ id, name, location, bytes, status, copy }: Disk): Snapshot {
+  const isWhole = copy?.finishedAt !== undefined && status !== "illegal";
+  const fault = isWhole
+    ? undefined
+    : new Failure("Busy", `disk ${name} is not a finished copy`, { fix: SEE_ENGINE_LOG });
+  const createdAt = copy?.finishedAt ?? Date.now();
+  return { id, name, location, bytes, sourceId: copy?.snapshotOf ?? "", owner: copy?.owner, createdAt, fault };
+}

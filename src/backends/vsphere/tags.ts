@@ -1,0 +1,104 @@
+// The tags that put hosts into zones. vCenter keeps them behind a REST API with a login of its own.
+import * as z from "zod/mini";
+import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { parseJson } from "../../base/json.ts";
+import type { Call } from "../backend.ts";
+import type { HttpRequest } from "../http.ts";
+import { labelValue } from "../labels.ts";
+import { Recent } from "../recent.ts";
+import { readAll, readObjects } from "./properties.ts";
+import { ref } from "./shapes.ts";
+import type { Vcenter } from "./vcenter.ts";
+import type { Ref } from "./xml.ts";
+
+const LIFETIME_MS = 60_000;
+const PARALLEL_READS = 4;
+const Child = z.object({ parent: z.optional(ref) });
+const Attached = z.array(z.object({ object_id: z.object({ id: z.string() }), tag_ids: z.array(z.string()) }));
+const Tag = z.object({ name: z.string(), category_id: z.string() });
+const Category = z.object({ name: z.string() });
+
+type Labels = Record<string, string>;
+type Send = <T>(method: HttpRequest["method"], route: string, schema: z.ZodMiniType<T>, extra?: Extra) => Promise<T>;
+interface Extra {
+  id?: string;
+  body?: object;
+}
+
+export class Tags {
+  readonly #vcenter: Vcenter;
+  readonly #byHost = new Recent(LIFETIME_MS, () => this.#read({ signal: UNINTERRUPTED }));
+
+  constructor(vcenter: Vcenter) {
+    this.#vcenter = vcenter;
+  }
+
+  /** By host id. A host has the tags of its cluster, folders and datacenter, and the nearest wins. */
+  async labelsOfHosts({ signal }: Call): Promise<ReadonlyMap<string, Labels>> {
+    return this.#vcenter.connection.zoneCategories.length > 0 ? this.#byHost.get(signal) : new Map();
+  }
+
+  async #read(call: Call): Promise<Map<string, Labels>> {
+    // These reads come first, so a wrong password never reaches the second login, where it would count again.
+    const hosts = await readAll(this.#vcenter, { type: "HostSystem", properties: Child }, call);
+    const entities = new Map<string, { ref: Ref; parent?: Ref }>();
+    for (let level = hosts; level.length > 0;) {
+      for (const entity of level) entities.set(entity.ref.id, entity);
+      const parents = level.flatMap(({ parent }) => (parent && !entities.has(parent.id) ? parent : []));
+      level = await readObjects(this.#vcenter, { type: "ManagedEntity", properties: Child }, parents, call);
+    }
+    const own = await this.#loggedIn((send) =>
+      this.#labelsOn(
+        Array.from(entities.values(), (one) => one.ref),
+        send,
+      ),
+    );
+    const inherited = (id: string | undefined): Labels =>
+      id === undefined ? {} : { ...inherited(entities.get(id)?.parent?.id), ...own.get(id) };
+    return new Map(hosts.map((host) => [host.ref.id, inherited(host.ref.id)]));
+  }
+
+  async #labelsOn(objects: readonly Ref[], send: Send): Promise<Map<string, Labels>> {
+    const body = { object_ids: objects.map(({ type, id }) => ({ type, id })) };
+    const route = "tagging/tag-association?~action=list-attached-tags-on-objects";
+    const attached = (await send("POST", route, z.nullish(Attached), { body })) ?? [];
+    const labels = await mapLimited(new Set(attached.flatMap((one) => one.tag_ids)), PARALLEL_READS, async (id) => {
+      const tag = await send("GET", "tagging/tag", Tag, { id });
+      const { name } = await send("GET", "tagging/category", Category, { id: tag.category_id });
+      const keys = this.#vcenter.connection.zoneCategories.filter(({ category }) => category === name);
+      return [id, keys.map(({ label }) => [label, labelValue(tag.name)] as const)] as const;
+    });
+    const byTag = new Map(labels);
+    return new Map(
+      attached.map((one) => [one.object_id.id, Object.fromEntries(one.tag_ids.flatMap((id) => byTag.get(id) ?? []))]),
+    );
+  }
+
+  async #loggedIn<T>(work: (send: Send) => Promise<T>): Promise<T> {
+    const { user, password } = this.#vcenter.connection;
+    const login = { Authorization: `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}` };
+    const session = await this.#sender(login)("POST", "session", z.string());
+    const send = this.#sender({ "vmware-api-session-id": session });
+    return work(send).finally(() => send("DELETE", "session", z.unknown()).catch(() => undefined));
+  }
+
+  #sender(credentials: Record<string, string>): Send {
+    return async (method, route, schema, { id, body } = {}) => {
+      const operation = `${method} ${route.split("?")[0]}`;
+      const reply = await this.#vcenter.http.send({
+        method,
+        path: `/rest/com/vmware/cis/${route}${id ? `/id:${encodeURIComponent(id)}` : ""}`,
+        operation,
+        isRead: true,
+        headers: { ...credentials, "Content-Type": "application/json" },
+        body: body && JSON.stringify(body),
+      });
+      const parsed = reply.status === 200 && parseJson(z.object({ value: schema }), reply.text);
+      if (parsed) return (parsed as { value: z.infer<typeof schema> }).value;
+      throw new Failure("BadReply", `vCenter's tagging service answered ${operation} with HTTP ${reply.status}`, {
+        fix: "Check that it runs, and that the user may read tags. To do without zones, remove [Labels] from csi-vsphere.conf.",
+      });
+    };
+  }
+}

@@ -1,0 +1,43 @@
+// A disk can be reached from the hosts that mount its datastore. A node has a label for each datastore of its host.
+import { UNINTERRUPTED } from "../../base/async.ts";
+import { digest } from "../../base/text.ts";
+import type { Topology } from "../backend.ts";
+import { Recent } from "../recent.ts";
+import type { Settings } from "./class-parameters.ts";
+import type { Inventory } from "./inventory.ts";
+
+/** Long enough for a batch of claims to share one read. */
+const LIFETIME_MS = 5_000;
+
+function labelOf(datastoreUrl: string): string {
+  return `stowage.internal/datastore-${digest(12, datastoreUrl)}`;
+}
+
+export function createTopology({ vcenter, vms, datastores, tags }: Inventory): Topology<Settings> {
+  const recent = new Recent(LIFETIME_MS, () => datastores.all({ signal: UNINTERRUPTED }));
+  return {
+    async labelsOf(node, call) {
+      const [host] = await vms.hostsOf([node], call);
+      if (!host) return undefined;
+      const [all, zones] = await Promise.all([datastores.all(call), tags.labelsOfHosts(call)]);
+      // The label of a datastore that vCenter no longer has is left alone: PVs whose disks were moved off it need it.
+      const mounts = all.map(({ url, hosts }) => [labelOf(url), hosts.has(host) ? "true" : null]);
+      return { ...Object.fromEntries(mounts), ...zones.get(host) };
+    },
+
+    async affinityOf({ location }, call) {
+      const mounted = { [labelOf(location)]: ["true"] };
+      const zones = await tags.labelsOfHosts(call);
+      if (zones.size === 0) return [mounted];
+      const hosts = (await recent.get(call.signal)).find(({ url }) => url === location)?.hosts.keys() ?? [];
+      const terms = Array.from(hosts, (host) => ({
+        ...Object.fromEntries(Object.entries(zones.get(host) ?? {}).map(([key, value]) => [key, [value]])),
+        ...mounted,
+      }));
+      return terms.length > 0 ? [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()] : [mounted];
+    },
+
+    followsNode: ({ datastore, url, policy }) =>
+      !datastore && !url && Boolean(policy || !vcenter.connection.defaultDatastore),
+  };
+}

@@ -1,0 +1,105 @@
+import type { Snapshot } from "../../backends/backend.ts";
+import { Failure, invalid } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
+import { keyOf } from "../../kube/objects.ts";
+import { SNAPSHOTS } from "../../kube/resources.ts";
+import { sourceKey } from "../../records/claim.ts";
+import { CONTENT_FINALIZER, KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import { isManaged, type ManagedPV } from "../../records/pv.ts";
+import { canonicalId } from "../../records/references.ts";
+import type { SnapshotContent, SnapshotRecord } from "../../records/snapshot.ts";
+import { unfinishedCopies } from "../provision/decide.ts";
+
+export type ContentStep =
+  | { do: "nothing"; why: string }
+  | { do: "refuse"; failure: Failure }
+  | { do: "create"; pv: ManagedPV }
+  | { do: "find-existing"; record: SnapshotRecord }
+  | { do: "clear-attempt" }
+  /** Someone else has named the snapshot, and its state is wanted. */
+  | { do: "look-up"; handle: string }
+  | { do: "delete"; handle: string }
+  /** Let the content go, and leave its snapshot as it is. */
+  | { do: "remove-finalizer" };
+
+/** `provenAbsent` says that the attempt on record is known to have made no snapshot. */
+export function decideContent(cluster: Cluster, content: SnapshotContent, provenAbsent = false): ContentStep {
+  const { handle, attempt, record } = content;
+  if (content.driver !== cluster.names.csiDriver) return { do: "nothing", why: `its driver is ${content.driver}` };
+  if (attempt && handle) return { do: "clear-attempt" };
+  if (attempt && record && !provenAbsent) return { do: "find-existing", record };
+  if (handle && !content.deleting)
+    return content.isReady ? { do: "nothing", why: "it is ready" } : { do: "look-up", handle };
+  const next = content.deleting ? decideDeletion(cluster, content) : decideCreation(cluster, content);
+  return attempt && next.do !== "create" ? { do: "clear-attempt" } : next;
+}
+
+function decideCreation(cluster: Cluster, content: SnapshotContent): ContentStep {
+  const snapshot = cluster.snapshots.get(keyOf(content.snapshot));
+  // A content that was copied from a backup has lost its status. Today's data must not pass for that snapshot.
+  if (!snapshot || snapshot.uid !== content.snapshot.uid)
+    return { do: "nothing", why: "its VolumeSnapshot does not exist" };
+  if (snapshot.deleting) return { do: "nothing", why: "its VolumeSnapshot is being deleted" };
+  const claim = cluster.claims.get(keyOf({ namespace: snapshot.namespace, name: snapshot.claimName ?? "" }));
+  const pv = cluster.pvs.get(claim?.volumeName ?? "");
+  const id = canonicalId(cluster.backendTypes, content.volumeHandle ?? "");
+  if (!isManaged(pv) || !pv.details.csi || !pv.references.includes(id) || pv.details.claim?.uid !== claim?.uid) {
+    const failure = invalid(
+      `volume ${excerpt(id, 200)} is not one that ${content.driver} serves to claim ${snapshot.claimName}`,
+      "Recreate the VolumeSnapshot with a VolumeSnapshotClass whose driver is that of the claim's PV.",
+    );
+    return { do: "refuse", failure };
+  }
+  const type = cluster.backendTypeNamed(pv.details.record?.backend ?? pv.details.legacy?.backend ?? "");
+  return type?.snapshots instanceof Failure ? { do: "refuse", failure: type.snapshots } : { do: "create", pv };
+}
+
+function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep {
+  const { name, handle, snapshot } = content;
+  if (!content.finalizers.includes(CONTENT_FINALIZER)) return { do: "nothing", why: "it is being removed" };
+  if (snapshot.uid && !content.isReleased) {
+    const exists = cluster.snapshots.get(keyOf(snapshot))?.uid === snapshot.uid;
+    const fix = exists
+      ? `Delete that too: kubectl -n ${snapshot.namespace} delete volumesnapshot ${snapshot.name}`
+      : `If that is gone for good: kubectl annotate volumesnapshotcontent ${name} ${KUBERNETES_KEYS.beingDeleted}=yes`;
+    return inUse(`the content is bound to VolumeSnapshot ${keyOf(snapshot)}, so it stays`, fix);
+  }
+  if (!handle || content.policy !== "Delete") return { do: "remove-finalizer" };
+  // Of two contents that are both being removed, one must stay to see the snapshot off.
+  const outlasts = (other: SnapshotContent): boolean =>
+    !other.deleting || other.policy !== "Delete" || other.name < name;
+  if (cluster.contentsWithHandle(handle).some((other) => other.name !== name && outlasts(other))) {
+    return { do: "remove-finalizer" };
+  }
+  const [copy] = unfinishedCopies(cluster, sourceKey(SNAPSHOTS, keyOf(snapshot)));
+  if (!copy) return { do: "delete", handle };
+  return inUse(
+    `snapshot ${handle} is being restored to claim ${copy.key}`,
+    "It goes once that claim is bound or deleted.",
+  );
+}
+
+/** Why the snapshot may not be this cluster's to destroy, if it may not. */
+export function checkSnapshotOwnership(
+  cluster: Cluster,
+  content: SnapshotContent,
+  found: Snapshot,
+): Failure | undefined {
+  const { owner, name, id } = found;
+  if (content.acceptedBy === cluster.ownerTag) return undefined;
+  // A replaced driver's sidecar named it after the VolumeSnapshot, and only the original content has a status.
+  const isAdopted = content.volumeHandle !== undefined && name.startsWith(`snapshot-${content.snapshot.uid}`);
+  if (owner ? cluster.provisionerWithTag(owner.tag) : isAdopted) return undefined;
+  const maker = owner ? `in another cluster (owner tag ${owner.tag}), which may still use it` : "by someone else";
+  const object = `volumesnapshotcontent ${content.name}`;
+  return new Failure("NotOwned", `snapshot ${id} was made ${maker}, so it is not deleted`, {
+    fix:
+      `To keep it: kubectl patch ${object} --type=merge -p '{"spec":{"deletionPolicy":"Retain"}}'. ` +
+      `To destroy it: kubectl annotate ${object} ${KEYS.acceptedBy}=${cluster.ownerTag}`,
+  });
+}
+
+function inUse(cause: string, fix: string): ContentStep {
+  return { do: "refuse", failure: new Failure("InUse", cause, { fix }) };
+}

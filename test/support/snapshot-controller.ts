@@ -1,0 +1,51 @@
+// Kubernetes' own snapshot-controller and its CRDs, from the Go registry: built once into the cache.
+import { execFile, spawn } from "node:child_process";
+import { existsSync, mkdirSync, openSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { CACHE, condaPrograms } from "./components.ts";
+
+const MODULE = "github.com/kubernetes-csi/external-snapshotter";
+const VERSION = "v8.7.1";
+const BUILT = join(CACHE, `snapshot-controller-${VERSION}`);
+const run = promisify(execFile);
+
+export async function installSnapshotController() {
+  if (existsSync(join(BUILT, "snapshot-controller"))) return;
+  const { go } = condaPrograms("go", ["go"], ["go"]);
+  console.error(`Building the snapshot-controller into ${BUILT}`);
+  mkdirSync(join(BUILT, "crds"), { recursive: true });
+  // Without inlining and optimisation it compiles in half the time.
+  const script = `
+    go=$1 module=$2 version=$3
+    [ -e snapshot-controller ] && exit
+    printf 'module lab\\ngo 1.26\\nrequire %s/v8 %s\\n' "$module" "$version" > go.mod
+    "$go" build -mod=mod -buildvcs=false -gcflags='all=-N -l' -ldflags='-s -w' -o building "$module/v8/cmd/snapshot-controller"
+    install -m 644 "$("$go" list -mod=mod -m -f '{{.Dir}}' "$module/client/v8")"/config/crd/snapshot.storage*.yaml crds
+    mv building snapshot-controller`;
+  await run("flock", [BUILT, "sh", "-ec", script, "sh", go, MODULE, VERSION], {
+    cwd: BUILT,
+    env: { ...process.env, CGO_ENABLED: "0" },
+  });
+}
+
+/** Adds the CRDs to a control plane, given by its `info`, and runs the controller. Resolves with what stops it. */
+export async function startSnapshotController({ programs, kubeconfig, folder }) {
+  await installSnapshotController();
+  const kubectl = (...args) => run(programs.kubectl, [`--kubeconfig=${kubeconfig}`, `--cache-dir=${folder}`, ...args]);
+  await kubectl("apply", "--validate=false", "-f", join(BUILT, "crds"));
+  await kubectl("wait", "--for=condition=established", "-f", join(BUILT, "crds"));
+  const log = openSync(join(folder, "snapshot-controller.log"), "a");
+  const flags = [
+    `--kubeconfig=${kubeconfig}`,
+    "--feature-gates=CSIVolumeGroupSnapshot=false",
+    "--kube-api-qps=500",
+    "--kube-api-burst=1000",
+    "--retry-interval-start=200ms",
+    "--retry-interval-max=3s",
+  ];
+  const child = spawn(join(BUILT, "snapshot-controller"), flags, { stdio: ["ignore", log, log] });
+  const stop = () => void child.kill("SIGKILL");
+  process.once("exit", stop);
+  return stop;
+}
