@@ -2,7 +2,7 @@
 import { keyOf, volumeIdOf } from "./rig.ts";
 import { until } from "./wait.ts";
 
-const isOurs = (finalizer) => finalizer.startsWith("stowage.internal/");
+const isOurs = (finalizer) => /^(stowage\.internal|provisioner\.storage\.kubernetes\.io)\//.test(finalizer);
 
 /**
  * Every broken invariant, as a sentence. A scenario states what the cluster no longer shows:
@@ -55,6 +55,7 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
     require(!existing.has(id) || referenced.has(id) || retained.includes(id), `volume ${name} has no PV`);
   }
 
+  found.push(...(await snapshotViolations(rig, scenario)));
   const claimUids = uids(claims);
   for (const pv of pvs) {
     const { name, deletionTimestamp } = pv.metadata;
@@ -91,6 +92,19 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
   const leaked = sim.secrets().filter((secret) => secret && shown.includes(secret));
   require(leaked.length === 0, `${leaked.length} keys or passwords appear in a log, event, metric, PV or claim`);
   return found;
+}
+
+/** Each content has its one snapshot, and each snapshot its content, unless the scenario has `retained` it. */
+async function snapshotViolations({ api, sim, name }, { retained = [] }) {
+  if (!sim.history.some(({ event }) => event === "snapshot created")) return [];
+  const contents = (await api.list("VolumeSnapshotContent")).filter(({ spec }) => spec.driver === name.replace("/", "."));
+  const handles = contents.flatMap(({ status }) => status?.snapshotHandle ?? []);
+  const existing = (await sim.snapshots()).map(({ id }) => id);
+  return [
+    ...existing.filter((id) => ![...handles, ...retained].includes(id)).map((id) => `snapshot ${id} has no content`),
+    ...handles.filter((id) => !existing.includes(id)).map((id) => `the snapshot ${id} of a content does not exist`),
+    ...contents.filter(({ metadata }) => metadata.deletionTimestamp).map(({ metadata }) => `${metadata.name} is still held`),
+  ];
 }
 
 /** What only the order of the back end's history shows. */

@@ -21,6 +21,10 @@ const COLLECTIONS = {
   RoleBinding: "/apis/rbac.authorization.k8s.io/v1/namespaces/*/rolebindings",
   CSIDriver: "/apis/storage.k8s.io/v1/csidrivers",
   CSINode: "/apis/storage.k8s.io/v1/csinodes",
+  CSIStorageCapacity: "/apis/storage.k8s.io/v1/namespaces/*/csistoragecapacities",
+  VolumeSnapshot: "/apis/snapshot.storage.k8s.io/v1/namespaces/*/volumesnapshots",
+  VolumeSnapshotClass: "/apis/snapshot.storage.k8s.io/v1/volumesnapshotclasses",
+  VolumeSnapshotContent: "/apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents",
   StorageClass: "/apis/storage.k8s.io/v1/storageclasses",
   VolumeAttachment: "/apis/storage.k8s.io/v1/volumeattachments",
 };

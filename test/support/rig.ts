@@ -7,6 +7,7 @@ import { writeKubeconfig } from "./control-plane.ts";
 import { kubeApi } from "./kube-api.ts";
 import { runCommand, runStowage, startController } from "./process.ts";
 import { serviceAccountToken, shippedRbac } from "./rbac.ts";
+import { sweep } from "./sweep.ts";
 import { until } from "./wait.ts";
 
 export const unique = (prefix) => `${prefix}-${randomBytes(4).toString("hex")}`;
@@ -180,7 +181,7 @@ export async function deploy(cluster, options = {}) {
 
     async close() {
       await Promise.all(processes.map((one) => one.kill()));
-      await Promise.allSettled(rig.nodes.map(rig.delete));
+      await (cluster.isShared ? sweep(rig) : Promise.allSettled(rig.nodes.map(rig.delete)));
       if (!options.sim) await closeServer(sim);
       api.close();
     },

@@ -5,13 +5,16 @@ import { deploy } from "./rig.ts";
 
 let ownCluster;
 
-/** Gives this file's scenarios a control plane of their own, so that they may use well-known provisioner names. */
-export function useOwnControlPlane() {
+/** Gives this file's scenarios a control plane of their own, so that they may use well-known provisioner names.
+ * `addOn` starts more in it, and resolves with what stops that. Returns a function that gives its `info`. */
+export function useOwnControlPlane(addOn = async (_info) => () => {}) {
   beforeAll(async () => {
     const controlPlane = await startControlPlane();
-    ownCluster = controlPlane.info;
-    return () => controlPlane.stop();
+    ownCluster = { ...controlPlane.info, isShared: true };
+    const stop = await addOn(ownCluster);
+    return () => (stop(), controlPlane.stop());
   });
+  return () => ownCluster;
 }
 
 /**
@@ -19,7 +22,7 @@ export function useOwnControlPlane() {
  * on every rig, given what the body has put in `rig.expected` (see `violations`).
  */
 export function scenario(title, body, options = {}) {
-  test.concurrent(title, options, async ({ expect, skip }) => {
+  test.concurrent(title, options, async ({ expect, skip, onTestFinished }) => {
     const rigs = [];
     const stage = async (options, cluster = ownCluster ?? inject("cluster")) => {
       const rig = await deploy(cluster, options);
@@ -27,7 +30,7 @@ export function scenario(title, body, options = {}) {
       return rig;
     };
     try {
-      await body({ stage, expect, skip });
+      await body({ stage, expect, skip, onTestFinished });
       for (const rig of rigs) await checkInvariants(rig, rig.expected);
     } finally {
       await Promise.all(rigs.map((rig) => rig.close()));
