@@ -15,7 +15,7 @@ export default defineConfig({
       // OpenStack's services can keep a small machine busy, so these wait until the others have ended.
       project("openstack", {
         include: ["test/openstack/**/*.test.ts"],
-        globalSetup: ["test/support/shared-cluster.ts", "test/support/openstack/global-setup.ts"],
+        globalSetup: ["test/support/snapshot-cluster.ts", "test/support/openstack/global-setup.ts"],
         sequence: { groupOrder: 1 },
         testTimeout: 300_000,
       }),

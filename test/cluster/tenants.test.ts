@@ -99,6 +99,7 @@ scenario("a second volume for one claim is removed only once a PV records the fi
   await rig.start();
 
   const pv = await rig.bound(claim);
+  await until("the second volume to go", () => rig.sim.volumes().length === 1);
   expect(rig.sim.volumes().map(({ id }) => id)).toEqual([volumeIdOf(pv)]);
   rig.expected.doomed.push(twin.id);
 });

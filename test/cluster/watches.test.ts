@@ -15,7 +15,7 @@ const STORAGE = /\/persistentvolume(claim)?s$/;
 const CLAIM_SILENCE = 'stowage_watch_silence_seconds{resource="persistentvolumeclaims"}';
 const proxied = (stage) => deployProxied(inject("cluster"), { env: { LEASE_SECONDS: "120" } }, stage);
 const isClaimList = ({ method, path, isWatch, query }) =>
-  method === "GET" && path.endsWith("/persistentvolumeclaims") && !isWatch && !query.get("continue");
+  method === "GET" && path.endsWith("/persistentvolumeclaims") && !isWatch && !query.get("continue") && !query.get("fieldSelector");
 
 /** Breaks the watches of claims and PVs, and keeps their successors in transit until the returned function is called. */
 async function openGap(rig, verdict = {}) {
@@ -85,7 +85,7 @@ scenario(
   },
 );
 
-scenario("a claim that stays queued behind a slow API server is told so", async ({ stage }) => {
+scenario("a claim that stays queued behind a slow API server is told so", async ({ stage, expect }) => {
   const rig = await proxied(stage);
   const stop = rig.kube.intercept(
     ({ method, path }) => method !== "GET" && /persistentvolume/.test(path) && { before: () => sleep(6_000) },
@@ -93,7 +93,8 @@ scenario("a claim that stays queued behind a slow API server is told so", async 
   await mapLimited(Array(100).keys(), 8, () => rig.claim());
   await until("the queue", async () => (await rig.stowage.metric("stowage_waiting_claims")) >= 80);
   const last = await rig.claim();
-  await rig.event(last, "Provisioning", /behind a burst/);
+  await rig.event(last, "Provisioning", /Creating a 1Gi heketi-block volume/);
+  expect((await rig.reread(last)).status.phase).toBe("Pending");
   stop();
   await rig.event(last, "ProvisioningSucceeded");
 });

@@ -33,6 +33,8 @@ export interface Descriptor {
 
   /** The change at the heart of each operation, as `describeCall` labels it. */
   landmarks: Record<string, RegExp>;
+  /** The same for snapshots and copies, if it has them. `start` then gives `snapshots()` too. */
+  copyLandmarks?: Record<string, RegExp>;
   /** By default a call is labelled by method and route, and any but a GET writes. A shared one is about no claim. */
   describeCall?(call: Call): { label?: string; isWrite?: boolean; isShared?: boolean } | undefined;
   /** Ids that the calls about an owner's volume may hold, though no reply to one of them has shown them. */

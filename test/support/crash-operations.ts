@@ -4,6 +4,7 @@ import { CrashTest } from "./crash-points.ts";
 import { addMachine, requestAttachment } from "./machines.ts";
 import { deployProxied } from "./proxy-rig.ts";
 import { volumeIdOf } from "./rig.ts";
+import { contentOf, fromClaim, fromSnapshot, requestSnapshot, whenReady } from "./snapshots.ts";
 
 /** Many claims are polled at once. */
 const SPARINGLY = { interval: 150, timeout: 180_000 };
@@ -19,9 +20,16 @@ const LANDMARKS = {
   expand: /^PATCH \/persistentvolumes.*capacity/,
   attach: /^PATCH \/volumeattachments.*\+attachment/,
   detach: /^PATCH \/volumeattachments.*deleteFromPrimitiveList/,
+  snapshot: /^PATCH \/volumesnapshotcontents.*snapshotHandle/,
+  "delete snapshot": /^PATCH \/volumesnapshotcontents.* finalizers$/,
+  restore: /^POST \/persistentvolumes$/,
+  clone: /^POST \/persistentvolumes$/,
 };
 
 export const operationsOf = (backend) => Object.keys(BACK_ENDS[backend].landmarks);
+
+/** These need the snapshot-controller. */
+export const copyOperationsOf = (backend) => Object.keys(BACK_ENDS[backend].copyLandmarks ?? {});
 
 function operationsOn(rig, expect) {
   const machines = [];
@@ -52,7 +60,54 @@ function operationsOn(rig, expect) {
   };
   // A late attach can land after its attachment has gone. The volume's delete must then free it.
   const abandon = async (subject) => (await rig.delete(subject.attachment), deleteClaim(subject));
+  const requestOwnSnapshot = async (subject) => {
+    subject.snapshot = subject.own(await requestSnapshot(rig, subject.claim, subject.claim.metadata));
+  };
+  const snapshotted = async (subject) => {
+    await provision(subject);
+    await requestOwnSnapshot(subject);
+    await whenReady(rig, subject.snapshot, SPARINGLY);
+  };
+  const snapshotGone = async ({ snapshot }) => {
+    await rig.gone(snapshot, SPARINGLY);
+    await rig.gone(contentOf(snapshot), SPARINGLY);
+  };
+  const deleteAll = (subject) => Promise.all([subject.copy, subject.snapshot, subject.claim].filter(Boolean).map(rig.delete));
+  const nothingLeft = async (subject) => {
+    if (subject.snapshot) await snapshotGone(subject);
+    for (const claim of [subject.copy, subject.claim].filter(Boolean)) await allGone({ claim });
+  };
+  const copying = (prepare, sourceOf) => ({
+    prepare,
+    async begin(subject) {
+      const name = `${subject.claim.metadata.name}-copy`;
+      subject.copy = subject.own(await rig.claim({ name, size: "2Gi", ...sourceOf(subject) }));
+    },
+    async finished({ copy }) {
+      const id = volumeIdOf(await rig.bound(copy, SPARINGLY));
+      const volume = (await rig.sim.volumes()).find((one) => one.id === id);
+      expect(volume).toMatchObject({ size: 2 * rig.descriptor.gib, sourceId: expect.any(String) });
+    },
+    meanwhile: deleteAll,
+    finishedOtherwise: nothingLeft,
+  });
   return {
+    snapshot: {
+      prepare: provision,
+      begin: requestOwnSnapshot,
+      finished: ({ snapshot }) => whenReady(rig, snapshot, SPARINGLY),
+      meanwhile: deleteAll,
+      finishedOtherwise: nothingLeft,
+    },
+    "delete snapshot": {
+      prepare: snapshotted,
+      begin: ({ snapshot }) => rig.delete(snapshot),
+      finished: snapshotGone,
+      meanwhile: deleteClaim,
+      finishedOtherwise: nothingLeft,
+    },
+    restore: copying(snapshotted, ({ snapshot }) => fromSnapshot(snapshot)),
+    clone: copying(provision, ({ claim }) => fromClaim(claim)),
     create: {
       begin: (subject) => subject.create(),
       finished: ({ claim }) => rig.bound(claim, SPARINGLY),
@@ -103,7 +158,8 @@ function operationsOn(rig, expect) {
 
 /** The body of a scenario. `sample` takes that many points, chosen by `seed`, in place of all. */
 export async function crashEverywhere(cluster, backend, operation, { stage, expect }, { sample, seed } = {}) {
-  const { landmarks, gib } = BACK_ENDS[backend];
+  const { gib, copyLandmarks } = BACK_ENDS[backend];
+  const landmarks = { ...BACK_ENDS[backend].landmarks, ...copyLandmarks };
   const rig = await deployProxied(cluster, { backend, env: { LEASE_SECONDS: "120" } }, stage);
   rig.expected.growths = 1;
   const test = new CrashTest(rig, operationsOn(rig, expect)[operation]);

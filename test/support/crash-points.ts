@@ -99,11 +99,13 @@ export class CrashTest {
     const subjects = points.map((point) => {
       const name = unique("claim");
       const subject = { ...point, trace: new Trace(name) };
-      subject.create = async () => {
-        subject.claim = await this.#rig.claim({ name });
-        const owner = { tag: this.#tag, uid: subject.claim.metadata.uid };
+      /** Counts the calls about this claim or snapshot as the subject's. */
+      subject.own = (object) => {
+        const owner = { tag: this.#tag, uid: object.metadata.uid };
         subject.trace.identify(owner.uid, () => this.#rig.descriptor.idsOf?.(this.#rig.sim, owner) ?? []);
+        return object;
       };
+      subject.create = async () => void (subject.claim = subject.own(await this.#rig.claim({ name })));
       return subject;
     });
     this.#subjects.push(...subjects);

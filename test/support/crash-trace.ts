@@ -7,14 +7,14 @@ export const succeeded = (call) => !call.isWrite || call.reply?.status < 400;
 /** Gives a call its `label`, `isWrite` and `isShared`. `describeCall` is a back end's, for the calls to it. */
 export function describe(call, describeCall?) {
   const usual = { label: labelOf(call), isWrite: call.method !== "GET" };
-  const isHousekeeping = call.isWatch || /\/leases|\/selfsubject/.test(call.path);
+  const isHousekeeping = call.isWatch || /\/leases|\/selfsubject|\/nodes\/.*\/status$/.test(call.path);
   return Object.assign(call, usual, { isShared: isHousekeeping }, describeCall?.(call));
 }
 
 /** One claim's calls. It knows the claim by name, and learns the ids of its volume and jobs as they come. */
 export class Trace {
   #marks: Set<string>;
-  #idsNow = () => [];
+  #idSources = [];
   #writes: string[] = [];
   /** The names of the calls that were answered. Repeats of a read between two writes, as in polling, share a name. */
   steps = new Set<string>();
@@ -26,7 +26,7 @@ export class Trace {
   /** `idsNow` gives further marks, which may change. */
   identify(uid, idsNow) {
     this.#marks.add(uid);
-    this.#idsNow = idsNow;
+    this.#idSources.push(idsNow);
   }
 
   /** A search for a lost volume reads it by an id that no call of this claim has shown. */
@@ -36,7 +36,7 @@ export class Trace {
 
   owns({ path, query = "", body }) {
     const text = `${path}?${query} ${body}`;
-    for (const id of this.#idsNow()) this.#marks.add(id);
+    for (const id of this.#idSources.flatMap((idsNow) => idsNow())) this.#marks.add(id);
     return [...this.#marks].some((mark) => text.includes(mark));
   }
 
@@ -64,7 +64,7 @@ export class Trace {
 
 function labelOf(call) {
   const route = call.path
-    .replace(/^\/(api\/v1(\/namespaces\/[^/]+)?|apis\/[^/]+\/v1)/, "")
+    .replace(/^\/(api|apis\/[^/]+)\/v1(\/namespaces\/[^/]+)?/, "")
     .replace(/[^/]*[0-9a-f]{8}[^/]*/g, ":id");
   if (isEvent(call)) return `${call.method} ${route} ${JSON.parse(call.body).reason ?? "repeated"}`;
   return `${call.method} ${route}${call.method === "PATCH" ? ` ${changesOf(JSON.parse(call.body))}` : ""}`;
@@ -75,6 +75,6 @@ function changesOf({ metadata = {}, spec = {}, status = {} }) {
   const { uid: _uid, resourceVersion: _version, annotations = {}, ...rest } = metadata;
   const notes = Object.entries(annotations).map(([key, value]) => `${value === null ? "-" : "+"}${key}`);
   const conditions = (status.conditions ?? []).map(({ type, $patch }) => `${$patch ? "-" : "+"}${type}`);
-  const changes = [...notes, ...Object.keys({ ...rest, ...spec }), ...conditions];
+  const changes = [...notes, ...(status.snapshotHandle ? ["snapshotHandle"] : []), ...Object.keys({ ...rest, ...spec }), ...conditions];
   return changes.join(",").replace(/stowage\.internal\/|-[0-9a-f]{16}/g, "");
 }

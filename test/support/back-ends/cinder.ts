@@ -29,6 +29,12 @@ export default {
     attach: /^POST .*os-volume_attachments$/,
     detach: /^DELETE .*os-volume_attachments\/:id$/,
   },
+  copyLandmarks: {
+    snapshot: /^POST \/volume\/v3\/snapshots$/,
+    "delete snapshot": /^DELETE .*\/snapshots\/:id$/,
+    restore: /^POST \/volume\/v3\/volumes$/,
+    clone: /^POST \/volume\/v3\/volumes$/,
+  },
   describeCall: (call) => ({ isShared: isShared(call) }),
   idsOf: ({ history }, { uid }) => history.filter(({ name }) => name?.endsWith(uid)).map(({ id }) => id),
   plantLookalike: (sim, { metadata: { uid } }) =>

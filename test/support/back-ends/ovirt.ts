@@ -18,8 +18,17 @@ export default {
     attach: /^POST .*diskattachments$/,
     detach: /^DELETE .*diskattachments\/:id$/,
   },
+  copyLandmarks: {
+    snapshot: /^POST .*\/copy$/,
+    "delete snapshot": /^DELETE .*\/disks\/:id$/,
+    restore: /^POST .*\/copy$/,
+    clone: /^POST .*\/copy$/,
+  },
   describeCall: ({ path }) => ({ isShared: path.includes("/sso/") }),
   // A disk's id is derived, so it is asked for before any reply has shown it.
-  idsOf: (_, owner) => GENERATIONS.map((generation) => idOf("disk", owner, generation)),
+  idsOf: ({ history }, owner) => [
+    ...GENERATIONS.map((generation) => idOf("disk", owner, generation)),
+    ...history.filter(({ name }) => name.endsWith(owner.uid)).map(({ id }) => id),
+  ],
   plantLookalike: (sim, { metadata }) => sim.plant({ name: `pvc-${metadata.uid}` }),
 };

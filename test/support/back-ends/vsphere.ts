@@ -2,7 +2,7 @@ import { credentialsOf, startVcenter } from "../vsphere/simulator.ts";
 import { methodOf } from "../vsphere/wire.ts";
 
 /** Every other call is a login, a poll of all pending tasks, or a read of the inventory. */
-const ABOUT_ONE_DISK = /_Task$|^Retrieve(VStorageObject|SnapshotInfo)$/;
+const ABOUT_ONE_DISK = /_Task$|ControlFlags$|^Retrieve(VStorageObject|SnapshotInfo)$/;
 
 export default {
   start: startVcenter,
@@ -22,9 +22,15 @@ export default {
     attach: /^ReconfigVM_Task$/,
     detach: /^ReconfigVM_Task$/,
   },
+  copyLandmarks: {
+    snapshot: /^VStorageObjectCreateSnapshot_Task$/,
+    "delete snapshot": /^DeleteSnapshot_Task$/,
+    restore: /^CreateDiskFromSnapshot_Task$/,
+    clone: /^CloneVStorageObject_Task$/,
+  },
   describeCall({ body }) {
     const label = methodOf(body);
-    return { label, isWrite: label.endsWith("_Task"), isShared: !ABOUT_ONE_DISK.test(label) };
+    return { label, isWrite: /_Task$|ControlFlags$/.test(label), isShared: !ABOUT_ONE_DISK.test(label) };
   },
   // A disk's id first shows in a shared poll.
   idsOf: (sim, { uid }) => sim.history.filter(({ name }) => name.endsWith(uid)).map(({ id }) => id),

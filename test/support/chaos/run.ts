@@ -3,7 +3,9 @@ import { describe } from "../crash-trace.ts";
 import { checkInvariants } from "../invariants.ts";
 import { deployProxied } from "../proxy-rig.ts";
 import { unique } from "../rig.ts";
+import { startSnapshotController } from "../snapshot-controller.ts";
 import { sleep, until } from "../wait.ts";
+import { Copiers } from "./copies.ts";
 import { ARMED, lull, midWork, STRIKING } from "./faults.ts";
 import { randomStream } from "./random.ts";
 import { Replicas } from "./replicas.ts";
@@ -25,14 +27,18 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
   const rig = await deployProxied(controlPlane.info, { backend, env, simulator, record: false, start: false });
   rig.kube.intercept((call) => void describe(call));
   rig.storage.intercept((call) => void describe(call, rig.descriptor.describeCall));
+  const copiers = rig.descriptor.copyLandmarks && new Copiers(rig, randomStream(seed, "copiers"));
+  const stopSnapshotController = copiers && (await startSnapshotController(controlPlane.info));
   try {
+    await copiers?.prepare();
     const retaining = await rig.putClass({ name: unique("retaining"), reclaimPolicy: "Retain" });
     const tenants = new Tenants(rig, randomStream(seed, "tenants"), retaining.metadata.name);
     await tenants.addMachines();
-    const run = { controlPlane, rig, tenants, replicas: new Replicas(rig), random: randomStream(seed, "faults") };
+    const run = { controlPlane, rig, tenants, copiers, replicas: new Replicas(rig), random: randomStream(seed, "faults") };
     const faults = await torment(run, { kills, claims, progress });
 
     progress("waiting for the invariants");
+    await copiers?.finish();
     await comeToRest(run);
     const survivors = (await rig.api.list("PersistentVolumeClaim", rig.tenant)).length;
     const takeoverMs = await timeTakeovers(run, takeovers);
@@ -52,9 +58,11 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
       faults,
       claims: { ...tenants.counts, survivors },
       volumes: { ...volumes, left: (await rig.sim.volumes()).length },
+      copies: copiers?.counts,
       takeoverMs,
     };
   } finally {
+    stopSnapshotController?.();
     await rig.close();
   }
 }
@@ -79,6 +87,7 @@ async function torment(run, { kills, claims, progress }) {
     // Heketi does this by itself now and then. Until it has, the operations that a restart cut off stay stale.
     if (round % 4 === 0) rig.sim.cleanUpOperations?.();
     await ARMED[fault]?.(run);
+    if (round % 2 === 0) run.copiers?.begin();
     const firstHalf = fault in STRIKING ? Math.floor(size / 2) : 0;
     if (fault in STRIKING) {
       const strike = midWork(rig, strikeAt).then(() => STRIKING[fault]({ ...run, leader }));
