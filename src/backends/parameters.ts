@@ -1,11 +1,17 @@
 import { invalid, type Failure } from "../base/failure.ts";
 import { clean, excerpt, isObjectName, parseBoolean } from "../base/text.ts";
+import { CSI_PREFIX, csiKeysFor } from "./csi-keys.ts";
 
 /** A parameter's name, or its name and aliases. */
-type Names = string | readonly string[];
+export type Names = string | readonly string[];
 
 export function badParameter(message: string, advice: string): Failure {
   return invalid(message, `${advice} Parameters cannot be edited: recreate the StorageClass under the same name.`);
+}
+
+export function isSpellingOf(typed: string, names: Names): boolean {
+  const spellings = [names].flat().flatMap((name) => [name.toLowerCase(), ...csiKeysFor(name)]);
+  return spellings.includes(typed.toLowerCase());
 }
 
 /** A class's parameters as people type them: names ignore case, and an empty value counts as absent. */
@@ -21,8 +27,7 @@ export class Parameters {
   }
 
   text(names: Names): string | undefined {
-    const wanted = [names].flat().map((name) => name.toLowerCase());
-    const [first, ...others] = this.#entries.filter(([name, value]) => value && wanted.includes(name.toLowerCase()));
+    const [first, ...others] = this.#given(names);
     const rival = others.find(([, value]) => value !== first?.[1]);
     if (first && rival) {
       throw badParameter(`parameters ${first[0]} and ${rival[0]} mean the same but disagree`, "Keep one of them.");
@@ -42,7 +47,13 @@ export class Parameters {
     if (value === undefined) return undefined;
     const result = parse(value);
     if (result !== undefined) return result;
-    throw badParameter(`parameter ${label(names)} is "${excerpt(value, 80)}"`, `Set it to ${expected}.`);
+    const [typed = ""] = this.#given(names)[0] ?? [];
+    const isCsiKey = typed.toLowerCase().startsWith(CSI_PREFIX);
+    const noTemplates = isCsiKey && value.includes("${") ? " Templates are not filled in: a class has one Secret." : "";
+    throw badParameter(
+      `parameter ${isCsiKey ? typed : label(names)} is "${excerpt(value, 80)}"`,
+      `Set it to ${expected}.${noTemplates}`,
+    );
   }
 
   boolean(names: Names): boolean | undefined {
@@ -65,8 +76,12 @@ export class Parameters {
       isObjectName(value.toLowerCase()) ? value.toLowerCase() : undefined,
     );
   }
+
+  #given(names: Names): (readonly [name: string, value: string])[] {
+    return this.#entries.filter(([name, value]) => value && isSpellingOf(name, names));
+  }
 }
 
-function label(names: Names): string {
+export function label(names: Names): string {
   return [names].flat().join(" or ");
 }

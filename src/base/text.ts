@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { closest } from "fastest-levenshtein";
+import { closest, distance } from "fastest-levenshtein";
 
 /** Drops the white space and the one pair of quotes that shells, .env files and copy-and-paste leave on a value. */
 export function clean(typed: string): string {
@@ -36,10 +36,15 @@ export function parseBoolean(typed: string): boolean | undefined {
   return undefined;
 }
 
-/** The candidate that a typo most likely meant. */
-export function nearest(typed: string, candidates: readonly string[]): string {
+const MOST_SLIPS = 4;
+
+/** The candidate that a typo most likely meant, if one is near enough for that. */
+export function nearest(typed: string, candidates: readonly string[]): string | undefined {
+  const text = typed.toLowerCase().slice(0, 600);
   const folded = candidates.map((candidate) => candidate.toLowerCase());
-  return candidates[folded.indexOf(closest(typed.toLowerCase().slice(0, 100), folded))] ?? "";
+  const best = folded.length > 0 ? closest(text, folded) : "";
+  const isNear = distance(text, best) <= Math.min(MOST_SLIPS, Math.max(text.length, best.length) / 3);
+  return isNear ? candidates[folded.indexOf(best)] : undefined;
 }
 
 /** Someone else's text, on one line and short enough to quote in an event. */

@@ -87,3 +87,80 @@ describe("a Heketi class", () => {
     expect(explanation).not.toContain("hunter2");
   });
 });
+
+const CSI = "csi.storage.k8s.io/";
+const CLASSES = {
+  "heketi-block": BLOCK,
+  "heketi-file": FILE,
+  ovirt: { storageDomainName: "data" },
+  cinder: { type: "fast" },
+  vsphere: { datastore: "one" },
+};
+const refusalOf = async (parameters) => (await failureOf(() => read(parameters))).explanation;
+
+describe.each(Object.entries(CLASSES))("the CSI sidecars' keys, on %s", (backend, base) => {
+  const secret = { [`${CSI}provisioner-secret-name`]: "login", [`${CSI}provisioner-secret-namespace`]: "vault" };
+
+  test("name the Secret and the file system", () => {
+    const agreeing = { [`${CSI}controller-expand-secret-name`]: "login" };
+    const fsType = backend === "heketi-file" ? undefined : "ext3";
+    const config = read({ ...base, ...secret, ...agreeing, ...(fsType && { [`${CSI}fsType`]: fsType }) });
+    expect([config.endpoint.secret, config.fsType]).toEqual([{ namespace: "vault", name: "login" }, fsType]);
+  });
+
+  test.each([
+    [{ ...secret, [`${CSI}controller-publish-secret-name`]: "other" }, /mean the same but disagree/],
+    [{ [`${CSI}provisioner-secret-name`]: "${pvc.name}" }, /provisioner-secret-name is.*Templates are not filled in/],
+    [{ [`${CSI}node-stage-secret-name`]: "login" }, /Fix: Remove the .*node plugin holds no credentials/],
+    [{ [`${CSI}provisoner-secret-name`]: "login" }, /nearest valid parameter is csi\S+\/provisioner-secret-name\./],
+    [{ [`${CSI}pv/name`]: "one" }, /Fix: Remove "csi\S+\/pv\/name"/],
+  ])("%j is answered", async (keys, words) => {
+    expect(await refusalOf({ ...base, ...keys })).toMatch(words);
+  });
+});
+
+describe("unknown parameters", () => {
+  test("are all named at once, with a nearest one only where it is near", async () => {
+    const said = await refusalOf({ ...CLASSES.ovirt, diskProfile: "a", iops: "1", fsTyp: "xfs", encrypted: "true" });
+    expect(said).toContain('parameters "diskProfile", "iops", "fsTyp", "encrypted" are not known to the ovirt');
+    expect(said.match(/For "\w+", the nearest valid parameter is \w+/g)).toEqual([
+      'For "diskProfile", the nearest valid parameter is diskProfileName',
+      'For "fsTyp", the nearest valid parameter is fsType',
+    ]);
+    expect(said).toContain('Remove "iops", "encrypted"; this back end knows storageDomainName');
+  });
+
+  test("are all named when no back end is selected", async () => {
+    expect(await refusalOf({ datastor: "one", replicas: "2" })).toContain(
+      'Parameter "datastor" is not known; the nearest valid one is datastore. Parameter "replicas" is not known. ',
+    );
+  });
+
+  test("never lead in a circle: a class that mixes any two back ends' parameters ends up valid", async () => {
+    const samples = [{ hacount: "3" }, { volumetype: "none", gidMin: "3000" }, { secretName: "a" }];
+    const parts = [...Object.values(CLASSES), ...samples, { restsecretname: "a" }];
+    for (const start of Object.values(CLASSES).flatMap((base) => parts.map((part) => ({ ...base, ...part })))) {
+      const parameters = { ...start };
+      const mend = ({ message, fix }) => {
+        const backend = /"backend: ([\w-]+)"/.exec(fix)?.[1];
+        if (backend) parameters.backend = backend;
+        else if (message.includes("resturl is missing")) Object.assign(parameters, BLOCK);
+        else for (const [, name] of message.matchAll(/"(\w+)"/g)) delete parameters[name];
+      };
+      for (let step = 0; step < 3; step++) await Promise.resolve(parameters).then(read).catch(mend);
+      expect(() => read(parameters), JSON.stringify(start)).not.toThrow();
+    }
+  });
+});
+
+test.each([
+  ["gluster.org/glusterfile", { ...BLOCK, restsecretname: "key", volumetype: "none" }, "heketi-file"],
+  ["gluster.org/glusterfile-app", BLOCK, "heketi-file"],
+  ["gluster.org/glusterfile", { ...BLOCK, hacount: "3" }, "heketi-block"],
+  ["gluster.org/glusterfile", { ...BLOCK, backend: "heketi-block" }, "heketi-block"],
+  ["gluster.org/glusterblock", BLOCK, "heketi-block"],
+  ["gluster.org/glusterfile", CLASSES.ovirt, "ovirt"],
+  ["example.org/any", { diskProfileName: "gold" }, "ovirt"],
+])("under the name %s, %j is for %s", (provisioner, parameters, backend) => {
+  expect(parseClass(backendTypes, parameters, "storage", provisioner).backendType.name).toBe(backend);
+});

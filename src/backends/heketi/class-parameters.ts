@@ -1,7 +1,7 @@
 // The parameters that block and file classes have in common.
 import { splitList } from "../../base/text.ts";
 import type { Endpoint } from "../backend-type.ts";
-import { badParameter, type Parameters } from "../parameters.ts";
+import { badParameter, label, type Names, type Parameters } from "../parameters.ts";
 import { ID_PATTERN } from "./replies.ts";
 
 const EXAMPLE_URL = "Heketi's address, such as http://heketi.storage.svc:8080";
@@ -24,7 +24,7 @@ export function normalizeUrl(typed: string): string {
 
 export function readEndpoint(
   parameters: Parameters,
-  secretParameters: { name: string; namespace: string },
+  secretParameters: { name: Names; namespace: Names },
   storageNamespace: string,
 ): Endpoint {
   const url = normalizeUrl(parameters.required("resturl", EXAMPLE_URL));
@@ -38,7 +38,7 @@ export function readEndpoint(
   }
   if (!authEnabled && !namespace) return { url };
   throw badParameter(
-    `parameter ${secretParameters.name} is missing`,
+    `parameter ${label(secretParameters.name)} is missing`,
     'Set it to the Secret that holds Heketi\'s admin key, or set restauthenabled to "false".',
   );
 }

@@ -15,6 +15,8 @@ const DEFAULT_GID_MIN = 2_000;
 const GID_CEILING = 2 ** 31 - 1;
 /** The only ones that Heketi takes, as data and redundancy. */
 const DISPERSIONS = ["disperse:2:1", "disperse:4:2", "disperse:8:3", "disperse:8:4"];
+/** As the in-tree plugin spelt them, and as glusterfile did. */
+const SECRET = { name: ["secretName", "restsecretname"], namespace: ["secretNamespace", "restsecretnamespace"] };
 
 type Durability =
   | { type: "none" }
@@ -100,8 +102,8 @@ export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
   parameters: [
     "resturl",
     "restuser",
-    "secretName",
-    "secretNamespace",
+    ...SECRET.name,
+    ...SECRET.namespace,
     "restauthenabled",
     "clusterid",
     "volumetype",
@@ -114,9 +116,9 @@ export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
     "restuserkey",
   ],
   impliedBy: [],
-  connectionParameters: ["resturl", "restuser", "restuserkey", "restauthenabled", "secretName", "secretNamespace"],
+  connectionParameters: ["resturl", "restuser", "restuserkey", "restauthenabled", ...SECRET.name, ...SECRET.namespace],
   secretKeys: ["key"],
-  replaces: { inTreePlugin: "kubernetes.io/glusterfs" },
+  replaces: { inTreePlugin: "kubernetes.io/glusterfs", others: /^gluster\.org\/glusterfile/ },
   variables: VARIABLES,
   access: "gluster",
   accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"], Block: [] },
@@ -134,7 +136,7 @@ export const fileClass: Omit<BackendType<FileSettings>, "open"> = {
     const volumeTypes = `replicate:1 to replicate:3, ${DISPERSIONS.join(", ")} or none`;
     const optionList = 'pairs of an option and its value, such as "performance.stat-prefetch off, nfs.disable on"';
     return {
-      endpoint: readEndpoint(parameters, { name: "secretName", namespace: "secretNamespace" }, storageNamespace),
+      endpoint: readEndpoint(parameters, SECRET, storageNamespace),
       gidRange: readGidRange(parameters),
       settings: {
         clusters: readClusters(parameters, "clusterid"),

@@ -1,7 +1,8 @@
-// The PVs of the retired glusterblock provisioner and of the in-tree GlusterFS plugin.
+// The PVs of the retired glusterblock and glusterfile provisioners, and of the in-tree GlusterFS plugin.
 import type { LegacyVolume, PVSource } from "../backend-type.ts";
 
 const HEKETI_VOLUME_ID = "gluster.kubernetes.io/heketi-volume-id";
+const GLUSTERFILE_VOLUME_ID = "gluster.org/heketi-volume-id";
 const BLOCKSTRING_FIELDS: Record<string, string> = {
   url: "resturl",
   user: "restuser",
@@ -30,7 +31,10 @@ export function readGlusterfsPV({ name, annotations, spec: { glusterfs } }: PVSo
   return (
     glusterfs && {
       origin: "glusterfs",
-      id: annotations[HEKETI_VOLUME_ID] ?? /^vol_([\da-f]{32})$/.exec(glusterfs.path)?.[1],
+      id:
+        annotations[HEKETI_VOLUME_ID] ??
+        annotations[GLUSTERFILE_VOLUME_ID] ??
+        /^vol_([\da-f]{32})$/.exec(glusterfs.path)?.[1],
       missingIdFix: `Find it with "heketi-cli volume list", then: kubectl annotate pv ${name} ${HEKETI_VOLUME_ID}=ID`,
       name: glusterfs.path,
       readOnly: glusterfs.readOnly,

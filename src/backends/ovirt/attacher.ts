@@ -93,7 +93,13 @@ async function planAttach(
   }
 
   const attachment = disk.holders.length > 0 ? await findAttachment(engine, machineId, disk.id, call) : undefined;
-  const body = { disk: { id: disk.id }, interface: "virtio_scsi", active: "true", read_only: String(call.readOnly) };
+  const body = {
+    disk: { id: disk.id },
+    interface: "virtio_scsi",
+    active: "true",
+    read_only: String(call.readOnly),
+    ...(disk.discards && { pass_discard: "true" }),
+  };
   const attach: ApiRequest = { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
   if (attachment?.isActive) {
     // A writable attachment serves a reader, whose mount is read-only; the retired drivers made no other kind.

@@ -6,6 +6,7 @@ import type { Connection } from "./connection.ts";
 import { Domains, type Domain } from "./domains.ts";
 import { versionFailure, type Engine, type EngineInfo } from "./engine.ts";
 import type { Settings } from "./class-parameters.ts";
+import { place } from "./placement.ts";
 
 const TOLERATED_SKEW_MS = 60_000;
 
@@ -14,7 +15,7 @@ export async function checkEngine(engine: Engine, settings: Settings, call: Call
   const info = await engine.info(call).catch(onlyFailure);
   if (info instanceof Failure) return stagesUntil(info, passed);
   const tooOld = versionFailure(info);
-  const domain = await checkDomain(new Domains(engine), settings, call).catch(onlyFailure);
+  const domain = await checkDomain(engine, settings, call).catch(onlyFailure);
   return [
     ...passed,
     tooOld ? failedCheck("version", tooOld) : { subject: "version", ok: true, detail: `the engine is ${info.version}` },
@@ -40,8 +41,9 @@ function checkClock({ skewMs }: EngineInfo): Check {
   return verdict("clock", Math.abs(skewMs) <= TOLERATED_SKEW_MS, detail, "Synchronize both clocks with NTP.");
 }
 
-async function checkDomain(domains: Domains, settings: Settings, call: Call): Promise<Check[]> {
-  const domain = await domains.named(settings.domain, call);
+async function checkDomain(engine: Engine, settings: Settings, call: Call): Promise<Check[]> {
+  const domains = new Domains(engine);
+  const { domain } = await place(engine, domains, settings, call);
   const status = await domains.statusOf(domain, call);
   const fix = "Attach and activate the storage domain in the engine.";
   return [verdict("storage domain", status === "active", `${domain.name} is ${status}`, fix), checkSpace(domain)];

@@ -1,24 +1,50 @@
 import type { ClassConfig } from "../backend-type.ts";
-import type { Parameters } from "../parameters.ts";
+import { badParameter, label, type Parameters } from "../parameters.ts";
 
 export const DEFAULT_FS_TYPE = "ext4";
-export const DOMAIN = ["storageDomainName", "ovirtStorageDomain"];
+const DOMAIN = ["storageDomainName", "ovirtStorageDomain"];
+const PROFILE = "diskProfileName";
+/** Oracle's driver has this one policy. */
+const POLICY = "storageDomainSelectionPolicy";
 const THIN = ["thinProvisioning", "ovirtDiskThinProvisioning"];
 const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];
 /** Early classes of the retired provisioner chose a format. It stands for thin or thick here. */
 const FORMAT = "ovirtDiskFormat";
 
 export const SECRET_PARAMETERS = ["secretName", "secretNamespace"];
-export const PARAMETERS = [...DOMAIN, ...THIN, ...FS_TYPE, FORMAT, ...SECRET_PARAMETERS];
+export const PLACEMENT = [...DOMAIN, PROFILE];
+export const PARAMETERS = [
+  ...PLACEMENT,
+  POLICY,
+  ...THIN,
+  "discard",
+  "wipeAfterDelete",
+  ...FS_TYPE,
+  FORMAT,
+  ...SECRET_PARAMETERS,
+];
 
 export interface Settings {
-  /** A storage domain's name or id. */
-  domain: string;
+  /** A storage domain's name or id. Without one, the profile selects the domain. */
+  domain?: string;
+  /** A disk profile's name or id. */
+  profile?: string;
   isThin: boolean;
+  discards?: boolean;
+  /** Absent for the domain's default. */
+  wipes?: boolean;
 }
 
 export function parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings> {
   const format = parameters.choice(FORMAT, ["cow", "raw"]);
+  const [domain, profile] = [parameters.text(DOMAIN), parameters.text(PROFILE)];
+  if (!domain && !profile) {
+    throw badParameter(
+      `parameter ${label(DOMAIN)} is missing`,
+      `Set it to the name of a data storage domain, or set ${PROFILE}.`,
+    );
+  }
+  parameters.parsed(POLICY, "leastUsed", (policy) => (policy.toLowerCase() === "leastused" ? policy : undefined));
   return {
     endpoint: {
       secret: {
@@ -26,10 +52,13 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
         name: parameters.objectName("secretName") ?? "ovirt-credentials",
       },
     },
-    fsType: parameters.choice(FS_TYPE, ["ext4", "xfs"]) ?? DEFAULT_FS_TYPE,
+    fsType: parameters.choice(FS_TYPE, ["ext3", "ext4", "xfs"]) ?? DEFAULT_FS_TYPE,
     settings: {
-      domain: parameters.required(DOMAIN, "the name of a data storage domain"),
+      domain,
+      profile,
       isThin: parameters.boolean(THIN) ?? format !== "raw",
+      discards: parameters.boolean("discard"),
+      wipes: parameters.boolean("wipeAfterDelete"),
     },
   };
 }

@@ -3,10 +3,11 @@ import { formatQuantity, MIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime } from "../deadline.ts";
 import type { Settings } from "./class-parameters.ts";
-import type { Domain, Domains } from "./domains.ts";
+import type { Domains } from "./domains.ts";
 import { versionFailure, type Engine } from "./engine.ts";
 import { awaitGenerations, disksIn, readGenerations, sweep, type Generation } from "./generations.ts";
 import { aliasOf, describe, idOf } from "./identity.ts";
+import { place, type Placement } from "./placement.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireLegal, volumeOf, type Disk } from "./resources.ts";
 
@@ -44,7 +45,7 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
     );
   }
 
-  const body = bodyOf(spec, generation, size, await domains.named(spec.settings.domain, job));
+  const body = bodyOf(spec, generation, size, await place(engine, domains, spec.settings, job));
   const guard = (): void => requireInTime(job, ENGINE);
   try {
     await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
@@ -67,8 +68,8 @@ function firstFree(found: readonly Generation[]): number | undefined {
   });
 }
 
-function bodyOf(spec: Spec, generation: number, size: string, domain: Domain): object {
-  const { isThin } = spec.settings;
+function bodyOf(spec: Spec, generation: number, size: string, { domain, profileId }: Placement): object {
+  const { isThin, wipes } = spec.settings;
   return {
     id: idOf("disk", spec.owner, generation),
     // Before 4.5.2, only a repeated image id makes the engine refuse a repeated create.
@@ -80,6 +81,8 @@ function bodyOf(spec: Spec, generation: number, size: string, domain: Domain): o
     sparse: String(isThin),
     shareable: "false",
     storage_domains: { storage_domain: [{ id: domain.id }] },
+    ...(profileId && { disk_profile: { id: profileId } }),
+    ...(wipes !== undefined && { wipe_after_delete: String(wipes) }),
   };
 }
 

@@ -6,7 +6,7 @@ import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
 import { badParameter } from "../parameters.ts";
 import type { Engine } from "./engine.ts";
-import { findById, Integer, Links } from "./resources.ts";
+import { findById, Flag, Integer, Links } from "./resources.ts";
 
 /** Long enough for a batch of claims to share one list. */
 const LIST_LIFETIME_MS = 5_000;
@@ -19,6 +19,9 @@ const DomainReply = z.object({
   storage: z.optional(z.object({ type: z.optional(z.string()) })),
   // Outside a data center's own list, the only status shown is `unattached`.
   status: z.optional(z.string()),
+  external_status: z.optional(z.string()),
+  supports_discard: Flag,
+  wipe_after_delete: Flag,
   available: z.optional(Integer),
   critical_space_action_blocker: z.optional(Integer),
   data_centers: z.optional(z.object({ data_center: Links })),
@@ -29,6 +32,10 @@ export interface Domain {
   id: string;
   name: string;
   isBlock: boolean;
+  /** No outside monitor has told the engine of a fault. */
+  isHealthy: boolean;
+  supportsDiscard: boolean;
+  wipesByDefault: boolean;
   dataCenterId?: string;
   freeBytes?: number;
   /** The engine creates no disk while less than this is free. */
@@ -44,12 +51,20 @@ export class Domains {
   }
 
   /** By name or id. The name is compared here, since the engine's search would read it as a query. */
-  async named(name: string, { signal }: Call): Promise<Domain> {
+  named(name: string, call: Call): Promise<Domain> {
+    return this.#fromRecent(call, (domains) => pick(domains, name));
+  }
+
+  all(call: Call): Promise<Domain[]> {
+    return this.#fromRecent(call, (domains) => domains);
+  }
+
+  async #fromRecent<T>({ signal }: Call, take: (domains: Domain[]) => T): Promise<T> {
     if (!this.#recent || performance.now() - this.#recent.at > LIST_LIFETIME_MS) {
       this.#recent = { at: performance.now(), list: this.#list() };
     }
     try {
-      return pick(await abortable(this.#recent.list, signal), name);
+      return take(await abortable(this.#recent.list, signal));
     } catch (error) {
       this.#recent = undefined;
       throw error;
@@ -80,6 +95,9 @@ export class Domains {
         id: reply.id,
         name: reply.name,
         isBlock: reply.storage?.type === "iscsi" || reply.storage?.type === "fcp",
+        isHealthy: ["ok", "info"].includes(reply.external_status ?? "ok"),
+        supportsDiscard: reply.supports_discard,
+        wipesByDefault: reply.wipe_after_delete,
         dataCenterId: reply.data_centers?.data_center?.[0]?.id,
         freeBytes: reply.available,
         reserveBytes: (reply.critical_space_action_blocker ?? 0) * GIB,

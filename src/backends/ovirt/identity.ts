@@ -1,6 +1,7 @@
 // Stored disks depend on these ids and on the mark, so neither may ever change.
 import { digest } from "../../base/text.ts";
 import type { Owner, VolumeSpec } from "../backend.ts";
+import type { Settings } from "./class-parameters.ts";
 
 /** An owner has a few ids to choose from, so that a disk that the engine failed to finish does not block it. */
 export const GENERATIONS = [0, 1, 2] as const;
@@ -8,6 +9,8 @@ export const GENERATIONS = [0, 1, 2] as const;
 /** The engine's limit. It copies only the start to the storage itself, so the mark comes first. */
 const DESCRIPTION_LIMIT = 500;
 const MARK = /^stowage:([^:\s]+):([^:\s]+) (\S+)/;
+/** The engine keeps discard on each attachment. The wish for it is noted on the disk, which outlives its class. */
+export const DISCARD = "+discard";
 
 export interface Mark {
   owner: Owner;
@@ -24,10 +27,15 @@ export function idOf(kind: "disk" | "image", { tag, uid }: Owner, generation: nu
   return digest(30, kind, tag, uid, String(generation)).replace(/^(.{8})(.{4})(.{3})(.{3})/, "$1-$2-4$3-8$4-");
 }
 
-export function describe({ owner, namespace, claim }: VolumeSpec): string {
+export function describe({ owner, namespace, claim, settings }: VolumeSpec<Settings>): string {
   const readable = `${namespace}/${claim}`.slice(0, DESCRIPTION_LIMIT).replace(/[^\w./-]/g, "_");
   const createdAt = new Date().toISOString().replace(/\.\d+/, "");
-  return `stowage:${owner.tag}:${owner.uid} ${createdAt} ${readable}`.slice(0, DESCRIPTION_LIMIT);
+  const wish = settings.discards ? ` ${DISCARD}` : "";
+  return `stowage:${owner.tag}:${owner.uid} ${createdAt} ${readable}`.slice(0, DESCRIPTION_LIMIT - wish.length) + wish;
+}
+
+export function asksForDiscard(description: string): boolean {
+  return description.toLowerCase().split(/\s+/).includes(DISCARD);
 }
 
 /** A copy of a disk inherits its description, so a mark counts only on a disk whose id follows from it. */

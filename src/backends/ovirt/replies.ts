@@ -2,6 +2,7 @@ import { parseJson } from "../../base/json.ts";
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import type { HttpReply } from "../http.ts";
+import { DISCARD } from "./identity.ts";
 
 /** The engine refused because of a lock that will clear by itself. */
 export class Locked extends Failure {}
@@ -19,7 +20,12 @@ const LOCK =
 
 /** The engine has no error codes, and uses 400 and 409 for passing and lasting faults alike, so its words decide. */
 const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
-  [/Disk Profile/i, "Permission", "Give the Secret's user the DiskProfileUser role on a disk profile of the domain."],
+  [
+    /attach Disk Profile/i,
+    "Permission",
+    "Give the Secret's user the DiskProfileUser role on a disk profile of the domain.",
+  ],
+  [/discard/i, "Refused", `Remove ${DISCARD} from the disk's description in the engine.`],
   [/not authorized|insufficient permissions/i, "Permission", GRANT_ROLES],
   [/Low disk space/i, "NoSpace", "Free or add space on the storage domain, or ask for less."],
   [/quota/i, "NoSpace", "Give the Secret's user a storage quota with enough room in the data center."],

@@ -4,12 +4,12 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Listing, Machine, Volume, VolumeRef } from "../backend.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
-import { readMark, type Mark } from "./identity.ts";
+import { asksForDiscard, readMark, type Mark } from "./identity.ts";
 
 const LIST_TIMEOUT_MS = 120_000;
 
 export const Integer = z.pipe(z.union([z.string().check(z.regex(/^\d+$/)), z.number()]), z.transform(Number));
-const Flag = z.pipe(
+export const Flag = z.pipe(
   z.optional(z.union([z.string(), z.boolean()])),
   z.transform((value) => String(value) === "true"),
 );
@@ -35,6 +35,7 @@ export interface Disk extends VolumeRef {
   status: string;
   bytes: number;
   isSparse: boolean;
+  discards: boolean;
   mark?: Mark;
   /** VM ids, whether the disk is plugged in or not. */
   holders: string[];
@@ -48,6 +49,7 @@ function diskOf(reply: z.infer<typeof DiskReply>): Disk {
     status: reply.status ?? "ok",
     bytes: reply.provisioned_size ?? 0,
     isSparse: reply.sparse,
+    discards: asksForDiscard(reply.description ?? ""),
     mark: readMark(reply.id, reply.description ?? ""),
     holders: reply.vms?.vm?.map(({ id }) => id) ?? [],
   };

@@ -9,9 +9,9 @@ import { createAttacher } from "./attacher.ts";
 import { checkEngine } from "./check.ts";
 import {
   DEFAULT_FS_TYPE,
-  DOMAIN,
   PARAMETERS,
   parseParameters,
+  PLACEMENT,
   SECRET_PARAMETERS,
   type Settings,
 } from "./class-parameters.ts";
@@ -44,7 +44,7 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
   const type: BackendType<Settings> = {
     name: "ovirt",
     parameters: PARAMETERS,
-    impliedBy: DOMAIN,
+    impliedBy: PLACEMENT,
     connectionParameters: SECRET_PARAMETERS,
     secretKeys: ["ovirt_url", "ovirt_username", "ovirt_password"],
     replaces: { csiDriver: CSI_DRIVER, others: /^ovirt-volume-provisioner$/ },

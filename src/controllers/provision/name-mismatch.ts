@@ -1,3 +1,4 @@
+import { isSpellingOf } from "../../backends/parameters.ts";
 import { Failure } from "../../base/failure.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
@@ -17,7 +18,9 @@ const RECHECK_MS = 5_000;
 export function looksMeantForUs(cluster: Cluster, { provisioner, config, parameters }: StorageClass): boolean {
   if (provisioner === cluster.names.provisioner || provisioner.startsWith("kubernetes.io/")) return false;
   const statesOurNamespace = Object.entries(parameters).some(
-    ([name, value]) => /^(rest)?secretnamespace$/i.test(name) && value.trim().toLowerCase() === cluster.namespace,
+    ([name, value]) =>
+      isSpellingOf(name, ["secretNamespace", "restsecretnamespace"]) &&
+      value.trim().toLowerCase() === cluster.namespace,
   );
   if (config instanceof Failure) return statesOurNamespace;
   // A class that states no namespace means that of whoever serves it, so only the Secret's presence points at us.

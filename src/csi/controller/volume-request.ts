@@ -2,7 +2,7 @@
 import { checkModes, type BackendType, type ClassConfig } from "../../backends/backend-type.ts";
 import type { Owner } from "../../backends/backend.ts";
 import { parseClass } from "../../backends/class-config.ts";
-import { Parameters } from "../../backends/parameters.ts";
+import { isSpellingOf, Parameters } from "../../backends/parameters.ts";
 import { asFailure, invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
 import { digest } from "../../base/text.ts";
@@ -29,7 +29,7 @@ export function parseVolumeParameters(
     const parameters = new Parameters(typed);
     for (const name of parameters.names) {
       // Whoever may create a volume must not be able to send the plugin's credentials elsewhere.
-      if (backendType.connectionParameters.some((one) => one.toLowerCase() === name.toLowerCase())) {
+      if (isSpellingOf(name, backendType.connectionParameters)) {
         throw invalid(`parameter ${name} cannot be set on a volume`, "Remove it; the plugin has its own endpoint.");
       }
       if (FS_TYPE_PARAMETER.test(name)) {

@@ -98,7 +98,8 @@ function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
 
 function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
   const keys = Array.from(known, (one) => one.key);
-  const fix = keys.length > 0 ? `Check the name; the nearest is ${nearest(key, keys)}.` : "Check the name.";
+  const meant = nearest(key, keys);
+  const fix = meant ? `Check the name; the nearest is ${meant}.` : "Check the name.";
   return invalid(`there is no ${kind} ${key}`, fix);
 }
 

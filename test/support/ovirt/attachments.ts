@@ -1,4 +1,4 @@
-import { cannot, fault, flag, IN_PROGRESS, notFound, titled } from "./wire.ts";
+import { cannot, fault, flag, IN_PROGRESS, isBlock, notFound, titled } from "./wire.ts";
 
 /** Which VM holds which disk. */
 export class Attachments {
@@ -22,10 +22,13 @@ export class Attachments {
     const disk = body.disk?.id ? this.#disks.all.get(body.disk.id) : this.#disks.create(body.disk ?? {});
     if (!disk) throw cannot(400, "attach", "The specified disk does not exist.");
     if (body.disk.id) this.#validate(disk, vmId);
+    const discards = flag(body.pass_discard, false);
+    if (discards) this.#needDiscard(disk);
     disk.engineLocks++;
     try {
       const active = flag(body.active, false);
-      await this.link(disk, vmId, { active, readOnly: flag(body.read_only, false), interface: body.interface });
+      const readOnly = flag(body.read_only, false);
+      await this.link(disk, vmId, { active, readOnly, interface: body.interface, ...(discards && { discards }) });
     } finally {
       disk.engineLocks--;
     }
@@ -89,6 +92,13 @@ export class Attachments {
       "attach",
       this.#engine.domains.find(({ id }) => id === disk.domainId),
     );
+  }
+
+  #needDiscard({ name, domainId, wipes }) {
+    const domain = this.#engine.domains.find(({ id }) => id === domainId);
+    if (!isBlock(domain)) return;
+    if (!domain.supportsDiscard) throw cannot(400, "attach", `Enable discard for ${name} is not supported.`);
+    if (wipes) throw cannot(400, "attach", `The storage of ${domain.name} doesn't support securely discarding.`);
   }
 
   #needVm(verb, vmId, statuses) {

@@ -39,6 +39,7 @@ export class Disks {
       sparse: true,
       shareable: false,
       contentType: "data",
+      wipes: false,
       ...fields,
       imageId: fields.imageId ?? randomUUID(),
       domainId: domain.id,
@@ -67,7 +68,10 @@ export class Disks {
       format: body.format,
       sparse: flag(body.sparse, true),
       shareable: flag(body.shareable, false),
+      wipes: flag(body.wipe_after_delete, domain.wipes),
+      profile: domain.profiles.find(({ id }) => id === (body.disk_profile?.id ?? id)),
     };
+    if (!wanted.profile) throw cannot(400, "add", `Cannot find a disk profile defined on storage domain ${domain.id}.`);
     this.#validate(wanted, domain, body.backup === "incremental");
     const existing = this.all.get(wanted.id);
     if (existing) return Object.assign(existing, { status: "locked", corrupted: true });

@@ -34,6 +34,16 @@ export function createRouter(engine, disks, attachments) {
       found(domain(id).dataCenterId === dataCenterId);
       return json(200, showDomain(domain(id), { withStatus: true }));
     },
+    "GET /diskprofiles": () => {
+      const shown = engine.domains.flatMap(({ id, profiles }) =>
+        profiles.map((one) => ({
+          ...link("diskprofiles", one.id),
+          ...one,
+          storage_domain: link("storagedomains", id),
+        })),
+      );
+      return json(200, listOf("disk_profile", shown));
+    },
 
     "GET /disks": (request) => {
       const shown = [...disks.all.values()].filter((disk) => visible(request, disk) && matches(disk, request.query));

@@ -48,7 +48,16 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
     ...DEFAULTS,
     password: `p&ss w+rd%${randomUUID()}`,
     ...options,
-    domains: domains.map((domain) => ({ id: randomUUID(), ...usual, ...domain })),
+    domains: domains.map(({ profiles = [], ...domain }) => ({
+      id: randomUUID(),
+      externalStatus: "ok",
+      supportsDiscard: true,
+      wipes: false,
+      ...usual,
+      ...domain,
+      // The engine gives each domain a profile of its own name.
+      profiles: [domain.name, ...profiles].map((name) => ({ id: randomUUID(), name })),
+    })),
     vms: new Map(),
   };
   const signOn = new SignOn(engine);
