@@ -1,41 +1,30 @@
+import type { Command } from "commander";
 import { invalid } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 import { acceptVolumes } from "../operate/audit/accept.ts";
 import { audit } from "../operate/audit/audit.ts";
-import { importVolume, type Import } from "../operate/audit/import.ts";
 import { removeVolumes } from "../operate/audit/remove.ts";
+import { takeBack, type TakeBack } from "../operate/audit/take-back.ts";
 import { count, ok, type Entry } from "../operate/report.ts";
 import { printReport } from "./report.ts";
-import { claimKey, objectName, printHelp, TOOL_FLAGS, type ToolFlags } from "./tool-flags.ts";
+import { addToolFlags, choice, claimKey, objectName, repeated, VOLUME_MODES, type ToolFlags } from "./tool-flags.ts";
 import { Toolbox } from "./toolbox.ts";
-import { parseFlags } from "./usage.ts";
 
-const HELP = `Usage: stowage audit [--all] [FLAGS]
+const USAGE = `[--all] [FLAGS]
        stowage audit --remove ID[,ID]... [FLAGS]
        stowage audit --accept PV[,PV]... | --accept-tag TAG [FLAGS]
-       stowage audit --take-back ID --claim NAMESPACE/CLAIM [FLAGS] | kubectl create -f -
+       stowage audit --take-back ID --claim NAMESPACE/CLAIM [FLAGS] | kubectl create -f -`;
 
-Compares each back end with the cluster. Only --remove, --accept and --accept-tag change anything.
-
-  --all                   list the volumes that need no attention too
-  --remove ID             destroy a volume of ours that nothing refers to, or delete its orphaned CHAP Secret
-  --accept PV             let this cluster destroy the volume of a restored PV, at once if the PV is Released
-  --accept-tag TAG        make all volumes with another cluster's owner tag this cluster's; it destroys no unbound copy
-  --take-back ID          print a PV, with policy Retain, for a volume that has none
-  --claim NAMESPACE/NAME  the claim that the PV is reserved for
-  --class NAME            the PV's class (the claim's, or the one that names the back end)
-  --volume-mode MODE      Filesystem or Block (the claim's, or Filesystem)`;
-
-const OWN_FLAGS = {
-  all: { type: "boolean" },
-  remove: { type: "string", multiple: true },
-  accept: { type: "string", multiple: true },
-  "accept-tag": { type: "string", multiple: true },
-  "take-back": { type: "string" },
-  claim: { type: "string" },
-  class: { type: "string" },
-  "volume-mode": { type: "string" },
-} as const;
+interface Flags extends ToolFlags {
+  all?: boolean;
+  remove?: string[];
+  accept?: string[];
+  acceptTag?: string[];
+  takeBack?: string;
+  claim?: string;
+  class?: string;
+  volumeMode?: string;
+}
 
 const SUMMARIES: Record<string, string> = {
   ours: "with a PV of ours",
@@ -44,12 +33,38 @@ const SUMMARIES: Record<string, string> = {
   unknown: "not made by Stowage",
 };
 
-export async function main(args: string[]): Promise<number> {
-  const { values } = parseFlags("audit", { args, options: { ...TOOL_FLAGS, ...OWN_FLAGS } });
-  if (values.help) return printHelp(HELP);
-  const { remove, "take-back": id, claim, class: className, "volume-mode": mode } = values;
-  const acceptance = { names: listed(values.accept), tags: listed(values["accept-tag"]) };
-  const isAccepting = (values.accept ?? values["accept-tag"]) !== undefined;
+export function define(command: Command): void {
+  command
+    .usage(USAGE)
+    .description("Compares each back end with the cluster. Only --remove, --accept and --accept-tag change anything.")
+    .option("--all", "list the volumes that need no attention too")
+    .option(
+      "--remove <ID>",
+      "destroy a volume of ours that nothing refers to, or delete its orphaned CHAP Secret",
+      repeated,
+    )
+    .option(
+      "--accept <PV>",
+      "let this cluster destroy the volume of a restored PV, at once if the PV is Released",
+      repeated,
+    )
+    .option(
+      "--accept-tag <TAG>",
+      "make all volumes with another cluster's owner tag this cluster's; it destroys no unbound copy",
+      repeated,
+    )
+    .option("--take-back <ID>", "print a PV, with policy Retain, for a volume that has none; see also stowage import")
+    .option("--claim <NAMESPACE/NAME>", "the claim that the PV is reserved for")
+    .option("--class <NAME>", "the PV's class (the claim's, or the one that names the back end)")
+    .addOption(choice("--volume-mode <MODE>", "the PV's, if its claim does not exist yet", VOLUME_MODES));
+  addToolFlags(command);
+}
+
+export async function main(command: Command): Promise<number> {
+  const values = command.opts<Flags>();
+  const { remove, takeBack: id, claim, class: className, volumeMode: mode } = values;
+  const acceptance = { names: listed(values.accept), tags: listed(values.acceptTag) };
+  const isAccepting = (values.accept ?? values.acceptTag) !== undefined;
   if (isAccepting && (remove ?? id) !== undefined) {
     throw invalid(
       "--accept is for volumes with a PV, and --remove and --take-back for those without",
@@ -59,7 +74,7 @@ export async function main(args: string[]): Promise<number> {
   if (id !== undefined) {
     if (remove) throw invalid("--remove and --take-back are opposites", "Give one of them.");
     const wanted = { id: volumeId(id), claim: claim && claimKey(claim), className: className && objectName(className) };
-    return printVolume(values, { ...wanted, volumeMode: mode && volumeMode(mode) });
+    return printVolume(values, { ...wanted, volumeMode: mode });
   }
   if ((claim ?? className ?? mode) !== undefined) {
     throw invalid("--claim, --class and --volume-mode describe the PV of --take-back", "Add --take-back ID.");
@@ -72,8 +87,8 @@ export async function main(args: string[]): Promise<number> {
   return printReport("audit", values, outcome, values.all ? outcome.result : summarized(outcome.result));
 }
 
-async function printVolume(flags: ToolFlags, wanted: Import): Promise<number> {
-  const { result } = await new Toolbox(flags).use((view) => importVolume(view, wanted));
+async function printVolume(flags: ToolFlags, wanted: TakeBack): Promise<number> {
+  const { result } = await new Toolbox(flags).use((view) => takeBack(view, wanted));
   if (result.warning) console.error(result.warning);
   console.log(JSON.stringify(result.pv, undefined, 2));
   return 0;
@@ -87,12 +102,6 @@ function volumeId(typed: string): string {
   const id = objectName(typed);
   if (/^[a-z0-9][-\w]{0,127}$/.test(id)) return id;
   throw invalid(`"${excerpt(typed, 80)}" is not a volume id`, "Take the id from stowage audit.");
-}
-
-function volumeMode(typed: string): string {
-  const mode = ["Filesystem", "Block"].find((one) => one.toLowerCase() === objectName(typed));
-  if (!mode) throw invalid(`--volume-mode is "${excerpt(typed, 80)}"`, "Give it Filesystem or Block.");
-  return mode;
 }
 
 /** One line for all the volumes of a kind that needs no attention. */

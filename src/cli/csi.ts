@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { Command } from "commander";
 import type { BackendType } from "../backends/backend-type.ts";
 import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
@@ -9,11 +10,8 @@ import { openStorage } from "../csi/controller/storage.ts";
 import { identityService } from "../csi/identity.ts";
 import { serve } from "../csi/transport/server.ts";
 import { shutdownSignal } from "./shutdown.ts";
-import { parseFlags } from "./usage.ts";
 
-const HELP = `Usage: stowage csi
-
-Creates, attaches, grows and deletes volumes as a CSI controller service, with no Kubernetes. It serves one back end.
+const HELP = `Creates, attaches, grows and deletes volumes as a CSI controller service, with no Kubernetes. It serves one back end.
 Run one copy for each PROVISIONER_NAME.
 
   CSI_ENDPOINT       unix:///path; Nomad sets it
@@ -26,12 +24,13 @@ function helpFor({ name, variables }: BackendType): string[] {
   return variables ? ["", `For ${name}:`, ...lines] : [];
 }
 
-export async function main(args: string[]): Promise<number> {
-  const { values } = parseFlags("csi", { args, options: { help: { type: "boolean", short: "h" } } });
-  if (values.help) {
-    console.log([HELP, ...createBackendTypes({ observe: () => undefined }).flatMap(helpFor)].join("\n"));
-    return 0;
-  }
+export function define(command: Command): void {
+  const help = (): string =>
+    ["", HELP, ...createBackendTypes({ observe: () => undefined }).flatMap(helpFor)].join("\n");
+  command.addHelpText("after", help);
+}
+
+export async function main(): Promise<number> {
   const config = readCsiConfig(process.env);
   const { driverName, socket } = config;
   const log = createLogger(config.logLevel);

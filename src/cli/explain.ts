@@ -1,45 +1,51 @@
+import type { Command } from "commander";
 import { invalid } from "../base/failure.ts";
 import { explain, provisionerOf, type Question } from "../operate/explain/explain.ts";
+import { kindNamed, objectOf, readKindAndName } from "./object-names.ts";
 import { printReport, problemsFirst } from "./report.ts";
-import { claimKey, objectName, printHelp, TOOL_FLAGS } from "./tool-flags.ts";
+import { addToolFlags, type ToolFlags } from "./tool-flags.ts";
 import { Toolbox } from "./toolbox.ts";
-import { parseFlags } from "./usage.ts";
 
-const HELP = `Usage: stowage explain NAMESPACE/CLAIM [FLAGS]
-       stowage explain CLAIM -n NAMESPACE [FLAGS]
-       stowage explain --pod NAMESPACE/POD | --pv NAME | --attachment NAME [FLAGS]
+const USAGE = `NAMESPACE/CLAIM [FLAGS]
+       stowage explain CLAIM | pvc/CLAIM | pod/POD [-n NAMESPACE] [FLAGS]
+       stowage explain pv/NAME | volumeattachment/NAME [FLAGS]`;
 
-Says why a claim, its PV, its attachments and its pods are as they are, and what happens next. It changes nothing, needs
-no running controller, and works for a claim that has been deleted. After a bare CLAIM or POD, -n is its namespace.
+const HELP = `Says why a claim, its PV, its attachments and its pods are as they are, and what happens next. It changes nothing, needs no running controller, and works for a claim that has been deleted. For a claim or a pod that is named without its namespace, -n is that namespace.`;
 
-  --pod NAMESPACE/POD     explain a pod and each of its claims
-  --pv NAME               explain a PV and its attachments
-  --attachment NAME       explain a VolumeAttachment`;
+const KIND_FLAGS = ["pod", "pv", "attachment"] as const;
+type Flags = ToolFlags & Partial<Record<(typeof KIND_FLAGS)[number], string>>;
 
-export async function main(args: string[]): Promise<number> {
-  const options = {
-    ...TOOL_FLAGS,
-    pod: { type: "string" },
-    pv: { type: "string" },
-    attachment: { type: "string" },
-  } as const;
-  const { values, positionals } = parseFlags("explain", { args, options, allowPositionals: true });
-  if (values.help) return printHelp(HELP);
-  const [typed, ...others] = [...positionals, values.pod, values.pv, values.attachment].filter(
-    (one) => one !== undefined,
-  );
-  if (typed === undefined || others.length > 0) {
+export function define(command: Command): void {
+  command
+    .usage(USAGE)
+    .description(HELP)
+    .argument("[OBJECT...]")
+    .option("--pod <NAMESPACE/POD>", "explain a pod and each of its claims")
+    .option("--pv <NAME>", "explain a PV and its attachments")
+    .option("--attachment <NAME>", "explain a VolumeAttachment");
+  addToolFlags(command);
+}
+
+export async function main(command: Command): Promise<number> {
+  const flags = command.opts<Flags>();
+  const [subject, ...others] = subjectsOf(command.args, flags);
+  if (!subject || others.length > 0) {
     throw invalid("explain takes one claim, pod, PV or attachment", 'Run "stowage explain NAMESPACE/CLAIM".');
   }
-
-  const isClaim = positionals.length > 0;
-  const isNamespaced = isClaim || values.pod !== undefined;
-  const isBare = isNamespaced && !objectName(typed).includes("/");
-  const toolbox = new Toolbox(isBare ? { ...values, namespace: undefined } : values);
-  const question: Question = isNamespaced
-    ? { kind: isClaim ? "claim" : "pod", key: claimKey(typed, values.namespace ?? toolbox.usualNamespace) }
-    : { kind: values.pv === undefined ? "attachment" : "pv", key: objectName(typed) };
-  const hint = isClaim ? () => provisionerOf(toolbox.client, question.key) : undefined;
+  const { kind, typed } = subject;
+  const toolbox = new Toolbox(flags);
+  const question =
+    (kind ? undefined : await readKindAndName(toolbox, typed)) ?? objectOf(toolbox, kind ?? "claim", typed);
+  const hint = question.kind === "claim" ? () => provisionerOf(toolbox.client, question.key) : undefined;
   const outcome = await toolbox.use((view) => explain(view, question), hint);
-  return printReport("explain", values, outcome, problemsFirst(outcome.result));
+  return printReport("explain", flags, outcome, problemsFirst(outcome.result));
+}
+
+function subjectsOf(words: readonly string[], flags: Flags): { kind?: Question["kind"]; typed: string }[] {
+  const [first = "", ...rest] = words;
+  const stated = rest.length > 0 ? kindNamed(first) : undefined;
+  return [
+    ...(stated ? rest : words).map((typed) => ({ kind: stated, typed })),
+    ...KIND_FLAGS.flatMap((kind) => (flags[kind] === undefined ? [] : { kind, typed: flags[kind] })),
+  ];
 }

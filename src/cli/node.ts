@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { Command } from "commander";
 import { sleep } from "../base/async.ts";
 import { onlyFailure } from "../base/failure.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
@@ -16,13 +17,10 @@ import { loadKubeConfig } from "../kube/kubeconfig.ts";
 import { MountEvents } from "./mount-events.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { serveStatus } from "./status-server.ts";
-import { parseFlags } from "./usage.ts";
 
 const PORT_RETRY_MS = 1_000;
 
-const HELP = `Usage: stowage node
-
-Mounts disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
+const HELP = `Mounts disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
 
   PROVISIONER_NAME     As for the controller; gives the driver's name
   CSI_DRIVER_NAME      The driver's name (default: PROVISIONER_NAME with / as .)
@@ -38,12 +36,11 @@ Mounts disks and Gluster volumes on this machine, as the CSI node service for ku
   KUBECONFIG           For events on broken mounts (default: in-cluster, or else no events)
   LOG_LEVEL            Default: info`;
 
-export async function main(args: string[]): Promise<number> {
-  const { values } = parseFlags("node", { args, options: { help: { type: "boolean", short: "h" } } });
-  if (values.help) {
-    console.log(HELP);
-    return 0;
-  }
+export function define(command: Command): void {
+  command.addHelpText("after", `\n${HELP}`);
+}
+
+export async function main(): Promise<number> {
   const config = readNodeConfig(process.env);
   const { driverName, socket, registrationSocket, nodeId } = config;
   const log = createLogger(config.logLevel);

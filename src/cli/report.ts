@@ -70,7 +70,7 @@ function renderTotals(entries: readonly Entry[]): string {
 /** Prints the report, and returns the exit code. `shown` is what people get to read in place of the entries. */
 export function printReport(
   command: string,
-  { json }: ToolFlags,
+  { output }: ToolFlags,
   { view: { names, namespace }, result: entries }: { view: ClusterView; result: readonly Entry[] },
   shown = entries,
 ): number {
@@ -78,7 +78,7 @@ export function printReport(
   const report = { format: JSON_FORMAT, command, provisioner: names.provisioner, namespace, ok, entries };
   const heading = `Stowage ${excerpt(names.provisioner)} in namespace ${namespace}`;
   console.log(
-    json
+    output === "json"
       ? JSON.stringify(report, undefined, 2)
       : [heading, ...renderEntries(shown), "", renderTotals(entries)].join("\n"),
   );

@@ -1,5 +1,6 @@
 import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
+import type { Command } from "commander";
 import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
 import { readControllerConfig } from "../config/controller.ts";
@@ -10,11 +11,8 @@ import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { serveStatus } from "./status-server.ts";
-import { parseFlags } from "./usage.ts";
 
-const HELP = `Usage: stowage [run] [-id NAME] [-master URL] [-kubeconfig FILE]
-
-Runs the controller. The flags are the old provisioner's; the environment wins.
+const HELP = `Runs the controller. The flags are the old provisioner's, and work with one dash too; the environment wins.
 
   PROVISIONER_NAME  the name that classes point at (${DEFAULT_PROVISIONER_NAME})
   POD_NAMESPACE     the storage namespace (the service account's or the context's)
@@ -37,23 +35,18 @@ const V8_FLAGS = [
   "--interrupt-budget=2000000",
 ];
 
-export async function main(args: string[]): Promise<number> {
-  const { values } = parseFlags("run", {
-    args: args.map((arg) => arg.replace(/^-(id|master|kubeconfig|help)(?==|$)/, "--$1")),
-    options: {
-      id: { type: "string" },
-      master: { type: "string" },
-      kubeconfig: { type: "string" },
-      help: { type: "boolean", short: "h" },
-    },
-  });
-  if (values.help) {
-    console.log(HELP);
-    return 0;
-  }
+export function define(command: Command): void {
+  command
+    .usage("[FLAGS]")
+    .option("--id <NAME>", "stands for PROVISIONER_NAME")
+    .option("--master <URL>", "the API server's address")
+    .option("--kubeconfig <FILE>", "stands for KUBECONFIG")
+    .addHelpText("after", `\n${HELP}`);
+}
 
+export async function main(command: Command): Promise<number> {
   V8_FLAGS.forEach((flag) => setFlagsFromString(flag));
-  const config = readControllerConfig(process.env, values);
+  const config = readControllerConfig(process.env, command.opts());
   const kubeConfig = loadKubeConfig(config.kube);
   const namespace = config.namespace ?? namespaceOf(kubeConfig);
   const log = createLogger(config.logLevel);

@@ -1,39 +1,52 @@
 // The flags that the operator's tools share, and the values that people type for them.
+import { InvalidArgumentError, Option, type Command } from "commander";
 import { invalid } from "../base/failure.ts";
 import { clean, excerpt, isObjectName } from "../base/text.ts";
 
-export const TOOL_FLAGS = {
-  namespace: { type: "string", short: "n" },
-  provisioner: { type: "string" },
-  kubeconfig: { type: "string" },
-  context: { type: "string" },
-  "connect-to": { type: "string", multiple: true },
-  json: { type: "boolean" },
-  help: { type: "boolean", short: "h" },
-} as const;
-
-const TOOL_HELP = `  -n, --namespace NAME    the storage namespace (POD_NAMESPACE)
-  --provisioner NAME      the deployment's name (PROVISIONER_NAME)
-  --kubeconfig FILE       as for kubectl (KUBECONFIG)
-  --context NAME          as for kubectl
-  --connect-to URL=URL    reach a class's resturl at another address, such as a port-forward's
-  --json                  print the result as JSON
-
+const TOOL_HELP = `
 With no name or namespace, it finds the deployment by its Lease or its ConfigMap of endpoints.
 Exit code 0: all well; 1: findings; 2: bad usage or configuration.`;
+
+export const VOLUME_MODES = ["Filesystem", "Block"];
 
 export interface ToolFlags {
   namespace?: string;
   provisioner?: string;
   kubeconfig?: string;
   context?: string;
-  "connect-to"?: string[];
-  json?: boolean;
+  connectTo?: string[];
+  output?: string;
 }
 
-export function printHelp(own: string): number {
-  console.log(`${own}\n${TOOL_HELP}`);
-  return 0;
+export function addToolFlags(command: Command): void {
+  command
+    .option("-n, --namespace <NAME>", "the storage namespace (POD_NAMESPACE)")
+    .option("--provisioner <NAME>", "the deployment's name (PROVISIONER_NAME)")
+    .option("--kubeconfig <FILE>", "as for kubectl (KUBECONFIG)")
+    .option("--context <NAME>", "as for kubectl")
+    .option("--connect-to <URL=URL>", "reach a class's resturl at another address, such as a port-forward's", repeated)
+    .addOption(choice("-o, --output <FORMAT>", "how to print the result", ["text", "json"]))
+    .addOption(new Option("--json", "the same as -o json").implies({ output: "json" }))
+    .addHelpText("after", TOOL_HELP);
+}
+
+/** For a flag that may be given several times. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** A flag with fixed values, in any case. The keys of `aliases` are in lower case. */
+export function choice(
+  flags: string,
+  help: string,
+  values: readonly string[],
+  aliases: Readonly<Record<string, string>> = {},
+): Option {
+  return new Option(flags, help).choices(values).argParser((typed) => {
+    const value = values.find((one) => one.toLowerCase() === objectName(typed) || one === aliases[objectName(typed)]);
+    if (!value) throw new InvalidArgumentError(`Give it ${values.join(" or ")}.`);
+    return value;
+  });
 }
 
 /** A name as Kubernetes stores it. */

@@ -19,7 +19,7 @@ export class Toolbox {
   readonly client: KubeClient;
   readonly usualNamespace: string;
   readonly #flags: ToolFlags;
-  readonly #environment: NodeJS.ProcessEnv;
+  #environment: NodeJS.ProcessEnv;
   readonly #kubeConfig: KubeConfig;
   readonly #backendTypes = createBackendTypes({ observe: () => undefined });
 
@@ -36,6 +36,12 @@ export class Toolbox {
     this.#kubeConfig = loadKubeConfig({ ...readClusterConfig(this.#environment).kube, context });
     this.client = new KubeClient(this.#kubeConfig);
     this.usualNamespace = namespaceOf(this.#kubeConfig);
+  }
+
+  /** The namespace of a claim or a pod, as for kubectl. From here on -n does not name the storage namespace. */
+  takeNamespaceFlag(): string {
+    this.#environment = { ...this.#environment, POD_NAMESPACE: process.env.POD_NAMESPACE };
+    return this.#flags.namespace ?? this.usualNamespace;
   }
 
   /** Runs `work` on a fresh view of the deployment, with progress shown until it ends. */
@@ -59,7 +65,7 @@ export class Toolbox {
   async #view(progress: Progress, hint?: () => Promise<string | undefined>): Promise<ClusterView> {
     const { names, kube, ...config } = readClusterConfig(this.#environment);
     const namespace = config.namespace ?? (kube.inCluster && !kube.kubeconfig ? this.usualNamespace : undefined);
-    const urlOverrides = new Map(this.#flags["connect-to"]?.map(readUrlOverride));
+    const urlOverrides = new Map(this.#flags.connectTo?.map(readUrlOverride));
     const isSet = (variable: string): boolean => readText(this.#environment, variable) !== undefined;
     const provisioner = isSet("PROVISIONER_NAME") ? names.provisioner : undefined;
     const { usualNamespace } = this;

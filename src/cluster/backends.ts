@@ -1,8 +1,9 @@
 import type { Backend, Call, Volume } from "../backends/backend.ts";
-import { asFailure, Failure } from "../base/failure.ts";
+import { asFailure, Failure, invalid } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { Task } from "../kube/work-queue.ts";
 import type { LegacyRecord } from "../records/legacy.ts";
+import { mounts, type ManagedPV, type VolumeRecord } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 import type { CredentialStore } from "./credentials.ts";
 import { TOPICS } from "./topics.ts";
@@ -28,6 +29,21 @@ export class Backends {
     return backendType.open(
       { url, user, secret },
       secret ? await this.#credentials.read(secret, backendType.secretKeys, task.interrupt) : {},
+    );
+  }
+
+  /** The volume that a node mounts for a hand-written PV, whatever its annotations say. */
+  async locateMounted(pv: ManagedPV, task: Dependent): Promise<VolumeRecord> {
+    const { csi, legacy, className } = pv.details;
+    const access = csi?.servers === undefined ? "disk" : "gluster";
+    const id = (access === "disk" ? pv.source : pv.volumeId) ?? "";
+    const type = this.#cluster.backendTypes.find((one) => one.access === access && one.parseId(id));
+    const backend = access === "disk" ? legacy?.backend : type?.name;
+    const found = type && (await this.locate({ id, backend }, className, task));
+    if (found && mounts(pv, found.volume)) return { ...found.volume, backend: found.backend, endpoint: found.endpoint };
+    throw invalid(
+      `the volumeHandle of PV ${pv.name} is not the back end's id for the volume that it mounts`,
+      "Grow the volume by hand and raise the PV's capacity. Or replace the PV and its claim, with stowage import.",
     );
   }
 

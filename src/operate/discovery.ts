@@ -1,10 +1,11 @@
 // Finds the deployment that an operator means, from the Leases and allowlists that controllers leave.
+import type { V1StorageClass } from "@kubernetes/client-node";
 import { invalid } from "../base/failure.ts";
 import { deriveNames, type Names } from "../config/names.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { tolerate } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
-import { CONFIG_MAPS, LEASES } from "../kube/resources.ts";
+import { CLASSES, CONFIG_MAPS, LEASES } from "../kube/resources.ts";
 import { KEYS } from "../records/keys.ts";
 import { listAll } from "./cluster-view.ts";
 
@@ -38,6 +39,12 @@ export async function discover(client: KubeClient, wanted: Wanted): Promise<Foun
   if (chosen.length === 1) return chosen[0];
   const choices = narrowed.map((one) => `\n  -n ${one.namespace} --provisioner ${one.names.provisioner}`).sort();
   throw invalid(`${narrowed.length} deployments of Stowage fit`, `Choose one:${choices.join("")}`);
+}
+
+/** The hint that a class gives. */
+export async function provisionerOfClass(client: KubeClient, className?: string): Promise<string | undefined> {
+  const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
+  return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
 }
 
 async function listDeployments(client: KubeClient): Promise<Found[]> {

@@ -163,6 +163,6 @@ export function withPolicySuspended(manifest: Manifest): Manifest {
 }
 
 /** Any change to a claim makes Kubernetes look at it now, rather than at its next resync. */
-export function noteRebinding({ uid }: MigratingPV): Edit {
+export function noteRebinding({ uid }: PV): Edit {
   return { unconditional: true, annotations: { [KEYS.reboundTo]: uid } };
 }

@@ -59,6 +59,8 @@ export interface PV extends Stored {
 export interface PVDetails {
   /** It carries our name in `provisioned-by`, or Kubernetes has routed it there, which makes its deletion our job. */
   ours: boolean;
+  /** Our driver serves it and no provisioner made it. It is attached and grown, and never deleted. */
+  isStatic: boolean;
   phase: string;
   policy: string;
   bytes: number;
@@ -156,6 +158,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
   const { name: secretName, namespace: secretNamespace } = iscsi?.secretRef ?? {};
   return {
     ours,
+    isStatic: !annotations[KUBERNETES_KEYS.provisionedBy],
     phase: status?.phase ?? "Pending",
     policy: spec.persistentVolumeReclaimPolicy ?? "Retain",
     bytes: bytesOf(raw),

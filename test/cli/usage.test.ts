@@ -4,9 +4,10 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
+import manifest from "../../package.json" with { type: "json" };
 import { writeKubeconfig } from "../support/control-plane.ts";
 import { freePort } from "../support/ports.ts";
-import { runStowage, startController } from "../support/process.ts";
+import { runCommand, runStowage, startController } from "../support/process.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "stowage-usage-"));
 const nowhere = { server: `https://127.0.0.1:${await freePort()}`, ca: "", token: "unused" };
@@ -52,6 +53,46 @@ test.each([[["frobnicate"]], [["--frobnicate"]], [["run", "extra"]], [["construc
     expect((await runStowage(args, { KUBECONFIG })).code).toBe(2);
   },
 );
+
+test.each([
+  ["--version", manifest.version],
+  ["-version", manifest.version],
+  ["version", manifest.version],
+  ["-help", "Usage: stowage [COMMAND]"],
+  ["help", "Usage: stowage [COMMAND]"],
+  ["help doctor", "Usage: stowage doctor"],
+  ["NODE -h", "Usage: stowage node"],
+  ["-id=example.org/one -help", "Usage: stowage run"],
+])("stowage %s prints %s", async (line, start) => {
+  const { code, stdout } = await runStowage(line.split(" "));
+  expect([code, stdout.slice(0, start.length)]).toEqual([0, start]);
+});
+
+test.each([
+  ["docter", "Did you mean doctor?"],
+  ["help improt", "Did you mean import?"],
+  ["audit --al", "Did you mean --all?"],
+  ["doctor -o yaml", "text or json"],
+  ["import disk --claim a/b", "--class"],
+  ["-id kubernetes.io/glusterfs", "PROVISIONER_NAME"],
+  ["run --kubeconfig=/no/such/file", "/no/such/file"],
+])("stowage %s exits 2 and says %s", async (line, words) => {
+  expect(await runStowage(line.split(" "))).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(words) });
+});
+
+test("bash completes commands, flags and their values", async () => {
+  const { stdout: script } = await runStowage(["completion", "bash"]);
+  const complete = async (...words) => {
+    const tab = 'COMP_WORDS=(stowage "$@"); COMP_CWORD=$#; _stowage; echo "${COMPREPLY[*]}"';
+    return (await runCommand("bash", ["-c", `${script}\n${tab}`, "bash", ...words])).stdout.trim();
+  };
+  expect(await complete("im")).toBe("import");
+  expect(await complete("help", "c")).toBe("csi completion");
+  expect(await complete("audit", "--all", "--acc")).toBe("--accept --accept-tag");
+  expect(await complete("import", "disk", "--volume-mode", "")).toBe("Filesystem Block");
+  expect(await complete("doctor", "-o", "j")).toBe("json");
+  expect(await complete("doctor", "--kubeconfig", "")).toBe("");
+});
 
 test("KUBECONFIG is a list, as for kubectl, and an unreachable API server means alive but not ready", async () => {
   const second = writeKubeconfig(join(folder, "second"), nowhere, "from-second");

@@ -161,7 +161,7 @@ scenario("--connect-to stands in for an address that only the cluster can reach"
 
 scenario("each tool has help, and bad usage exits 2 with a fix", async ({ stage, expect }) => {
   const rig = await stage({ start: false });
-  for (const tool of ["doctor", "explain", "audit", "migrate"]) {
+  for (const tool of ["doctor", "explain", "audit", "import", "migrate"]) {
     expect(await rig.cli([tool, "--help"], { KUBECONFIG: undefined })).toMatchObject({
       code: 0,
       stdout: expect.stringMatching(new RegExp(`^Usage: stowage ${tool}[^]*--json`)),

@@ -124,10 +124,10 @@ scenario("a class that does not allow expansion keeps its volumes as they are", 
   await expect(request(rig, claim, "2Gi")).rejects.toMatchObject({ status: 403 });
 });
 
-scenario("a hand-made PV of our driver is not grown, and its claim is told so", async ({ stage, expect }) => {
+scenario("another provisioner's PV of our driver is not grown, and its claim is told so", async ({ stage, expect }) => {
   const rig = await stage({ backend: "heketi-file" });
   const { claim, pv } = await rig.provision();
-  await rig.patch(pv, { metadata: { annotations: { "pv.kubernetes.io/provisioned-by": null } } });
+  await rig.patch(pv, { metadata: { annotations: { "pv.kubernetes.io/provisioned-by": "example.org/other" } } });
   // A later PV that binds shows that the cache has the edit.
   await rig.provision();
   await request(rig, claim, "2Gi");

@@ -137,3 +137,20 @@ scenario("it names the permission for which a running controller holds off", asy
     ["list", "watch"].map((verb) => expect.stringContaining(`may not ${verb} endpoints`)),
   );
 });
+
+scenario("objects are named as for kubectl, unless a namespace is called like a kind", async ({ stage, expect }) => {
+  const rig = await stage();
+  const { claim, pv } = await rig.provision();
+  const { name } = claim.metadata;
+  await rig.api.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: "pvc" } });
+  await rig.claim({ namespace: "pvc", name: "namesake", storageClassName: "" });
+  for (const [args, group] of [
+    [[`pvc/${name}`, "-n", rig.tenant, "-o", "json"], `Claim ${keyOf(claim)}`],
+    [[`-n=${rig.tenant}`, "PersistentVolumeClaim", name, "-o=JSON"], `Claim ${keyOf(claim)}`],
+    [[`persistentvolume/${pv.metadata.name}`, "-ojson"], `PV ${pv.metadata.name}`],
+    [["pvc/namesake", "-n", rig.namespace, "--output", "json"], "Claim pvc/namesake"],
+  ]) {
+    const { namespace, entries } = JSON.parse((await rig.cli(["explain", ...args], { POD_NAMESPACE: "" })).stdout);
+    expect([namespace, entries[0].group]).toEqual([rig.namespace, group]);
+  }
+});

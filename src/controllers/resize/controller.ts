@@ -89,8 +89,10 @@ export class ResizeController implements Controller<Claim> {
   }
 
   async #grow(claim: Claim, step: Extract<ExpansionStep, { do: "grow" }>, task: Task): Promise<void> {
-    const { backends, cluster, report, leaderGuard } = this.#context;
-    const { record, bytes } = step;
+    const { allowlist, backends, cluster, report, leaderGuard } = this.#context;
+    const { bytes } = step;
+    if (!step.record) await allowlist.sync();
+    const record = step.record ?? (await backends.locateMounted(step.pv, task));
     const reasons = { progress: "Resizing", failure: "VolumeResizeFailed" } as const;
     const waits = new Waits(report, task, () => [about(CLAIMS, claim)], reasons, growing(bytes));
     if (claim.resizing?.type !== "Resizing" || claim.bytes > (claim.allocated ?? Infinity)) {

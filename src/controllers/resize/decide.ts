@@ -8,7 +8,8 @@ import type { Cluster } from "../../cluster/cluster.ts";
 export type ExpansionStep =
   | { do: "nothing" }
   | { do: "refuse"; failure: Failure }
-  | { do: "grow"; pv: ManagedPV; record: VolumeRecord; bytes: number }
+  /** A hand-written PV has no record, and its volume has to be looked for. */
+  | { do: "grow"; pv: ManagedPV; record?: VolumeRecord; bytes: number }
   /** The back end has grown the volume, and the node's side is left to kubelet or to the operator. */
   | { do: "hand-over"; message: string; bytes: number }
   | { do: "wait"; why: string }
@@ -17,17 +18,23 @@ export type ExpansionStep =
 export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   const pv = claim.phase === "Bound" ? cluster.pvs.get(claim.volumeName ?? "") : undefined;
   if (!isManaged(pv) || pv.details.claim?.uid !== claim.uid) return { do: "nothing" };
-  const { ours, record, bytes, expansion } = pv.details;
-  if (!ours && claim.bytes > bytes) {
+  const { ours, isStatic, csi, laterFormat, bytes, expansion } = pv.details;
+  if (!ours && !isStatic && claim.bytes > bytes) {
     const fix = `Grow the volume in the back end, and then raise the capacity of PV ${pv.name}.`;
     return { do: "refuse", failure: invalid(`PV ${pv.name} was not provisioned under our name`, fix) };
   }
-  if (!ours || !record) return { do: "nothing" };
+  const record = ours ? pv.details.record : undefined;
+  if (!(ours || isStatic) || !(record ?? csi) || laterFormat) return { do: "nothing" };
+  const mounted = csi?.servers === undefined ? "disk" : "gluster";
+  const access = record ? (cluster.backendTypeNamed(record.backend)?.access ?? "gluster") : mounted;
 
   if (claim.bytes > bytes || expansion) {
-    if (cluster.backendTypeNamed(record.backend)?.access === "disk" && pv.source !== record.id) {
+    if (record && access === "disk" && pv.source !== record.id) {
       const cause = `PV ${pv.name} records disk ${record.id}, but its volumeHandle names another`;
-      return { do: "refuse", failure: invalid(cause, "Replace the PV with one from stowage audit --take-back.") };
+      return {
+        do: "refuse",
+        failure: invalid(cause, "Set the PV's policy to Retain, delete it and its claim, and use stowage import."),
+      };
     }
     // A tenant may lower a request that failed. Growing to the size it has already just ends the attempt.
     return { do: "grow", pv, record, bytes: Math.max(claim.bytes, bytes) };
@@ -37,7 +44,6 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   }
   // Kubelet reports the size that was allocated, which the back end may have rounded up.
   if (!claim.resizing && claim.capacity >= Math.max(claim.bytes, claim.allocated ?? Infinity)) return { do: "nothing" };
-  const access = cluster.backendTypeNamed(record.backend)?.access ?? "gluster";
   const markedDone = (parseQuantity(claim.grownTo ?? "") ?? 0) === bytes;
   if (access === "gluster" || (access === "iscsi" && markedDone)) return { do: "report", bytes };
 

@@ -23,6 +23,8 @@ export type VolumeStep =
   | { do: "remove-finalizer"; finalizers: readonly string[] }
   | { do: "clear-failure" };
 
+export const STATIC_PV = "it is a static PV of our driver, so its volume is attached and grown, and never deleted";
+
 /** Whether Kubernetes has asked for the volume to be destroyed. */
 export function shouldDelete(cluster: Cluster, pv: ManagedPV): boolean {
   const { ours, phase, policy, claim } = pv.details;
@@ -39,7 +41,8 @@ export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeSt
   const { ours, record, legacy, laterFormat, finalizers, lastFailure } = pv.details;
   const isDue = shouldDelete(cluster, pv);
   if (pv.deleting && !isDue && !mayComeDue(pv)) return letGo(cluster, pv);
-  if (!ours) return { do: "nothing", why: "another provisioner, or a person, made it" };
+  if (pv.details.isStatic) return { do: "nothing", why: STATIC_PV };
+  if (!ours) return { do: "nothing", why: "it is not ours, since another provisioner made it" };
   if (laterFormat) return refuse(`the PV is in format ${laterFormat}, from a later release`, "Upgrade Stowage.");
 
   if (!record) {

@@ -30,7 +30,7 @@ export async function acceptVolumes(view: ClusterView, { names, tags }: Acceptan
     );
     if (pvs.length > 0) return pvs;
     throw invalid(
-      `no PV of ours is named ${excerpt(name, 253)} or records that volume`,
+      `no PV that Stowage may delete is named ${excerpt(name, 253)} or records that volume`,
       "Take the name from kubectl get pv.",
     );
   });

@@ -1,5 +1,6 @@
 import type { Volume } from "../../backends/backend.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
+import { STATIC_PV } from "../../controllers/volume/decide.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { note, ok, problem, type Verdict } from "../report.ts";
 import type { Ownership } from "./ownership.ts";
@@ -10,7 +11,7 @@ export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
   const { id, name, bytes } = volume;
   const what = `${name}, ${formatQuantity(bytes)}`;
   const importCommand = `stowage audit --take-back ${id}`;
-  const choice = `To use its data: ${importCommand} --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
+  const choice = `To use its data: stowage import ${id} --class CLASS --claim NAMESPACE/CLAIM. To destroy it: stowage audit --remove ${id}`;
   const judge = (verdict: Verdict): Judgement => ({ code: ownership.is, ...verdict });
   switch (ownership.is) {
     case "referenced":
@@ -57,7 +58,7 @@ export function judgeVolume(volume: Volume, ownership: Ownership): Judgement {
 
 function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV, ...PV[]]): Judgement {
   const [{ name, details }] = volumes;
-  if (!volumes.some((volume) => volume.details))
+  if (!volumes.some((volume) => volume.details?.ours || volume.details?.isStatic))
     return { code: "other-pv", ...ok(`${what}: PV ${name}, which is not ours, refers to it`) };
   if (!details || volumes.length > 1) {
     const fix = "Keep one. Set the others' reclaim policy to Retain, and then delete them.";
@@ -76,11 +77,11 @@ function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV,
     return { code: "size-drift", ...problem(`${what}: PV ${name} says ${formatQuantity(details.bytes)}`, fix) };
   }
   if (details.phase === "Released" && details.policy === "Retain") {
-    const fix = "Clear the PV's claimRef to use it again, or set its policy to Delete to destroy it.";
+    const fix = `Clear the PV's claimRef to use it again${details.isStatic ? "" : ", or set its policy to Delete to destroy it"}.`;
     return {
       code: "retained",
       ...note(`${what}: PV ${name} retains it for deleted claim ${claimKeyOf(details)}`, fix),
     };
   }
-  return { code: "ours", ...ok(`${what}: PV ${name}, ${details.phase}`) };
+  return { code: "ours", ...ok(`${what}: PV ${name}, ${details.phase}${details.isStatic ? `; ${STATIC_PV}` : ""}`) };
 }

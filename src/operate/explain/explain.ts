@@ -1,14 +1,15 @@
-import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod, V1StorageClass } from "@kubernetes/client-node";
+import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
-import { CLAIMS, CLASSES, EVENTS, named, PODS } from "../../kube/resources.ts";
+import { CLAIMS, EVENTS, named, PODS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { pvNameFor, type Claim } from "../../records/claim.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
+import { provisionerOfClass } from "../discovery.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
@@ -165,7 +166,5 @@ export async function provisionerOf(client: KubeClient, key: string): Promise<st
   const [namespace, name = ""] = key.split("/");
   const claims = listAll<V1PersistentVolumeClaim>(client, { resource: CLAIMS, namespace }, named(name));
   const [claim] = (await claims.catch(tolerate(403))) ?? [];
-  const className = claim && classNameOf(claim);
-  const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
-  return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
+  return provisionerOfClass(client, claim && classNameOf(claim));
 }

@@ -107,8 +107,9 @@ export async function expansionSteps(view: ClusterView, claim: Claim): Promise<F
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "grow": {
-      const what = `Stowage grows volume ${step.record.id} to ${formatQuantity(step.bytes)}`;
-      return [next(step.do, note(what)), ...(await obstaclesAt(view, step.record))];
+      const record = step.record ?? (await view.backends.locateMounted(step.pv, view.task));
+      const what = `Stowage grows volume ${record.id} to ${formatQuantity(step.bytes)}`;
+      return [next(step.do, note(what)), ...(await obstaclesAt(view, record))];
     }
     case "hand-over":
       return [next(step.do, note(step.message))];

@@ -44,8 +44,9 @@ export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: num
   if (manifest.spec.flexVolume) {
     return { code: "replace", why: "it mounts only on nodes that have the retired FlexVolume driver" };
   }
-  if (manifest.spec.csi && manifest.spec.csi.driver !== csiDriver) {
-    return { code: "replace", why: `it mounts only while the retired driver ${manifest.spec.csi.driver} runs` };
+  const driver = manifest.spec.csi?.driver ?? volume.legacy?.routedTo;
+  if (driver && driver !== csiDriver) {
+    return { code: "replace", why: `it mounts only while the retired driver ${driver} runs` };
   }
   if (volume.details?.ours) return { code: "works", why: "it works as it is, and Stowage looks after it" };
   if (!provisionedBy) return { code: "works", why: "it works as it is; it was made by hand, so nothing deletes it" };
@@ -82,7 +83,7 @@ function recordOf({ legacy }: MigratingPV): LegacyRecord {
   if (hasId(legacy)) return legacy;
   const fix =
     legacy?.missingIdFix ??
-    "Find the disk with stowage audit --all, and make a PV for it with stowage audit --take-back.";
+    "Find the disk with stowage audit --all, and give it a new PV and claim with stowage import.";
   throw new Failure("NotOwned", "the PV does not record its volume's id", { fix });
 }
 

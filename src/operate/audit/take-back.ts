@@ -13,7 +13,7 @@ import { lookFor, notSeen, requireWholeView } from "./inventory.ts";
 import { importedPVName, References } from "./ownership.ts";
 import { judgeVolume } from "./wording.ts";
 
-export interface Import {
+export interface TakeBack {
   id: string;
   /** `namespace/name` */
   claim?: string;
@@ -21,9 +21,9 @@ export interface Import {
   volumeMode?: string;
 }
 
-export async function importVolume(
+export async function takeBack(
   view: ClusterView,
-  wanted: Import,
+  wanted: TakeBack,
 ): Promise<{ pv: V1PersistentVolume; warning?: string }> {
   requireWholeView(view);
   const inventory = await lookFor(view, wanted.id);

@@ -1,0 +1,144 @@
+// Gives an existing volume a PV and a claim. Each step follows from what the cluster shows, so a run can be repeated.
+import { sleep } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import { formatQuantity } from "../../base/quantity.ts";
+import { backendRefOf } from "../../cluster/endpoints.ts";
+import { hasStatus } from "../../kube/errors.ts";
+import { CLAIMS, PVS } from "../../kube/resources.ts";
+import { noteRebinding } from "../../records/migration.ts";
+import { requireWholeView } from "../audit/inventory.ts";
+import { asCallers, type ClusterView } from "../cluster-view.ts";
+import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../report.ts";
+import { fsTypeOf, planImport, requireClass, type ImportRequest, type Plan } from "./plan.ts";
+
+const POLL_MS = 200;
+
+export async function importVolume(
+  view: ClusterView,
+  request: ImportRequest,
+  { apply, timeoutMs }: { apply: boolean; timeoutMs: number },
+): Promise<Entry[]> {
+  requireWholeView(view);
+  const storageClass = requireClass(view, request.className);
+  const { claim } = request;
+  const plan = await outcomeOf(planImport(view, storageClass, request));
+  if (isFailure(plan)) {
+    if (plan.code === "InvalidInput") throw plan;
+    return [{ group: "Import", subject: "result", code: "refused", ...failed(asCallers(plan)), facts: { claim } }];
+  }
+
+  const { volume, pvName, pv } = plan;
+  const backendRef = backendRefOf(storageClass.config);
+  const facts = {
+    volumeId: volume.id,
+    name: volume.name,
+    bytes: volume.bytes,
+    backend: backendRef.backend,
+    pv: pvName,
+    claim,
+  };
+  const entry = (subject: string, code: string, verdict: Verdict): Entry => ({
+    group: "Import",
+    subject,
+    code,
+    ...verdict,
+    facts,
+  });
+  const { persistentVolumeReclaimPolicy: policy, accessModes = [], volumeMode } = pv.spec ?? {};
+  const fsType = fsTypeOf(pv);
+  const terms = [`policy ${policy}`, `class ${storageClass.name}`, ...accessModes, fsType ?? volumeMode].join(", ");
+  const described = [
+    entry(
+      "volume",
+      "volume",
+      ok(`${volume.name} (${volume.id}), ${formatQuantity(volume.bytes)}, on ${view.describe(backendRef)}`),
+    ),
+    entry("PV", "pv", ok(`${pvName}${plan.hasPV ? ", which exists" : ""}: ${terms}`)),
+    entry("claim", "claim", ok(plan.newClaim ? claim : `${claim}, which exists`)),
+    ...cautions(plan, request).map((verdict) => entry("caution", "caution", verdict)),
+  ];
+
+  const obstacle = await outcomeOf(
+    rehearse(view, plan).then(() => (apply ? create(view, plan, claim, timeoutMs) : undefined)),
+  );
+  if (!obstacle) {
+    const result = apply
+      ? entry("result", "imported", ok(`claim ${claim} is bound to PV ${pvName}`))
+      : entry("result", "planned", note("nothing has been changed", "Add --apply to carry it out."));
+    return [...described, result];
+  }
+  const { message, fix } = asCallers(obstacle);
+  const isOnlyUnchecked = !apply && obstacle.code === "Permission";
+  return [
+    ...described,
+    isOnlyUnchecked
+      ? entry("result", "planned", unchecked(message, fix))
+      : entry("result", obstacle.code === "Timeout" ? "interrupted" : "refused", failed(asCallers(obstacle))),
+  ];
+}
+
+function cautions({ ownership, pv, hasPV }: Plan, request: ImportRequest): Verdict[] {
+  if (hasPV) return [];
+  const isOthers = ownership.is === "unknown" || ownership.is === "other-deployment";
+  const guess = request.fsType ? undefined : fsTypeOf(pv);
+  return [
+    isOthers && note("this deployment did not make the volume", "Be sure that nothing outside this cluster uses it."),
+    guess &&
+      note(
+        `${guess} is the class's file system`,
+        "If the volume holds another, it will not mount: name that one with --fs-type.",
+      ),
+  ].filter((one) => typeof one === "object");
+}
+
+/** A missing namespace, a quota or an admission policy must not leave a PV with no claim. */
+async function rehearse({ client }: ClusterView, { pv, hasPV, newClaim }: Plan): Promise<void> {
+  if (!hasPV) await client.rehearseCreate({ resource: PVS }, pv);
+  if (!newClaim) return;
+  const { namespace } = newClaim.metadata ?? {};
+  await client.rehearseCreate({ resource: CLAIMS, namespace }, newClaim).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+    throw error.with({
+      message: `there is no namespace ${namespace}`,
+      fix: "Create it, or correct --claim NAMESPACE/NAME.",
+    });
+  });
+}
+
+/** The PV comes first, and is reserved for the claim, so no provisioner makes an empty volume for it. */
+async function create(view: ClusterView, plan: Plan, claimKey: string, timeoutMs: number): Promise<void> {
+  const { client, claims, pvs, caller } = view;
+  const { pvName, newClaim } = plan;
+  const [namespace = "", name = ""] = claimKey.split("/");
+  const deadline = performance.now() + timeoutMs;
+  async function until<T>(look: () => Promise<T | undefined | false>): Promise<T> {
+    for (; ; await sleep(POLL_MS)) {
+      const result = await look();
+      if (result) return result;
+      if (performance.now() < deadline) continue;
+      throw new Failure("Timeout", `Kubernetes has not bound claim ${claimKey} to PV ${pvName} in time`, {
+        fix: `Check kube-controller-manager, and see stowage explain pv/${pvName}. Then run this again.`,
+      });
+    }
+  }
+
+  if (!plan.hasPV) await client.create({ resource: PVS }, plan.pv);
+  caller.progress(`Waiting for Kubernetes to bind claim ${claimKey}`);
+  // Kubernetes looks at a claim again only after 15 s if it did not know the PV the first time.
+  const pv = await until(async () => {
+    const latest = await pvs.fetch({ name: pvName }, {});
+    return latest?.details?.phase !== "Pending" && latest;
+  });
+  const waiting = claims.get(claimKey);
+  if (newClaim) await client.create({ resource: CLAIMS, namespace }, newClaim);
+  else if (waiting && waiting.phase !== "Bound") await claims.edit(waiting, noteRebinding(pv), {});
+
+  const { volumeName } = await until(async () => {
+    const latest = await claims.fetch({ namespace, name }, {});
+    return latest?.phase === "Bound" && latest;
+  });
+  if (volumeName === pvName) return;
+  throw new Failure("Conflict", `claim ${claimKey} has been bound to PV ${volumeName} meanwhile`, {
+    fix: `Delete PV ${pvName}, which keeps the volume, and import it for another claim.`,
+  });
+}
