@@ -1,27 +1,47 @@
 import { existsSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { ROOT } from "../support/build.ts";
-import { kubernetesPrograms } from "../support/control-plane.ts";
+import { kubernetesPrograms, startControlPlane } from "../support/control-plane.ts";
 import { runCommand } from "../support/process.ts";
+import { deploy, volumeIdOf } from "../support/rig.ts";
 import { copyOfProject, kustomize, newFolder, succeed, userEnvironment } from "./tools.ts";
 
 const SLOW_REGISTRY_MS = 600_000;
 const npm = (cwd, ...args) =>
   succeed("npm", [...args, "--prefer-offline", "--no-audit", "--no-fund"], { cwd, env: userEnvironment() });
 
+let cluster;
+beforeAll(async () => {
+  const controlPlane = await startControlPlane();
+  cluster = controlPlane.info;
+  return () => controlPlane.stop();
+});
+
+async function expectProvisioning(program) {
+  const rig = await deploy(cluster, { start: false });
+  try {
+    await rig.start({}, { command: [program] });
+    const { pv } = await rig.provision();
+    expect(rig.sim.volumes()).toMatchObject([{ id: volumeIdOf(pv) }]);
+  } finally {
+    await rig.close();
+  }
+}
+
 async function expectWorkingInstall(prefix) {
   const options = { cwd: prefix, env: { PATH: `${join(prefix, "bin")}:${dirname(process.execPath)}` } };
   expect(await succeed("stowage", ["--version"], options)).toBe(`${manifest.version}\n`);
   const help = await succeed(kubernetesPrograms().kubectl, ["stowage", "--help"], options);
   const commands = [...help.matchAll(/^ {2}(\w+) /gm)].map(([, name]) => name);
-  expect(commands).toEqual(expect.arrayContaining(["run", "node"]));
+  expect(commands).toEqual(expect.arrayContaining(["run", "node", "import"]));
   for (const command of commands) {
     expect(await succeed("stowage", [command, "--help"], options)).toContain("Usage: stowage");
   }
   const unconfigured = await runCommand("stowage", [], options);
   expect(unconfigured).toMatchObject({ code: 2, stderr: expect.stringContaining("KUBECONFIG") });
+  await expectProvisioning(join(prefix, "bin/stowage"));
 
   const installed = realpathSync(join(prefix, "lib/node_modules/stowage"));
   expect(installed).toContain(realpathSync(prefix));

@@ -39,6 +39,14 @@ async function expectServed(rig, expect, { id, pv, claim }) {
   await rig.gone(attachment, PATIENCE);
 }
 
+async function expectDeleted(rig, expect, { id, pv, claim }) {
+  rig.expected.retained = rig.expected.retained.filter((one) => one !== id);
+  rig.expected.doomed.push(id);
+  await rig.delete(claim);
+  await rig.gone(pv, PATIENCE);
+  expect((await rig.sim.volumes()).map((volume) => volume.id)).not.toContain(id);
+}
+
 export async function importsAndServes(rig, expect) {
   const { id } = await plant(rig, "Old-Data", 2);
   const claim = claimNamed(rig, "data");
@@ -62,13 +70,9 @@ export async function importsAndServes(rig, expect) {
   expect(audit.about(id).code).toBe("ours");
   await expectServed(rig, expect, { id, pv, claim });
 
-  rig.expected.retained = rig.expected.retained.filter((one) => one !== id);
-  rig.expected.doomed.push(id);
   await rig.patch(pv, { spec: { persistentVolumeReclaimPolicy: "Delete" } });
-  await rig.delete(claim);
-  await rig.gone(pv, PATIENCE);
+  await expectDeleted(rig, expect, { id, pv, claim });
   expect(rig.sim.history.filter(({ event }) => event === "created")).toEqual([]);
-  expect((await rig.sim.volumes()).map((volume) => volume.id)).not.toContain(id);
 }
 
 /** A bound PV that says no more than a person would write. */
@@ -135,4 +139,5 @@ export async function migratesToOurDriver(rig, expect, origins) {
   const applied = await report(rig, ["migrate", "--apply", ...names]);
   expect(applied.entries.map(({ code }) => code)).toEqual(olds.map(() => "migrated"));
   await Promise.all(olds.map(async (old) => expectServed(rig, expect, { ...old, pv: await rig.reread(old.pv) })));
+  await Promise.all(olds.map((old) => expectDeleted(rig, expect, old)));
 }
