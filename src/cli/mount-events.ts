@@ -4,14 +4,20 @@ import type { V1PersistentVolume } from "@kubernetes/client-node";
 import { mapLimited } from "../base/async.ts";
 import { asFailure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
+import type { ClusterConfig } from "../config/cluster.ts";
 import { explain } from "../host/health.ts";
-import type { KubeClient } from "../kube/client.ts";
+import { KubeClient } from "../kube/client.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
+import { loadKubeConfig } from "../kube/kubeconfig.ts";
 import { CLAIMS, NODES, PODS, PVS } from "../kube/resources.ts";
 import { describeUsers, podAt } from "../csi/node/kubelet-files.ts";
 import type { BrokenMount } from "../csi/node/monitor.ts";
 
 const READS_AT_ONCE = 16;
+
+export function connectMountEvents(kube: ClusterConfig["kube"], driverName: string, log: Logger): MountEvents {
+  return new MountEvents(new KubeClient(loadKubeConfig(kube)), driverName, log);
+}
 
 export class MountEvents {
   readonly #client: KubeClient;

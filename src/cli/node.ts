@@ -5,16 +5,14 @@ import { onlyFailure } from "../base/failure.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { createLogger, type Logger } from "../base/log.ts";
 import type { ListenAddress } from "../config/controller.ts";
-import { readNodeConfig, type NodeConfig } from "../config/node.ts";
+import { readNodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
 import { MountMonitor } from "../csi/node/monitor.ts";
 import { offerToKubelet } from "../csi/node/registration.ts";
 import { nodeService } from "../csi/node/service.ts";
 import { NodeStatus } from "../csi/node/status.ts";
 import { serve } from "../csi/transport/server.ts";
-import { KubeClient } from "../kube/client.ts";
-import { loadKubeConfig } from "../kube/kubeconfig.ts";
-import { MountEvents } from "./mount-events.ts";
+import type { MountEvents } from "./mount-events.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { serveStatus } from "./status-server.ts";
 
@@ -55,7 +53,9 @@ export async function main(): Promise<number> {
   if (config.http) void serveStatusWhenFree(config.http, status, log);
 
   if (registrationSocket) {
-    void monitorMounts(config, mutex, status, log, shutdown);
+    // A plugin with no way to the API server never loads its client.
+    const events = config.kube && (await import("./mount-events.ts")).connectMountEvents(config.kube, driverName, log);
+    void monitorMounts(driverName, events, mutex, status, log, shutdown);
     const setProblem = (problem?: string): void => status.setProblem("registration", problem);
     await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, { log, setProblem }, shutdown);
   }
@@ -77,13 +77,13 @@ async function serveStatusWhenFree(address: ListenAddress, status: NodeStatus, l
 }
 
 function monitorMounts(
-  { driverName, kube }: NodeConfig,
+  driverName: string,
+  events: MountEvents | undefined,
   mutex: KeyedMutex,
   status: NodeStatus,
   log: Logger,
   shutdown: AbortSignal,
 ): Promise<void> {
-  const events = kube && new MountEvents(new KubeClient(loadKubeConfig(kube)), driverName, log);
   return new MountMonitor(driverName, mutex, log).run(
     {
       async broken(mounts) {
