@@ -1,28 +1,24 @@
 import { once } from "node:events";
+import type { Command } from "commander";
 import { sleep } from "../base/async.ts";
 import { onlyFailure } from "../base/failure.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { createLogger, type Logger } from "../base/log.ts";
 import type { ListenAddress } from "../config/controller.ts";
-import { readNodeConfig, type NodeConfig } from "../config/node.ts";
+import { readNodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
 import { MountMonitor } from "../csi/node/monitor.ts";
 import { offerToKubelet } from "../csi/node/registration.ts";
 import { nodeService } from "../csi/node/service.ts";
 import { NodeStatus } from "../csi/node/status.ts";
 import { serve } from "../csi/transport/server.ts";
-import { KubeClient } from "../kube/client.ts";
-import { loadKubeConfig } from "../kube/kubeconfig.ts";
-import { MountEvents } from "./mount-events.ts";
+import type { MountEvents } from "./mount-events.ts";
 import { shutdownSignal } from "./shutdown.ts";
 import { serveStatus } from "./status-server.ts";
-import { parseFlags } from "./usage.ts";
 
 const PORT_RETRY_MS = 1_000;
 
-const HELP = `Usage: stowage node
-
-Mounts disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
+const HELP = `Mounts disks and Gluster volumes on this machine, as the CSI node service for kubelet or Nomad. It needs root.
 
   PROVISIONER_NAME     As for the controller; gives the driver's name
   CSI_DRIVER_NAME      The driver's name (default: PROVISIONER_NAME with / as .)
@@ -38,12 +34,11 @@ Mounts disks and Gluster volumes on this machine, as the CSI node service for ku
   KUBECONFIG           For events on broken mounts (default: in-cluster, or else no events)
   LOG_LEVEL            Default: info`;
 
-export async function main(args: string[]): Promise<number> {
-  const { values } = parseFlags("node", { args, options: { help: { type: "boolean", short: "h" } } });
-  if (values.help) {
-    console.log(HELP);
-    return 0;
-  }
+export function define(command: Command): void {
+  command.addHelpText("after", `\n${HELP}`);
+}
+
+export async function main(): Promise<number> {
   const config = readNodeConfig(process.env);
   const { driverName, socket, registrationSocket, nodeId } = config;
   const log = createLogger(config.logLevel);
@@ -58,7 +53,9 @@ export async function main(args: string[]): Promise<number> {
   if (config.http) void serveStatusWhenFree(config.http, status, log);
 
   if (registrationSocket) {
-    void monitorMounts(config, mutex, status, log, shutdown);
+    // A plugin with no way to the API server never loads its client.
+    const events = config.kube && (await import("./mount-events.ts")).connectMountEvents(config.kube, driverName, log);
+    void monitorMounts(driverName, events, mutex, status, log, shutdown);
     const setProblem = (problem?: string): void => status.setProblem("registration", problem);
     await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, { log, setProblem }, shutdown);
   }
@@ -80,13 +77,13 @@ async function serveStatusWhenFree(address: ListenAddress, status: NodeStatus, l
 }
 
 function monitorMounts(
-  { driverName, kube }: NodeConfig,
+  driverName: string,
+  events: MountEvents | undefined,
   mutex: KeyedMutex,
   status: NodeStatus,
   log: Logger,
   shutdown: AbortSignal,
 ): Promise<void> {
-  const events = kube && new MountEvents(new KubeClient(loadKubeConfig(kube)), driverName, log);
   return new MountMonitor(driverName, mutex, log).run(
     {
       async broken(mounts) {

@@ -7,7 +7,7 @@ import type { Call } from "../backend.ts";
 import { badParameter } from "../parameters.ts";
 import { Recent } from "../recent.ts";
 import type { Engine } from "./engine.ts";
-import { findById, Integer, Links } from "./resources.ts";
+import { findById, Flag, Integer, Links } from "./resources.ts";
 
 /** Long enough for a batch of claims to share one list. */
 const LIST_LIFETIME_MS = 5_000;
@@ -20,6 +20,9 @@ const DomainReply = z.object({
   storage: z.optional(z.object({ type: z.optional(z.string()) })),
   // Outside a data center's own list, the only status shown is `unattached`.
   status: z.optional(z.string()),
+  external_status: z.optional(z.string()),
+  supports_discard: Flag,
+  wipe_after_delete: Flag,
   available: z.optional(Integer),
   critical_space_action_blocker: z.optional(Integer),
   data_centers: z.optional(z.object({ data_center: Links })),
@@ -30,6 +33,10 @@ export interface Domain {
   id: string;
   name: string;
   isBlock: boolean;
+  /** No outside monitor has told the engine of a fault. */
+  isHealthy: boolean;
+  supportsDiscard: boolean;
+  wipesByDefault: boolean;
   dataCenterId?: string;
   freeBytes?: number;
   /** The engine creates no disk while less than this is free. */
@@ -45,9 +52,17 @@ export class Domains {
   }
 
   /** By name or id. The name is compared here, since the engine's search would read it as a query. */
-  async named(name: string, { signal }: Call): Promise<Domain> {
+  named(name: string, call: Call): Promise<Domain> {
+    return this.#fromRecent(call, (domains) => pick(domains, name));
+  }
+
+  all(call: Call): Promise<Domain[]> {
+    return this.#fromRecent(call, (domains) => domains);
+  }
+
+  async #fromRecent<T>({ signal }: Call, take: (domains: Domain[]) => T): Promise<T> {
     try {
-      return pick(await this.#recent.get(signal), name);
+      return take(await this.#recent.get(signal));
     } catch (error) {
       this.#recent.forget();
       throw error;
@@ -78,6 +93,9 @@ export class Domains {
         id: reply.id,
         name: reply.name,
         isBlock: reply.storage?.type === "iscsi" || reply.storage?.type === "fcp",
+        isHealthy: ["ok", "info"].includes(reply.external_status ?? "ok"),
+        supportsDiscard: reply.supports_discard,
+        wipesByDefault: reply.wipe_after_delete,
         dataCenterId: reply.data_centers?.data_center?.[0]?.id,
         freeBytes: reply.available,
         reserveBytes: (reply.critical_space_action_blocker ?? 0) * GIB,
