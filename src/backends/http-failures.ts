@@ -15,10 +15,11 @@ export interface Server {
 }
 
 /** Nothing was sent, so the outcome is known. */
-export function noConnection(server: Server, error: unknown, timedOut: boolean): Failure {
+export function noConnection(server: Server, error: unknown, timedOut: boolean, proxy?: string): Failure {
   const { product, origin, addressSetting, caSetting } = server;
   const { code = "" } = error as NodeJS.ErrnoException;
-  const cause = `cannot connect to ${product} at ${origin}: ${timedOut ? "timed out" : messageOf(error) || code}`;
+  const route = proxy ? `${origin} through proxy ${proxy}` : origin;
+  const cause = `cannot connect to ${product} at ${route}: ${timedOut ? "timed out" : messageOf(error) || code}`;
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
     return new Failure("Certificate", cause, {
       fix: `The certificate is for another host name. Use one that it lists in ${addressSetting}, or reissue it.`,
@@ -42,7 +43,18 @@ export function noConnection(server: Server, error: unknown, timedOut: boolean):
       fix: `Check the scheme and port in ${addressSetting}.`,
     });
   }
-  return new Failure("Unreachable", cause, { fix: `Check ${addressSetting}, and that ${product} is running.` });
+  const fix = proxy
+    ? `Check the proxy's address and login, and that it may reach ${product}. Or add ${product}'s host to NO_PROXY.`
+    : `Check ${addressSetting}, and that ${product} is running.`;
+  return new Failure("Unreachable", cause, { fix });
+}
+
+/** It counts as an outage, since no request of any kind is sent meanwhile. */
+export function toldToWait({ product, origin }: Server, status: number, retryAfterMs: number): Failure {
+  return new Failure("Unreachable", `${product} at ${origin} answered ${status}, and its Retry-After has not passed`, {
+    fix: `Stowage waits as it was asked. If this lasts, check ${product}'s health and its rate limits.`,
+    retryAfterMs,
+  });
 }
 
 export function brokenExchange(

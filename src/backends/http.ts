@@ -3,7 +3,10 @@ import https from "node:https";
 import type { AxiosInstance, CreateAxiosDefaults } from "axios";
 import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../base/async.ts";
-import { brokenExchange, MAX_REPLY_BYTES, noConnection, type Server } from "./http-failures.ts";
+import { retryAfterMs } from "../base/retry-after.ts";
+import type { Environment } from "../config/environment.ts";
+import { brokenExchange, MAX_REPLY_BYTES, noConnection, toldToWait, type Server } from "./http-failures.ts";
+import { forwarded, proxyFor, tunnelled, type HttpProxy } from "./http-proxy.ts";
 import { createHttpsAgent, type TlsSettings } from "./tls.ts";
 
 const CONNECT_TIMEOUT_MS = 5_000;
@@ -45,14 +48,20 @@ export class HttpClient {
   /** Loaded with the first client, so that a replica is ready without it. */
   readonly #axios: Promise<AxiosInstance>;
   readonly #reads: LimitFunction;
+  readonly #proxy?: HttpProxy;
+  /** The last reply that had a Retry-After. Nothing is sent until that has passed. */
+  #pause = { status: 0, until: 0 };
 
-  constructor(target: HttpTarget) {
+  /** The proxy variables hold for the whole process, as they do for any HTTP library. */
+  constructor(target: HttpTarget, environment: Environment = process.env) {
     this.#target = target;
+    this.#proxy = proxyFor(target.origin, environment);
     this.#reads = pLimit(target.parallelReads ?? PARALLEL_READS);
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
+    const httpsAgent = createHttpsAgent(target, pooling);
     const settings: CreateAxiosDefaults = {
       httpAgent: new http.Agent(pooling),
-      httpsAgent: createHttpsAgent(target, pooling),
+      httpsAgent: this.#proxy ? tunnelled(httpsAgent, this.#proxy, CONNECT_TIMEOUT_MS) : httpsAgent,
       proxy: false,
       maxRedirects: 0,
       maxContentLength: MAX_REPLY_BYTES,
@@ -75,6 +84,7 @@ export class HttpClient {
     const axios = await this.#axios;
     request.signal?.throwIfAborted();
     const started = performance.now();
+    if (started < this.#pause.until) throw toldToWait(this.#target, this.#pause.status, this.#pause.until - started);
     const timeoutMs = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const cancel = new AbortController();
     const stop = (): void => cancel.abort();
@@ -89,18 +99,26 @@ export class HttpClient {
         headers: request.headers,
         data: request.body,
         signal: cancel.signal,
-        transport: watchConnection({
+        transport: watchConnection(this.#target.origin, this.#proxy, {
           connecting: () => timers.push(setTimeout(() => connected || stop(), CONNECT_TIMEOUT_MS)),
           connected: () => (connected = true),
         }),
       });
-      result = String(reply.status);
-      return { status: reply.status, headers: reply.headers as HttpReply["headers"], text: reply.data };
+      const { status, data: text } = reply;
+      const headers = reply.headers as HttpReply["headers"];
+      if (this.#proxy && status === 407) {
+        connected = false;
+        throw new Error("the proxy answered 407");
+      }
+      const until = performance.now() + (status === 429 || status === 503 ? retryAfterMs(headers) : 0);
+      if (until > this.#pause.until) this.#pause = { status, until };
+      result = String(status);
+      return { status, headers, text };
     } catch (error) {
       request.signal?.throwIfAborted();
       const failure = connected
         ? brokenExchange(this.#target, error, request.operation, cancel.signal.aborted ? timeoutMs : undefined)
-        : noConnection(this.#target, error, cancel.signal.aborted);
+        : noConnection(this.#target, error, cancel.signal.aborted, this.#proxy?.origin);
       result = failure.code;
       throw failure;
     } finally {
@@ -112,9 +130,14 @@ export class HttpClient {
 }
 
 /** An axios transport that reports when the request could first have left this process. */
-function watchConnection(on: { connecting(): void; connected(): void }): { request: unknown } {
+function watchConnection(
+  origin: string,
+  proxy: HttpProxy | undefined,
+  on: { connecting(): void; connected(): void },
+): { request: unknown } {
   return {
-    request: (options: https.RequestOptions, onReply: (reply: http.IncomingMessage) => void): http.ClientRequest => {
+    request: (direct: https.RequestOptions, onReply: (reply: http.IncomingMessage) => void): http.ClientRequest => {
+      const options = proxy && direct.protocol === "http:" ? forwarded(direct, origin, proxy) : direct;
       const secure = options.protocol === "https:";
       const request = (secure ? https : http).request(options, onReply);
       return request.once("socket", (socket) => {

@@ -3,6 +3,7 @@ import type { BackendType } from "../backends/backend-type.ts";
 import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { createLogger } from "../base/log.ts";
+import { VERSION } from "../base/version.ts";
 import { readCsiConfig } from "../config/csi.ts";
 import { controllerService } from "../csi/controller/service.ts";
 import { openStorage } from "../csi/controller/storage.ts";
@@ -19,6 +20,7 @@ Run one copy for each PROVISIONER_NAME.
   CSI_ENDPOINT       unix:///path; Nomad sets it
   PROVISIONER_NAME   Marks this deployment's volumes, and gives the driver's name
   CSI_DRIVER_NAME    The driver's name (default: PROVISIONER_NAME with / as .)
+  USE_PROXY          true to follow HTTPS_PROXY, HTTP_PROXY and NO_PROXY
   LOG_LEVEL          Default: info`;
 
 function helpFor({ name, variables }: BackendType): string[] {
@@ -44,7 +46,7 @@ export async function main(args: string[]): Promise<number> {
   const controller = controllerService(storage, new KeyedMutex());
   const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Controller": controller };
   const stop = await serve(socket, services, log);
-  log.info({ driverName, socket, backend: storage.backendType.name }, "serving");
+  log.info({ version: VERSION, driverName, socket, backend: storage.backendType.name }, "serving");
 
   await stopping;
   await stop();

@@ -3,6 +3,7 @@ import { sleep } from "../base/async.ts";
 import { onlyFailure } from "../base/failure.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
 import { createLogger, type Logger } from "../base/log.ts";
+import { VERSION } from "../base/version.ts";
 import type { ListenAddress } from "../config/controller.ts";
 import { readNodeConfig, type NodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
@@ -54,7 +55,7 @@ export async function main(args: string[]): Promise<number> {
 
   const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": nodeService(config, mutex) };
   const stop = await serve(socket, services, log);
-  log.info({ driverName, socket, registrationSocket, nodeId }, "serving");
+  log.info({ version: VERSION, driverName, socket, registrationSocket, nodeId }, "serving");
   if (config.http) void serveStatusWhenFree(config.http, status, log);
 
   if (registrationSocket) {

@@ -2,6 +2,7 @@ import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
 import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
+import { VERSION } from "../base/version.ts";
 import { readControllerConfig } from "../config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME } from "../config/names.ts";
 import { Manager } from "../controllers/manager.ts";
@@ -22,6 +23,7 @@ Runs the controller. The flags are the old provisioner's; the environment wins.
   KUBECONFIG        as for kubectl (in-cluster)
   LEASE_SECONDS     the Lease's duration (15)
   FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
+  USE_PROXY         true to follow HTTPS_PROXY, HTTP_PROXY and NO_PROXY (false)
   HTTP_ADDRESS      for /healthz, /readyz and /metrics (:8080)
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
@@ -66,7 +68,8 @@ export async function main(args: string[]): Promise<number> {
     metrics: () => metrics.render(manager.readings),
   });
   const { port } = server.address() as AddressInfo;
-  log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");
+  const { identity, names } = config;
+  log.info({ version: VERSION, provisioner: names.provisioner, namespace, identity, port }, "started");
 
   await manager.run(shutdown);
   await closeBackendTypes(backendTypes);

@@ -34,7 +34,7 @@ export class Toolbox {
     };
     const context = flags.context === undefined ? undefined : clean(flags.context);
     this.#kubeConfig = loadKubeConfig({ ...readClusterConfig(this.#environment).kube, context });
-    this.client = new KubeClient(this.#kubeConfig);
+    this.client = new KubeClient(this.#kubeConfig, { repeats: 10 });
     this.usualNamespace = namespaceOf(this.#kubeConfig);
   }
 

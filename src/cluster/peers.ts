@@ -8,11 +8,14 @@ import type { Cluster } from "./cluster.ts";
 /** Who else provisions in this cluster, going by their locks. */
 export class Peers {
   readonly #cluster: Cluster;
-  readonly #leases = new Liveness();
-  readonly #legacyLocks = new Liveness();
+  readonly #leases: Liveness;
+  /** The old provisioner leaves its lock behind for good, and every start would wait that out. */
+  readonly #legacyLocks = new Liveness({ atAGlance: true });
 
-  constructor(cluster: Cluster, lifetime: AbortSignal) {
+  /** A tool looks once, so by default it has only the Leases' timestamps to go by. */
+  constructor(cluster: Cluster, lifetime: AbortSignal, leases = new Liveness({ atAGlance: true })) {
     this.#cluster = cluster;
+    this.#leases = leases;
     const track = (liveness: Liveness) => (key: string, lock: Lock | undefined) =>
       lock ? liveness.remainingMs(lock) : liveness.forget(key);
     cluster.leases.subscribe(lifetime, track(this.#leases));

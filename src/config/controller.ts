@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import * as z from "zod/mini";
-import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
+import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
 
 export interface ListenAddress {
@@ -33,7 +33,7 @@ export function readControllerConfig(environment: Environment, flags: Controller
     KUBECONFIG: kubeconfig ?? flags.kubeconfig,
   };
   return {
-    ...readClusterConfig(merged, kubeconfig ? undefined : flags.master || undefined),
+    ...readServiceConfig(merged, kubeconfig ? undefined : flags.master || undefined),
     identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
     leaseSeconds: readParsed(environment, "LEASE_SECONDS", "a whole number from 1 to 3600", parseSeconds) ?? 15,
     failover:

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
-import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
+import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readHttpAddress, type ListenAddress } from "./controller.ts";
 import { readLogLevel, readParsed, type Environment } from "./environment.ts";
 import { noCsiDriverName, readNames } from "./names.ts";
@@ -89,7 +89,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
   const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number", (typed) =>
     /^\d{1,6}$/.test(typed) ? Number(typed) : undefined,
   );
-  const { kube } = readClusterConfig(environment);
+  const { kube } = readServiceConfig(environment);
   return {
     ...plugin,
     nodeId: nodeId ?? defaultNodeId(),

@@ -11,6 +11,7 @@ import { requiredPermissions } from "../cluster/permissions.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Election } from "../kube/election.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
+import { Liveness } from "../kube/liveness.ts";
 import type { Leadership } from "../kube/leadership.ts";
 import { CLAIMS } from "../kube/resources.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
@@ -56,7 +57,7 @@ export class Manager {
     this.#failover = options.failover;
     this.#cluster = new Cluster(client, options);
     this.#preflight = new Preflight(client, this.#cluster, this.#lifetime.signal);
-    this.#peers = new Peers(this.#cluster, this.#lifetime.signal);
+    this.#peers = new Peers(this.#cluster, this.#lifetime.signal, new Liveness());
     this.#credentials = new CredentialStore(client, this.#cluster, this.#lifetime.signal, log);
     this.#events = new EventRecorder(client, { component: names.provisioner, host: identity }, () => this.#lease, log);
     this.#report = new Reporter(this.#events, metrics, log);

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { BackendContext } from "../backends/backend-type.ts";
+import { registerBuildInfo } from "../base/build-info.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Claim } from "../records/claim.ts";
 import { isManaged } from "../records/pv.ts";
@@ -41,6 +42,10 @@ export class Metrics implements BackendContext {
   readonly #waiting = this.#gauge("stowage_waiting_claims", "Claims of ours that have no volume yet.");
   readonly #oldestWait = this.#gauge("stowage_oldest_waiting_claim_seconds", "Age of the oldest of those claims.");
   readonly #stuckDeletes = this.#gauge("stowage_stuck_deletes", "Released PVs of ours whose last delete failed.");
+
+  constructor() {
+    registerBuildInfo(this.#registry);
+  }
 
   observe(backend: string, operation: string, result: string, seconds: number): void {
     this.#requests.observe({ backend, operation, result }, seconds);

@@ -2,18 +2,20 @@ import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
-import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import * as z from "zod/mini";
+import { pause, UNINTERRUPTED } from "../base/async.ts";
 import { Failure, messageOf } from "../base/failure.ts";
 import { parseJson } from "../base/json.ts";
-import { Connection } from "./connection.ts";
-import { KubeError, tolerate } from "./errors.ts";
+import { retryAfterMs } from "../base/retry-after.ts";
+import { Connection, type Login } from "./connection.ts";
+import { hasStatus, KubeError, tolerate } from "./errors.ts";
 import type { Wire } from "./objects.ts";
 import { apiVersionOf, describeAction, pathOf, type Target } from "./resources.ts";
 import { RequestPriority, type Lane } from "./priority.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const LIST_TIMEOUT_MS = 30_000;
+const TIMER_SLACK_MS = 50;
 const PAGE_SIZE = "250";
 
 export interface RequestOptions {
@@ -38,6 +40,7 @@ interface Page<T> {
 
 const METHODS = { get: "GET", list: "GET", create: "POST", patch: "PATCH", delete: "DELETE" } as const;
 const Status = z.object({ code: z.number(), message: z.string() });
+type ErrorEvent = { type: "ERROR"; object: z.infer<typeof Status> & { details?: { retryAfterSeconds?: number } } };
 
 /** The API server's verbs. A refusal is a `KubeError`; any other trouble is a `Failure` with an unknown outcome. */
 export class KubeClient {
@@ -45,9 +48,14 @@ export class KubeClient {
   /** Each is called when an object shows that the cluster has gone back in time, as after a restore of etcd. */
   readonly onRestore = new Set<() => void>();
   readonly #connection: Connection;
+  readonly #repeats: number;
+  /** Requests whose last answer asked for a wait. Until it is over, they get that answer again and are not sent. */
+  readonly #toldToWait = new Map<string, { failure: Failure; until: number }>();
 
-  constructor(config: KubeConfig) {
-    this.#connection = new Connection(config);
+  /** `repeats` is for a command with no queue to retry from: how often to wait out a 429 and send again. */
+  constructor(login: Login, { repeats = 0 } = {}) {
+    this.#connection = new Connection(login);
+    this.#repeats = repeats;
   }
 
   get<T>(target: Target, options: RequestOptions = {}): Promise<Wire<T> | undefined> {
@@ -107,8 +115,12 @@ export class KubeClient {
       const broken = new Promise<never>((_, reject) => {
         lines.on("line", (line) => {
           try {
-            const event = JSON.parse(line) as WatchEvent<T> | { type: "ERROR"; object: z.infer<typeof Status> };
-            if (event.type === "ERROR") throw new KubeError(event.object.code, event.object.message, "watch", target);
+            const event = JSON.parse(line) as WatchEvent<T> | ErrorEvent;
+            if (event.type === "ERROR") {
+              const { code, message, details } = event.object;
+              const waitMs = retryAfterMs({ "retry-after": String(details?.retryAfterSeconds ?? 0) });
+              throw new KubeError(code, message, "watch", target, waitMs);
+            }
             listener.event(event);
           } catch (error) {
             reject(error);
@@ -123,7 +135,36 @@ export class KubeClient {
     }
   }
 
-  #request<T>(
+  async #request<T>(
+    verb: keyof typeof METHODS,
+    target: Target,
+    options: RequestOptions,
+    object?: object,
+    query?: Query,
+  ): Promise<T> {
+    const name = (object as { metadata?: { name?: string } } | undefined)?.metadata?.name ?? query?.fieldSelector;
+    const key = `${verb} ${pathOf(target)} ${name}`;
+    const told = this.#toldToWait.get(key);
+    if (told && performance.now() < told.until && this.#repeats === 0) throw told.failure;
+    for (let repeats = 0; ; repeats++) {
+      try {
+        return await this.#send(verb, target, options, object, query);
+      } catch (error) {
+        if (error instanceof Failure && error.retryAfterMs > 0) this.#noteWait(key, error);
+        if (!hasStatus(error, 429) || repeats >= this.#repeats) throw error;
+        await pause(error.retryAfterMs, options.signal ?? UNINTERRUPTED);
+      }
+    }
+  }
+
+  #noteWait(key: string, failure: Failure): void {
+    // A timer can fire a little early, and its caller must not then be made to wait all over again.
+    const told = { failure, until: performance.now() + failure.retryAfterMs - TIMER_SLACK_MS };
+    this.#toldToWait.set(key, told);
+    setTimeout(() => this.#toldToWait.get(key) === told && this.#toldToWait.delete(key), failure.retryAfterMs).unref();
+  }
+
+  #send<T>(
     verb: keyof typeof METHODS,
     target: Target,
     options: RequestOptions,
@@ -152,12 +193,14 @@ export class KubeClient {
     if (status < 300) return;
     if (status === 401) this.#connection.forgetCredentials();
     const body = await text(reply);
+    const waitMs = retryAfterMs(reply.headers);
     // Its flow control answers in plain text.
-    if (status === 429 && reply.headers["retry-after"]) throw new KubeError(status, "too many requests", verb, target);
+    if (status === 429 && waitMs > 0) throw new KubeError(status, "too many requests", verb, target, waitMs);
     const stated = reply.headers["content-type"] === "application/json" && parseJson(Status, body);
     // Only the API server's own word proves that an object is missing or has changed; a proxy's page does not.
-    if (!stated) throw new Error(`status ${status} from something other than the API server`);
-    throw new KubeError(status, stated.message, verb, target);
+    if (stated) throw new KubeError(status, stated.message, verb, target, waitMs);
+    const cause = `status ${status} from something other than the API server`;
+    throw this.#unreachable(cause, verb, target).with({ retryAfterMs: waitMs });
   }
 
   #classify(error: unknown, verb: string, target: Target, signal: AbortSignal | undefined): unknown {
@@ -165,14 +208,14 @@ export class KubeClient {
     if (error instanceof Failure) return error;
     // A parser's message quotes its input, which may be part of a Secret.
     const cause = error instanceof SyntaxError ? "the reply is not JSON" : messageOf(error);
-    return new Failure(
-      "Unreachable",
-      `cannot ${describeAction(verb, target)} at ${this.#connection.server}: ${cause}`,
-      {
-        fix: "Check the health of the Kubernetes API server and the network to it.",
-        outcome: "unknown",
-      },
-    );
+    return this.#unreachable(cause, verb, target);
+  }
+
+  #unreachable(cause: string, verb: string, target: Target): Failure {
+    return new Failure("Unreachable", `cannot ${describeAction(verb, target)} at ${this.#connection.route}: ${cause}`, {
+      fix: "Check the health of the Kubernetes API server and the network to it.",
+      outcome: "unknown",
+    });
   }
 }
 

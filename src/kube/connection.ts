@@ -3,12 +3,16 @@ import https from "node:https";
 import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { abortable } from "../base/async.ts";
 
 /** Service account tokens rotate, and credential plugins expire. */
 const CREDENTIALS_LIFETIME_MS = 30_000;
 
 /** The API server records it as the manager of the fields that we write. */
 export const USER_AGENT = "stowage";
+
+/** `forgetCredentials` is for one that keeps a credential until it is refused. */
+export type Login = KubeConfig & { forgetCredentials?(): void };
 
 export interface Exchange {
   method: string;
@@ -24,22 +28,26 @@ export interface Exchange {
 
 /** Authenticated, kept-alive HTTP to the API server. The client's own API classes open a new connection per call. */
 export class Connection {
-  readonly server: string;
-  readonly #config: KubeConfig;
+  /** For messages. */
+  readonly route: string;
+  readonly #config: Login;
   readonly #base: http.RequestOptions;
   #agent?: http.Agent;
-  #clientCertificate?: string;
+  #certificates?: string;
   #credentials?: { options: Promise<http.RequestOptions>; until: number };
 
-  constructor(config: KubeConfig) {
+  constructor(config: Login) {
     this.#config = config;
-    this.server = config.getCurrentCluster()?.server ?? "";
-    const { protocol, hostname, port, path } = urlToHttpOptions(new URL(this.server));
+    const { server = "", proxyUrl } = config.getCurrentCluster() ?? {};
+    this.route = proxyUrl ? `${server} through proxy ${new URL(proxyUrl).host}` : server;
+    const { protocol, hostname, port, path } = urlToHttpOptions(new URL(server));
     this.#base = { protocol, hostname, port, path: path?.replace(/\/$/, "") };
   }
 
   async open({ method, path, headers, body, timeoutMs, signal, guard }: Exchange): Promise<http.IncomingMessage> {
-    const options = await this.#currentCredentials();
+    const credentials = this.#currentCredentials();
+    // A credential plugin may be waiting for its user.
+    const options = await (signal ? abortable(credentials, signal) : credentials);
     signal?.throwIfAborted();
     guard?.();
     return new Promise((resolve, reject) => {
@@ -55,7 +63,10 @@ export class Connection {
       let reply: http.IncomingMessage | undefined;
       const deadline = setTimeout(() => {
         // Once a reply has begun, its reader hears only of the reply's own error.
-        (reply ?? request).destroy(new Error(`no answer in ${Math.round(timeoutMs / 1000)} s`));
+        const silence = new Error(`no answer in ${Math.round(timeoutMs / 1000)} s`);
+        (reply ?? request).destroy(silence);
+        // A request that is still waiting for a proxy's tunnel reports no error.
+        reject(silence);
         // Whatever silenced this connection has probably silenced the idle ones too.
         for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
       }, timeoutMs);
@@ -63,13 +74,15 @@ export class Connection {
       request
         .on("error", reject)
         .on("response", (begun) => resolve((reply = begun)))
-        .end(body);
+        // With a string, Node would write the headers in its encoding too.
+        .end(body && Buffer.from(body));
     });
   }
 
   /** After a 401, so that the next request reads the token afresh. */
   forgetCredentials(): void {
     this.#credentials = undefined;
+    this.#config.forgetCredentials?.();
   }
 
   #currentCredentials(): Promise<http.RequestOptions> {
@@ -83,10 +96,10 @@ export class Connection {
   async #loadCredentials(): Promise<http.RequestOptions> {
     const options: https.RequestOptions = { headers: {} };
     await this.#config.applyToHTTPSOptions(options);
-    const certificate = options.cert?.toString();
-    if (!this.#agent || certificate !== this.#clientCertificate) {
+    const certificates = `${options.ca} ${options.cert}`;
+    if (!this.#agent || certificates !== this.#certificates) {
       this.#agent = lasting(options.agent as https.Agent);
-      this.#clientCertificate = certificate;
+      this.#certificates = certificates;
     }
     return { agent: this.#agent, auth: options.auth, headers: options.headers };
   }

@@ -9,17 +9,18 @@ export class KubeError extends Failure {
   readonly status: number;
   readonly namespaceIsTerminating: boolean;
 
-  constructor(status: number, serverMessage: string, verb: string, target: Target) {
-    const forbidden = status === 403 && serverMessage.includes(" cannot ");
+  constructor(status: number, serverMessage: string, verb: string, target: Target, retryAfterMs = 0) {
+    const forbidden = status === 403 && / cannot (?!impersonate )/.test(serverMessage);
+    const isAnonymous = forbidden && serverMessage.includes('User "system:anonymous"');
     const { code, message, fix } = forbidden
-      ? missingPermission(verb, target)
+      ? (isAnonymous ? notLoggedIn : missingPermission)(verb, target)
       : {
           code: CODES[status] ?? "Refused",
           message: `Kubernetes refused to ${describeAction(verb, target)} (${status}): ${excerpt(serverMessage)}`,
           fix: adviceFor(status, serverMessage),
         };
     // Flow control asks for a second or more.
-    super(code, message, { fix, retryAfterMs: status === 429 ? 1_000 : 0 });
+    super(code, message, { fix, retryAfterMs: Math.max(retryAfterMs, status === 429 ? 1_000 : 0) });
     // A patch that names the uid of an object that has been replaced is refused as an attempt to change the uid.
     this.status = status === 422 && /metadata\.uid: .*immutable/.test(serverMessage) ? 404 : status;
     this.namespaceIsTerminating = status === 403 && serverMessage.includes("being terminated");
@@ -33,8 +34,15 @@ export function missingPermission(verb: string, target: Target): Failure {
   });
 }
 
+function notLoggedIn(verb: string, target: Target): Failure {
+  return new Failure("Credentials", `Kubernetes saw no credential on the request to ${describeAction(verb, target)}`, {
+    fix: "Give the context in KUBECONFIG a user with a token, a client certificate that the cluster trusts, or exec.",
+  });
+}
+
 function adviceFor(status: number, serverMessage: string): string {
   if (status === 401) return "Check the service account's token, or the credentials in KUBECONFIG.";
+  if (/impersonat/i.test(serverMessage)) return 'Correct "as" and its related fields in KUBECONFIG, or allow them.';
   if (status === 429 || status >= 500) return "Check the health of the API server and its admission webhooks.";
   if (/exceeded quota|failed quota/.test(serverMessage)) return "Raise that quota, or free some of it.";
   if (/admission webhook|AdmissionPolicy/.test(serverMessage)) return "Make that admission policy or webhook allow it.";

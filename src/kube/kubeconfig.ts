@@ -1,8 +1,10 @@
-import { statSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { invalid, messageOf } from "../base/failure.ts";
+import { invalid } from "../base/failure.ts";
+import type { ProxyRule } from "../config/proxy.ts";
+import { KubeconfigFiles, SET_KUBECONFIG, type Entry } from "./kubeconfig-file.ts";
+import { KubeconfigLogin } from "./kubeconfig-login.ts";
 
 export interface KubeLocation {
   /** A list of files, as in KUBECONFIG. */
@@ -12,59 +14,48 @@ export interface KubeLocation {
   /** Replaces the current context. */
   context?: string;
   inCluster: boolean;
+  /** For a kubeconfig with no `proxy-url`. A pod reaches its own API server directly. */
+  proxyRule?: ProxyRule;
 }
 
-const FIX = "Set KUBECONFIG to a kubeconfig file with a current context, or run Stowage in a pod.";
+export function loadKubeConfig({ kubeconfig, master, context, inCluster, proxyRule }: KubeLocation): KubeConfig {
+  if (kubeconfig === undefined && inCluster && context === undefined) return loadServiceAccount(master);
+  const files = new KubeconfigFiles(kubeconfig ?? join(homedir(), ".kube", "config"));
+  const contextName = context ?? files.currentContext;
+  const chosen = contextName === undefined ? undefined : files.require("context", contextName).fields;
+  if (!chosen?.cluster) throw invalid("KUBECONFIG has no current context that names a cluster", SET_KUBECONFIG);
 
-export function loadKubeConfig({ kubeconfig, master, context, inCluster }: KubeLocation): KubeConfig {
+  const cluster = files.require("cluster", chosen.cluster);
+  const user = chosen.user ? files.require("user", chosen.user) : { ...cluster, fields: {} };
+  const server = master
+    ? checkedServer(master, "-master")
+    : checkedServer(cluster.fields.server ?? "", `field server of ${cluster.place}`);
+  const proxy = checkedProxy(cluster) ?? proxyRule?.(new URL(server))?.href;
+  const fields = { ...cluster.fields, server, "proxy-url": proxy };
+  return new KubeconfigLogin({ ...cluster, fields }, user, chosen.namespace);
+}
+
+function loadServiceAccount(master: string | undefined): KubeConfig {
   const config = new KubeConfig();
-  if (kubeconfig === undefined && inCluster) config.loadFromCluster();
-  else mergeFiles(config, kubeconfig ?? join(homedir(), ".kube", "config"));
-  if (context !== undefined) selectContext(config, context);
-
-  const cluster = config.getCurrentCluster();
-  if (!cluster) throw invalid("KUBECONFIG has no current context that names a cluster", FIX);
-  const server = (master ?? cluster.server).replace(/\/+$/, "");
-  if (!/^https?:\/\//i.test(server) || !URL.canParse(server)) {
-    throw invalid(`the API server's address in ${master ? "-master" : "KUBECONFIG"} is not a URL`, FIX);
-  }
-  // The client takes a plain-HTTP address, such as that of `kubectl proxy`, only with skipTLSVerify.
-  config.clusters = [{ ...cluster, server, skipTLSVerify: cluster.skipTLSVerify || /^http:/i.test(server) }];
+  config.loadFromCluster();
+  config.clusters = config.clusters.map((cluster) => {
+    const server = checkedServer(master ?? cluster.server, master ? "-master" : "KUBERNETES_SERVICE_HOST");
+    return { ...cluster, server, skipTLSVerify: server.startsWith("http:") };
+  });
   return config;
 }
 
-function selectContext(config: KubeConfig, context: string): void {
-  if (!config.getContextObject(context)) {
-    const known = config.contexts.map(({ name }) => name).join(", ");
-    throw invalid(`KUBECONFIG has no context "${context}"`, `Use one of its own: ${known}.`);
-  }
-  config.currentContext = context;
+function checkedServer(server: string, place: string): string {
+  if (/^https?:\/\//i.test(server) && URL.canParse(server)) return new URL(server).href.replace(/\/+$/, "");
+  throw invalid(`the API server's address in ${place} is not a URL`, "Write it as https://HOST:PORT.");
 }
 
-/** As kubectl does it: missing and empty files are passed over, and the first to define a name wins. */
-function mergeFiles(config: KubeConfig, list: string): void {
-  const parts = list.split(delimiter).filter(hasContent).map(loadFile);
-  if (parts.length === 0) throw invalid(`KUBECONFIG names only files that are missing or empty (${list})`, FIX);
-  config.clusters = parts.flatMap((part) => part.clusters);
-  config.users = parts.flatMap((part) => part.users);
-  config.contexts = parts.flatMap((part) => part.contexts);
-  config.currentContext = parts.find((part) => part.currentContext)?.currentContext ?? "";
-}
-
-function hasContent(file: string): boolean {
-  const stats = statSync(file, { throwIfNoEntry: false });
-  return stats !== undefined && (stats.size > 0 || stats.isFIFO());
-}
-
-function loadFile(file: string): KubeConfig {
-  const part = new KubeConfig();
-  try {
-    part.loadFromFile(file);
-  } catch (error) {
-    // The lines after the first quote the file, and so its tokens.
-    throw invalid(`KUBECONFIG file ${file} cannot be read: ${messageOf(error).split("\n")[0]}`, FIX);
-  }
-  return part;
+function checkedProxy({ place, fields: { "proxy-url": proxy } }: Entry<"cluster">): string | undefined {
+  if (!proxy || (/^(https?|socks5h?):\/\//.test(proxy) && URL.canParse(proxy))) return proxy || undefined;
+  throw invalid(
+    `field proxy-url of ${place} is not a proxy's address`,
+    "Start it with http://, https:// or socks5://.",
+  );
 }
 
 /** The service account's namespace, or the context's. */

@@ -13,6 +13,10 @@ const SILENCE_MARGIN_MS = 3_000;
 /** A watch that has not shown our own write after this long is replaced without waiting for its time-out. */
 const ECHO_PATIENCE_MS = 2_000;
 
+/** Listings are what an overloaded API server can least afford. */
+const LONGEST_LIST_BACK_OFF_MS = 30_000;
+const SLOW_MS = 5_000;
+
 export interface Source<Raw, T> {
   resource: Resource;
   namespace?: string;
@@ -79,18 +83,26 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
     };
     signal.addEventListener("abort", stop, { once: true });
     this.#client.onRestore.add(listAgain);
-    for (let setbacks = 0; !signal.aborted;) {
+    for (let setbacks = 0, heavyListings = 0; !signal.aborted;) {
       const began = performance.now();
       let opened = false;
+      let leastWaitMs = 0;
       try {
         if (mustList) await this.load(signal);
         mustList = false;
+        heavyListings = 0;
         await this.#follow(() => {
           opened = true;
           setFailure(undefined);
         });
       } catch (error) {
         if (signal.aborted) break;
+        leastWaitMs = asFailure(error).retryAfterMs;
+        // A refused connection costs the server nothing, and is tried often so that its return is seen at once.
+        const isHeavy = hasStatus(error, 429, 500, 503, 504) || performance.now() - began > SLOW_MS;
+        if (mustList && !opened && isHeavy) {
+          leastWaitMs = Math.max(leastWaitMs, backOffMs(++heavyListings, 250, LONGEST_LIST_BACK_OFF_MS));
+        }
         // 410: our position has been compacted away. 504: it is ahead of the server's.
         if (hasStatus(error, 410, 504)) mustList = true;
         else setFailure(asFailure(error));
@@ -98,8 +110,9 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
         if (!opened && (!(error instanceof KubeError) || error.status >= 500)) mustList = true;
       }
       this.#firstAnswer.resolve();
-      setbacks = performance.now() - began > 5_000 ? 0 : setbacks + 1;
-      if (setbacks > 0) await sleep(backOffMs(setbacks, 50, 1_000), signal).catch(() => undefined);
+      setbacks = performance.now() - began > SLOW_MS ? 0 : setbacks + 1;
+      const waitMs = Math.max(leastWaitMs, setbacks > 0 ? backOffMs(setbacks, 50, 1_000) : 0);
+      if (waitMs > 0) await sleep(waitMs, signal).catch(() => undefined);
     }
     signal.removeEventListener("abort", stop);
     this.#client.onRestore.delete(listAgain);

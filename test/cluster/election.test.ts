@@ -43,6 +43,20 @@ scenario("a standby is ready and idle, and SIGTERM hands it the Lease", async ({
   expect((await rig.lease()).spec.holderIdentity).toBe("standby");
 });
 
+scenario("a live Lease is left alone, however old its holder's clock makes it look", async ({ stage, expect }) => {
+  const rig = await stage({ env: ENDLESS });
+  const lease = await rig.lease();
+  await rig.stowage.kill();
+  await rig.patch(lease, { spec: { renewTime: "2001-01-01T00:00:00.000000Z" } });
+  await rig.start({ POD_NAME: "standby" });
+  const junior = await stage({ name: rig.name, sim: rig.sim, tenant: rig.tenant, storageClass: false });
+  await junior.event(await junior.lease(), "HoldingOff", new RegExp(`namespace ${rig.namespace} already serves`));
+  expect((await rig.reread(lease)).spec.holderIdentity).toBe("stowage-0");
+
+  await rig.patch(lease, { spec: { renewTime: "2001-01-01T00:00:01.000000Z", leaseDurationSeconds: 1 } });
+  await rig.when(lease, heldBy("standby"));
+});
+
 scenario("a restarted container resumes its own Lease", async ({ stage, expect }) => {
   const rig = await stage({ env: ENDLESS });
   await rig.stowage.kill();

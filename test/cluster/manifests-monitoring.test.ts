@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
 import { createLogger } from "../../src/base/log.ts";
 import { NodeStatus } from "../../src/csi/node/status.ts";
 import { newFile, promtoolPath, read, succeed } from "../shipping/tools.ts";
@@ -22,10 +23,17 @@ scenario("the rules, the dashboard and the manual match what is exported", async
   await rig.putSecret();
   await rig.bound(claim);
   const plugin = await new NodeStatus("a.b", undefined, false, createLogger("silent")).metrics();
-  const text = `${(await rig.stowage.http("/metrics")).text}\n${plugin.text}`;
+  const pages = [(await rig.stowage.http("/metrics")).text, plugin.text];
+  const text = pages.join("\n");
 
-  const lint = spawnSync(promtoolPath(), ["check", "metrics"], { input: text, encoding: "utf8" });
-  expect(lint).toMatchObject({ status: 0, stderr: "" });
+  for (const input of pages) {
+    const lint = spawnSync(promtoolPath(), ["check", "metrics"], { input, encoding: "utf8" });
+    expect(lint).toMatchObject({ status: 0, stderr: "" });
+    expect(input).toContain(
+      `stowage_build_info{version="${manifest.version}",nodejs_version="${process.versions.node}"`,
+    );
+  }
+  expect(JSON.parse(await rig.stowage.logged(/"started"/)).version).toBe(manifest.version);
 
   const samples = text.split("\n").filter((line) => /^\w/.test(line));
   for (const query of [...rules.map(({ expr }) => expr), ...panelQueries, ...variableQueries]) {
@@ -40,7 +48,7 @@ scenario("the rules, the dashboard and the manual match what is exported", async
     }
   }
 
-  const exported = all(text, /^# TYPE (.*)/gm);
+  const exported = [...new Set(all(text, /^# TYPE (.*)/gm))];
   const documented = all(read("docs/monitoring.md"), /^\| `(stowage_\w+` +\| \w+)/gm);
   expect(documented.map((row) => row.replace(/` +\|/, "")).toSorted()).toEqual(exported.toSorted());
 

@@ -69,6 +69,45 @@ scenario("flow control's plain-text 429 is reported as the API server's, and ret
   await rig.bound(claim);
 });
 
+scenario("no listing, watch, write or renewal is repeated before its Retry-After", async ({ stage, expect }) => {
+  const rig = await deployProxied(inject("cluster"), { start: false }, stage);
+  const answer = { status: 429, type: "text/plain", text: "Too many requests", headers: { "retry-after": "3" } };
+  const kinds = {
+    list: isClaimList,
+    watch: ({ isWatch, path }) => isWatch && path.endsWith("/nodes"),
+    write: ({ method, path }) => method === "POST" && STORAGE.test(path),
+    lease: ({ method, path }) => method === "POST" && path.endsWith("/leases"),
+  };
+  const sentAt = { list: [], watch: [], write: [], lease: [] };
+  rig.kube.intercept((call) => {
+    const kind = Object.keys(kinds).find((one) => kinds[one](call));
+    return kind && sentAt[kind].push(performance.now()) === 1 && { answer };
+  });
+  await rig.start();
+  await rig.provision();
+  // A slow machine can only lengthen these.
+  for (const [kind, [first, second]] of Object.entries(sentAt)) expect(second - first, kind).toBeGreaterThan(2_900);
+});
+
+scenario("a tool waits out a 429, and listings that fail slow down past a second", async ({ stage, expect }) => {
+  const rig = await deployProxied(inject("cluster"), { start: false }, stage);
+  const status = (code) => ({
+    status: code,
+    type: "application/json",
+    text: JSON.stringify({ code, message: "busy" }),
+  });
+  let refusals = 0;
+  rig.kube.intercept(({ path }) => path.endsWith("/configmaps") && refusals++ < 2 && { answer: status(429) });
+  const client = new KubeClient(loadKubeConfig({ kubeconfig: rig.kubeconfig(rig.kube.url) }), { repeats: 2 });
+  await client.list({ resource: CONFIG_MAPS, namespace: rig.namespace }, {}, undefined, () => {});
+  expect(refusals).toBe(3);
+
+  const listedAt = [];
+  rig.kube.intercept((call) => isClaimList(call) && listedAt.push(performance.now()) < 5 && { answer: status(500) });
+  await rig.start();
+  expect(listedAt[4] - listedAt[3]).toBeGreaterThan(1_400);
+});
+
 scenario(
   "an edit of an object that has been replaced counts as stale, and spares its successor",
   async ({ stage, expect }) => {

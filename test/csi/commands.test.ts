@@ -4,9 +4,12 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync 
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
+import manifest from "../../package.json" with { type: "json" };
 import { readNodeConfig } from "../../src/config/node.ts";
 import { STOWAGE } from "../support/build.ts";
 import { callCsi } from "../support/csi.ts";
+import { startHeketi } from "../support/heketi/simulator.ts";
+import { startController } from "../support/process.ts";
 import { until } from "../support/wait.ts";
 
 const root = mkdtempSync(join(tmpdir(), "stowage-kubelet-"));
@@ -37,6 +40,28 @@ test("the node plugin offers itself to kubelet, and withdraws when it is stopped
   child.kill("SIGTERM");
   expect(await once(child, "exit")).toEqual([0, null]);
   expect(existsSync(registration)).toBe(false);
+});
+
+test("a plugin logs its version, and answers the call in flight before it exits", async ({ onTestFinished }) => {
+  const heketi = await startHeketi();
+  onTestFinished(() => heketi.stop());
+  const socket = join(root, "controller.sock");
+  const plugin = startController(
+    { CSI_ENDPOINT: socket, HEKETI_URL: heketi.url, HEKETI_KEY: heketi.key },
+    { args: ["csi"] },
+  );
+  onTestFinished(() => plugin.kill());
+  expect(JSON.parse(await plugin.logged(/"serving"/)).version).toBe(manifest.version);
+
+  heketi.holdJobs();
+  const volumeCapabilities = [{ mount: {}, accessMode: { mode: "MULTI_NODE_MULTI_WRITER" } }];
+  const reply = callCsi(socket, "CreateVolume", { name: "last", parameters: { scope: "a" }, volumeCapabilities });
+  await until("the job", () => heketi.operations().length > 0);
+  const exit = plugin.stop();
+  await until("the socket to go", () => !existsSync(socket));
+  heketi.releaseJobs();
+  expect((await reply).volume.volumeId).toContain(heketi.volumes()[0].id);
+  expect(await exit).toBe(0);
 });
 
 test.each(["unix:///csi/csi.sock", "UNIX:/csi/csi.sock", '"/csi//csi.sock"\n'])(

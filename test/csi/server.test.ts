@@ -104,6 +104,16 @@ test("stopping lets a call in flight finish", async () => {
   expect(order).toEqual(["finished", "stopped"]);
 });
 
+test("stopping does not wait for a client that keeps its connection", async () => {
+  const { socket, stop } = await serveProbe(constant({ ready: { value: true } }));
+  const client = connect({ path: socket, allowHalfOpen: true }).on("error", () => {});
+  client.write(Buffer.concat([PREFACE, frame(4, 0, 0, [])]));
+  await once(client, "data");
+  await stop();
+  expect(existsSync(socket)).toBe(false);
+  client.destroy();
+});
+
 test("a successor takes a socket over, keeps it when the first stops, and renews it if it is removed", async () => {
   const { socket, stop: stopFirst } = await serveProbe(constant({ ready: { value: false } }));
   const Probe = constant({ ready: { value: true } });

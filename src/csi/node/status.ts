@@ -1,7 +1,8 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { Gauge, Registry } from "prom-client";
-import manifest from "../../../package.json" with { type: "json" };
+import { registerBuildInfo } from "../../base/build-info.ts";
 import type { Logger } from "../../base/log.ts";
+import { VERSION } from "../../base/version.ts";
 import { explain } from "../../host/health.ts";
 import type { BrokenMount } from "./monitor.ts";
 
@@ -21,7 +22,8 @@ export class NodeStatus {
     this.#readyFile = readyFile;
     this.#log = log;
     this.#registry.setDefaultLabels({ driver: driverName });
-    this.#gauge("stowage_node_info", "1, with the plugin's version.", ["version"]).labels(manifest.version).set(1);
+    this.#gauge("stowage_node_info", "1, with the plugin's version.", ["version"]).labels(VERSION).set(1);
+    registerBuildInfo(this.#registry);
     if (hasKubelet) this.#problems.set("registration", "starting").set("handOver", "starting");
     this.#showReadiness();
   }

@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import { Duplex, pipeline } from "node:stream";
+import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
 import { withoutRepeats } from "../../backends/progress.ts";
@@ -57,15 +58,18 @@ export async function serve(
   onRemoved = (): void => {},
 ): Promise<() => Promise<void>> {
   const server = new Server();
-  // The server's own shutdown does not wait for them on every version of Node.
+  // Calls, and the connections that still have to carry their replies. From Node 24, closing an HTTP/2 server marks
+  // its sessions as closed at once, and gRPC's own shutdown then waits for neither.
   const inFlight = new Set<Promise<unknown>>();
+  const count = <T>(work: Promise<T>): Promise<T> => {
+    const ending = work.finally(() => inFlight.delete(ending));
+    inFlight.add(ending);
+    return ending;
+  };
   const counted =
     (handle: Handler): Handler =>
-    (request, call) => {
-      const reply = handle(request, call).finally(() => inFlight.delete(reply));
-      inFlight.add(reply);
-      return reply;
-    };
+    (request, call) =>
+      count(handle(request, call));
   for (const [name, handlers] of Object.entries(services)) {
     const wrapped = Object.entries(handlers).map(([method, handle]) => [method, wrap(method, counted(handle), log)]);
     server.addService(serviceDefinition(name as ServiceName), Object.fromEntries(wrapped));
@@ -74,6 +78,7 @@ export async function serve(
   let isStopping = false;
   const accept = (connection: Socket): void => {
     if (isStopping) return void connection.destroy();
+    count(finished(connection, { readable: false })).catch(() => {});
     const readable = pipeline(connection, withLegalAuthority(), () => {});
     injector.injectConnection(Duplex.from({ readable, writable: connection }));
   };
