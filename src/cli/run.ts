@@ -3,6 +3,7 @@ import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { closeBackendTypes, createBackendTypes } from "../backends/table.ts";
 import { createLogger } from "../base/log.ts";
+import { VERSION } from "../base/version.ts";
 import { readControllerConfig } from "../config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME } from "../config/names.ts";
 import { Manager } from "../controllers/manager.ts";
@@ -21,6 +22,7 @@ const HELP = `Runs the controller. The flags are the old provisioner's, and work
   LEASE_SECONDS     the Lease's duration (15)
   FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
   STORAGE_CAPACITY  true to tell the scheduler of free space (false)
+  USE_PROXY         true to follow HTTPS_PROXY, HTTP_PROXY and NO_PROXY (false)
   HTTP_ADDRESS      for /healthz, /readyz and /metrics (:8080)
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
@@ -60,7 +62,8 @@ export async function main(command: Command): Promise<number> {
     metrics: async () => metrics.render(await manager.readings()),
   });
   const { port } = server.address() as AddressInfo;
-  log.info({ provisioner: config.names.provisioner, namespace, identity: config.identity, port }, "started");
+  const { identity, names } = config;
+  log.info({ version: VERSION, provisioner: names.provisioner, namespace, identity, port }, "started");
 
   await manager.run(shutdown);
   await closeBackendTypes(backendTypes);

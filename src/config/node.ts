@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
 import { hardwareAttachLimit } from "./attach-limit.ts";
-import { readClusterConfig, type ClusterConfig } from "./cluster.ts";
+import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readHttpAddress, type ListenAddress } from "./controller.ts";
 import { readLogLevel, readParsed, type Environment } from "./environment.ts";
 import { noCsiDriverName, readNames } from "./names.ts";
@@ -91,7 +91,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
     if (typed.toLowerCase() === "auto") return hardwareAttachLimit();
     return /^\d{1,6}$/.test(typed) ? Number(typed) : undefined;
   });
-  const { kube } = readClusterConfig(environment);
+  const { kube } = readServiceConfig(environment);
   return {
     ...plugin,
     nodeId: nodeId ?? defaultNodeId(),

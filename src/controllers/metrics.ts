@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { BackendContext } from "../backends/backend-type.ts";
+import { registerBuildInfo } from "../base/build-info.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Claim } from "../records/claim.ts";
 import { isManaged } from "../records/pv.ts";
@@ -48,6 +49,10 @@ export class Metrics implements BackendContext {
   readonly #provisioned = this.#gauge("stowage_class_provisioned_bytes", "The size of a class's PVs.", [
     "storageclass",
   ]);
+
+  constructor() {
+    registerBuildInfo(this.#registry);
+  }
 
   observe(backend: string, operation: string, result: string, seconds: number): void {
     this.#requests.observe({ backend, operation, result }, seconds);
