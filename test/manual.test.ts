@@ -56,7 +56,7 @@ test("every link leads to a file and a heading", () => {
         .replace(/[^\w -]/g, "")
         .replaceAll(" ", "-"),
     );
-  const broken = pages.flatMap((page) =>
+  const broken = [...pages, "CHANGELOG.md", "CONTRIBUTING.md"].flatMap((page) =>
     [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)]
       .filter(([, path, anchor]) => {
         const file = path ? join(dirname(page), path) : page;

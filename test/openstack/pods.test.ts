@@ -5,25 +5,46 @@ import { startControlPlane } from "../support/control-plane.ts";
 import { startKubelet } from "../support/kubelet.ts";
 import { startGuest } from "../support/openstack/guest.ts";
 import { PATIENCE } from "../support/openstack/servers.ts";
-import { deploy, unique, volumeIdOf } from "../support/rig.ts";
+import { unique, volumeIdOf } from "../support/rig.ts";
 import { sleep } from "../support/wait.ts";
+import { followWalkthrough } from "../support/walkthrough.ts";
 
 const DRIVER = "cinder.csi.openstack.org";
 
-const title = "a pod writes a file, the volume grows, a second pod reads it, and the claim's end removes the volume";
+const downloadedCloudsYaml = (variables) => `clouds:
+  openstack:
+    auth:
+      auth_url: ${variables.OS_AUTH_URL}
+      application_credential_id: "${variables.OS_APPLICATION_CREDENTIAL_ID}"
+      application_credential_secret: "${variables.OS_APPLICATION_CREDENTIAL_SECRET}"
+    region_name: "${variables.OS_REGION_NAME}"
+    interface: "public"
+    identity_api_version: 3
+    auth_type: "v3applicationcredential"
+`;
+
+const title =
+  "the manual's pod writes a file, the volume grows, a second pod reads it, and the claim's end removes the volume";
 test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTestFinished }) => {
   const [cluster, guest] = await Promise.all([startControlPlane(), startGuest()]);
   onTestFinished(() => guest.stop().then(cluster.stop));
-  const { box, server } = guest;
-  const storageClass = { parameters: { fsType: "xfs" } };
-  const [kubelet, rig] = await Promise.all([
-    startKubelet(box, cluster.info, cluster.api),
-    deploy(cluster.info, { backend: "cinder", name: DRIVER, sim: server, storageClass }),
-  ]);
+  const { box, server, variables, nodeVariables } = guest;
+  const kubelet = await startKubelet(box, cluster.info, cluster.api);
+  const files = { "clouds.yaml": downloadedCloudsYaml(variables) };
+  const {
+    rig,
+    claim,
+    pv,
+    pod: writer,
+  } = await followWalkthrough(cluster.info, {
+    backend: "cinder",
+    name: DRIVER,
+    files,
+    sim: server,
+    kubelet,
+    nodeVariables,
+  });
   onTestFinished(rig.close);
-  const driver = { apiVersion: "storage.k8s.io/v1", kind: "CSIDriver", metadata: { name: DRIVER } };
-  await cluster.api.create({ ...driver, spec: { attachRequired: true } });
-  await kubelet.runPlugin(`${rig.namespace}/node`, DRIVER, { PROVISIONER_NAME: DRIVER, ...guest.nodeVariables });
 
   const run = (volume) =>
     kubelet.runPod(`${rig.tenant}/${unique("pod")}`, {
@@ -31,10 +52,7 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
       container: { volumeMounts: [{ name: "data", mountPath: "/data" }] },
     });
   const gibSeenBy = async (pod) => Math.round((await pod.shell("echo $(( $(stat -f -c '%b * %S' /data) ))")) / 2 ** 30);
-  const { claim, pv } = await rig.provision();
   const id = volumeIdOf(pv);
-  const writer = await run(claim);
-  await writer.shell("echo kept > /data/note");
   expect(await gibSeenBy(writer)).toBe(1);
 
   // Cinder reports the new size before the guest has it. The claim must not.
@@ -50,7 +68,7 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
   await writer.delete();
   await server.volumeIs(id, "available");
   const reader = await run(claim);
-  expect(await reader.shell("cat /data/note")).toBe("kept");
+  expect(await reader.shell("cat /data/note")).toBe("hello");
   await reader.delete();
   await server.volumeIs(id, "available");
 
@@ -66,7 +84,7 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
   });
   await rig.bound(old);
   const oldReader = await run(old);
-  expect(await oldReader.shell("cat /data/note")).toBe("kept");
+  expect(await oldReader.shell("cat /data/note")).toBe("hello");
   await oldReader.delete();
 
   await Promise.all([old, oldPv, claim].map(rig.delete));

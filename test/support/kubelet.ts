@@ -113,6 +113,20 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
         ...spec,
       },
     });
+    return started(key);
+  }
+
+  /** Does the scheduler's part for a pod that exists, and lets busybox stand for its image. */
+  async function adoptPod(key) {
+    const { metadata, spec } = await api.get("Pod", key);
+    await ctr("images", "tag", "--force", IMAGE, `docker.io/library/${spec.containers[0].image}`);
+    const binding = { metadata: { name: metadata.name }, target: { kind: "Node", name } };
+    await api.request("POST", `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}/binding`, binding);
+    return started(key);
+  }
+
+  async function started(key) {
+    const [namespace] = key.split("/");
     const id = await until(`pod ${key}`, () => containerOf(key), { interval: 100, timeout: 120_000 }).catch(
       async (error) => {
         const events = await api.list("Event", namespace);
@@ -147,6 +161,7 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
 
   return {
     runPod,
+    adoptPod,
     ctr,
     async restart() {
       await daemon.stop("SIGKILL");

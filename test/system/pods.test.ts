@@ -8,9 +8,10 @@ import { startControlPlane } from "../support/control-plane.ts";
 import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
 import { startKubelet } from "../support/kubelet.ts";
 import { requestAttachment } from "../support/machines.ts";
-import { deploy, unique } from "../support/rig.ts";
+import { unique } from "../support/rig.ts";
 import { canGrowMountedExt4, startSandbox } from "../support/sandbox.ts";
 import { until } from "../support/wait.ts";
+import { followWalkthrough, heketiReader } from "../support/walkthrough.ts";
 
 const ROOT_USER = { runAsUser: 0, runAsNonRoot: false };
 
@@ -18,23 +19,22 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
   let cluster, box, kubelet, disks, files;
   const cleanUps = [];
 
-  /** One deployment: its back end, controller, CSIDriver and node plugin. */
-  async function install(backend, storage) {
+  /** One deployment, as its page of the manual sets it up. */
+  async function install(storage, reader) {
     cleanUps.push(storage.stop);
-    const rig = await deploy(cluster.info, { backend, sim: storage.server });
-    cleanUps.push(rig.close);
-    const driver = rig.name.replace("/", ".");
-    // 1.17 has no such v1 object, and behaves the same without one.
-    if (!cluster.info.version.startsWith("1.17."))
-      await cluster.api.create({
-        apiVersion: "storage.k8s.io/v1",
-        kind: "CSIDriver",
-        metadata: { name: driver },
-        spec: { attachRequired: true, fsGroupPolicy: "ReadWriteOnceWithFSType" },
-      });
-    const env = { PROVISIONER_NAME: rig.name, ...storage.nodeVariables };
-    const runPlugin = () => kubelet.runPlugin(`${rig.namespace}/${unique("node")}`, driver, env);
-    return { ...storage, rig, runPlugin, plugin: await runPlugin() };
+    const { server: sim, nodeVariables } = storage;
+    const installed = await followWalkthrough(cluster.info, { sim, kubelet, nodeVariables, ...reader });
+    cleanUps.push(installed.rig.close);
+    return { ...storage, ...installed };
+  }
+
+  function installOvirt(storage) {
+    const { ovirt_url, ovirt_username, ovirt_password, ovirt_ca_bundle } = storage.server.credentials;
+    return install(storage, {
+      backend: "ovirt",
+      files: { "password.txt": `${ovirt_password}\n`, "ca.pem": ovirt_ca_bundle },
+      replace: { "engine.example.org": new URL(ovirt_url).host, "admin@internal": ovirt_username },
+    });
   }
 
   const runAs = (securityContext, { metadata }, { readOnly = false, raw = false } = {}) =>
@@ -50,8 +50,10 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     [cluster, box] = await Promise.all([startControlPlane(), startSandbox()]);
     kubelet = await startKubelet(box, cluster.info, cluster.api);
     [disks, files] = await Promise.all([
-      engineBehind(box).then((storage) => install("ovirt", storage)),
-      heketiBehind(box).then((storage) => install("heketi-file", storage)),
+      engineBehind(box).then(installOvirt),
+      heketiBehind(box).then((storage) =>
+        install(storage, { backend: "heketi-file", ...heketiReader(storage.server) }),
+      ),
     ]);
   });
   afterAll(async () => {
@@ -63,10 +65,17 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
   async function provisionDisk(parameters, spec) {
     const { rig, server } = disks;
     const storageClassName = unique("class");
-    await rig.putClass({ name: storageClassName, parameters: { storageDomainName: "data", ...parameters } });
+    const defaults = { storageDomainName: "data", secretName: "ovirt-credentials" };
+    await rig.putClass({ name: storageClassName, parameters: { ...defaults, ...parameters } });
     const { claim, pv } = await rig.provision({ storageClassName, ...spec });
     return { claim, pv, disk: () => server.volumes().find(({ id }) => id === pv.spec.csi.volumeHandle) };
   }
+
+  test.concurrent("the manual's pods have written to an oVirt disk and a Gluster volume", async ({ expect }) => {
+    expect(await disks.pod.shell("cat /proc/mounts")).toContain(" /data ext4 rw");
+    expect(await files.pod.shell("cat /proc/mounts")).toContain(" /data fuse.glusterfs rw");
+    for (const { pod } of [disks, files]) expect(await pod.shell("cat /data/note")).toBe("hello");
+  });
 
   test.concurrent.for(["ext4", "xfs"])("an oVirt disk with %s, from claim to deletion", async (fsType, { expect }) => {
     const { rig } = disks;
@@ -187,6 +196,6 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     await Promise.all([writer, reader, successor].map((pod) => pod.delete()));
     await rig.delete(claim);
     await rig.gone(pv);
-    expect(await gluster.volumes()).toEqual([]);
+    expect(await gluster.volumes()).toEqual([files.pv.spec.csi.volumeAttributes.volume]);
   });
 });

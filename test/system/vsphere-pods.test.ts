@@ -5,19 +5,21 @@ import { startControlPlane } from "../support/control-plane.ts";
 import { startKubelet } from "../support/kubelet.ts";
 import { unique } from "../support/rig.ts";
 import { startSandbox } from "../support/sandbox.ts";
-import { addClass, addOldVolume, CSI_DRIVER, deployInItsPlace, IN_TREE_PLUGIN } from "../support/vsphere/replaced.ts";
+import { addClass, addOldVolume, CSI_DRIVER, IN_TREE_PLUGIN } from "../support/vsphere/replaced.ts";
 import { vcenterBehind } from "../support/vsphere/sandbox.ts";
+import { credentialsOf } from "../support/vsphere/simulator.ts";
 import { until } from "../support/wait.ts";
+import { followWalkthrough } from "../support/walkthrough.ts";
 
 describe.skipIf(skipUnlessRoot)("pods on vSphere", () => {
-  let cluster, box, kubelet, storage, rig;
+  let cluster, box, kubelet, storage, rig, hello;
 
   beforeAll(async () => {
     [cluster, box] = await Promise.all([startControlPlane(), startSandbox()]);
     [kubelet, storage] = await Promise.all([startKubelet(box, cluster.info, cluster.api), vcenterBehind(box)]);
-    rig = await deployInItsPlace(cluster.info, { sim: storage.server });
-    const env = { PROVISIONER_NAME: CSI_DRIVER, ...storage.nodeVariables };
-    await kubelet.runPlugin(`${rig.namespace}/node`, CSI_DRIVER, env);
+    const { server: sim, nodeVariables } = storage;
+    const reader = { backend: "vsphere", name: CSI_DRIVER, files: credentialsOf(sim) };
+    ({ rig, ...hello } = await followWalkthrough(cluster.info, { ...reader, sim, kubelet, nodeVariables }));
   });
   afterAll(async () => {
     await box?.stop();
@@ -33,8 +35,8 @@ describe.skipIf(skipUnlessRoot)("pods on vSphere", () => {
     });
 
   /** One pod writes, the disk is unplugged, and a second pod reads. Then the claim goes, and the disk with it. */
-  async function writeThenRead({ claim, pv }, disk, fsType, expect, whileWriting) {
-    const writer = await runPod(claim);
+  async function writeThenRead({ claim, pv, pod }, disk, fsType, expect, whileWriting) {
+    const writer = pod ?? (await runPod(claim));
     await writer.shell("echo kept > /data/note");
     expect(await writer.shell("cat /proc/mounts")).toContain(` /data ${fsType} rw`);
     expect(disk.holders).toEqual([storage.vm.id]);
@@ -51,21 +53,19 @@ describe.skipIf(skipUnlessRoot)("pods on vSphere", () => {
     expect(rig.sim.failedTasks()).toEqual([]);
   }
 
-  async function provision(...classDetails) {
-    const volume = await rig.provision({ storageClassName: await addClass(rig, ...classDetails) });
-    return [volume, rig.sim.volumes().find(({ id }) => id === volume.pv.spec.csi.volumeHandle)];
-  }
+  const diskOf = ({ pv }) => rig.sim.volumes().find(({ id }) => id === pv.spec.csi.volumeHandle);
 
   test.concurrent("an in-tree class's disk with ext3", async ({ expect }) => {
     const parameters = { datastore: "shared", diskformat: "zeroedthick", fstype: "ext3" };
-    await writeThenRead(...(await provision(IN_TREE_PLUGIN, parameters)), "ext3", expect);
+    const volume = await rig.provision({ storageClassName: await addClass(rig, IN_TREE_PLUGIN, parameters) });
+    await writeThenRead(volume, diskOf(volume), "ext3", expect);
   });
 
-  test.concurrent("a disk with xfs, which grows under its pod", async ({ expect }) => {
-    const [volume, disk] = await provision(CSI_DRIVER, { fsType: "xfs" }, { allowVolumeExpansion: true });
-    await writeThenRead(volume, disk, "xfs", expect, async (writer) => {
-      await rig.patch(volume.claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
-      await rig.when(volume.claim, ({ status }) => status.capacity.storage === "2Gi");
+  test.concurrent("the manual's disk with xfs, which grows under its pod", async ({ expect }) => {
+    expect(await hello.pod.shell("cat /data/note")).toBe("hello");
+    await writeThenRead(hello, diskOf(hello), "xfs", expect, async (writer) => {
+      await rig.patch(hello.claim, { spec: { resources: { requests: { storage: "2Gi" } } } });
+      await rig.when(hello.claim, ({ status }) => status.capacity.storage === "2Gi");
       expect(Math.round((await writer.shell("echo $(( $(stat -f -c '%b * %S' /data) ))")) / 2 ** 30)).toBe(2);
     });
   });
