@@ -7,7 +7,7 @@ import { addToolFlags, type ToolFlags } from "./tool-flags.ts";
 import { Toolbox } from "./toolbox.ts";
 
 const USAGE = `NAMESPACE/CLAIM [FLAGS]
-       stowage explain CLAIM | pvc/CLAIM | pod/POD [-n NAMESPACE] [FLAGS]
+       stowage explain CLAIM | pvc/CLAIM | pod/POD | volumesnapshot/NAME [-n NAMESPACE] [FLAGS]
        stowage explain pv/NAME | volumeattachment/NAME [FLAGS]`;
 
 const HELP = `Says why a claim, its PV, its attachments and its pods are as they are, and what happens next. It changes nothing, needs no running controller, and works for a claim that has been deleted. For a claim or a pod that is named without its namespace, -n is that namespace.`;
@@ -30,7 +30,7 @@ export async function main(command: Command): Promise<number> {
   const flags = command.opts<Flags>();
   const [subject, ...others] = subjectsOf(command.args, flags);
   if (!subject || others.length > 0) {
-    throw invalid("explain takes one claim, pod, PV or attachment", 'Run "stowage explain NAMESPACE/CLAIM".');
+    throw invalid("explain takes one claim, pod, PV, attachment or snapshot", 'Run "stowage explain NAMESPACE/CLAIM".');
   }
   const { kind, typed } = subject;
   const toolbox = new Toolbox(flags);

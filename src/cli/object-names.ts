@@ -12,6 +12,7 @@ const KINDS: readonly (readonly [RegExp, Question["kind"]])[] = [
   [/^(po|pods?)$/, "pod"],
   [/^(pv|persistentvolumes?)$/, "pv"],
   [/^volumeattachments?(\.storage\.k8s\.io)?$/, "attachment"],
+  [/^(vs|volumesnapshots?)(\.snapshot\.storage\.k8s\.io)?$/, "snapshot"],
 ];
 
 export function kindNamed(typed: string): Question["kind"] | undefined {

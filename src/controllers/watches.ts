@@ -20,6 +20,7 @@ import { NameMismatchController } from "./provision/name-mismatch.ts";
 import { cloneSources, restoreSources, SourceController } from "./provision/source-protection.ts";
 import { ResizeController } from "./resize/controller.ts";
 import { SnapshotController } from "./snapshot/controller.ts";
+import { IscsiSnapshotController } from "./snapshot/iscsi.ts";
 import { watchCopies } from "./snapshot/watches.ts";
 import { BindingController } from "./volume/bindings.ts";
 import { StraySecretController } from "./volume/chap-secrets.ts";
@@ -51,6 +52,7 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
     mismatches: startWorker(context, new NameMismatchController(context, peers)),
     zones: startWorker(context, zones),
     snapshots: startWorker(context, new SnapshotController(context, lateCreates)),
+    "iscsi-snapshots": startWorker(context, new IscsiSnapshotController(context)),
     "clone-sources": startWorker(context, new SourceController(context, cloneSources(cluster))),
     "restore-sources": startWorker(context, new SourceController(context, restoreSources(cluster))),
     ...(context.storageCapacity && { capacity: startWorker(context, new CapacityController(context, zones)) }),

@@ -1,5 +1,5 @@
 import type { Credentials, SecretName } from "../backends/backend-type.ts";
-import type { Backend, Call } from "../backends/backend.ts";
+import type { Affinity, Backend, Call, Volume } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
@@ -7,12 +7,13 @@ import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
 import { Backends, type Dependent } from "../cluster/backends.ts";
 import { Cluster, type Deployment } from "../cluster/cluster.ts";
 import { CredentialStore } from "../cluster/credentials.ts";
-import type { BackendRef } from "../cluster/endpoints.ts";
+import { trustedBackends, type BackendRef } from "../cluster/endpoints.ts";
 import type { KubeClient, Query } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
 import type { Target } from "../kube/resources.ts";
-import { usesOf, type Allowlist } from "../records/allowlist.ts";
+import type { Allowlist } from "../records/allowlist.ts";
+import { matches } from "../records/node.ts";
 import { isFailure, outcomeOf } from "./report.ts";
 
 type Cache = Cluster["caches"][number];
@@ -53,10 +54,7 @@ export class ClusterView extends Cluster {
 
   /** Every back end that credentials may go to. */
   get backendRefs(): BackendRef[] {
-    return [...(this.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
-      const backends = entry && !entry.revoked ? usesOf(entry).map(({ backend }) => backend) : [];
-      return Array.from(new Set(backends), (backend) => ({ backend, endpoint }));
-    });
+    return trustedBackends(this);
   }
 
   /** Lists all that the caller may. Anything but a missing permission ends the command. */
@@ -71,7 +69,11 @@ export class ClusterView extends Cluster {
     const identify = this.identify({}).catch(
       (error: unknown) => void (this.#unidentified = asCallers(asFailure(error))),
     );
-    await Promise.all([...this.caches.map(load), identify]);
+    const { snapshotApi } = this;
+    const snapshots = snapshotApi
+      .discover(UNINTERRUPTED)
+      .then((isServed) => isServed && Promise.all(snapshotApi.caches.map(load)));
+    await Promise.all([...this.caches.map(load), identify, snapshots]);
     // Without the allowlist there is no telling what an administrator has revoked.
     if (!this.unread.has(this.allowlists)) this.#trusted = this.#withClasses();
   }
@@ -93,6 +95,12 @@ export class ClusterView extends Cluster {
   async open(backendRef: BackendRef): Promise<Backend> {
     this.require(this.allowlists);
     return this.backends.open(backendRef, this.task);
+  }
+
+  /** What a new PV for this volume is pinned to. Nothing, unless the controller has labelled a Node to match. */
+  async affinityOf({ topology }: Backend, volume: Volume): Promise<Affinity | undefined> {
+    const affinity = await topology?.affinityOf(volume, this.call);
+    return affinity && [...this.nodes.values()].some((node) => matches(node, affinity)) ? affinity : undefined;
   }
 
   describe({ backend, endpoint, address }: BackendRef): string {

@@ -1,6 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { UNINTERRUPTED } from "../base/async.ts";
-import { requiredPermissions } from "../cluster/permissions.ts";
+import { LABEL_NODES, requiredPermissions, SERVE_SNAPSHOTS } from "../cluster/permissions.ts";
 import { findMissing, type Permission } from "../kube/access.ts";
 import { missingPermission, tolerate } from "../kube/errors.ts";
 import { keyOf } from "../kube/objects.ts";
@@ -21,7 +21,13 @@ export async function checkPermissions(view: ClusterView, leader: Entry, account
     code: "permission",
     ...verdict,
   });
-  const required = [...requiredPermissions(namespace), ...foreignSecretPermissions(view)];
+  const hasDisks = view.usableClasses.some(({ config }) => config.backendType.access === "disk");
+  const required = [
+    ...requiredPermissions(namespace),
+    ...foreignSecretPermissions(view),
+    ...(hasDisks ? LABEL_NODES : []),
+    ...(view.snapshotApi.isServed && hasDisks ? SERVE_SNAPSHOTS : []),
+  ];
 
   const known = accountName ?? (await findAccount(view));
   let account = `${namespace}:${known ?? SHIPPED_ACCOUNT}`;

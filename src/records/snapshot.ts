@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import type { Attempt, Snapshot } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import { clean } from "../base/text.ts";
-import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { CONTENT_FINALIZER, FORMAT, KEYS, KUBERNETES_KEYS } from "./keys.ts";
 import type { ClaimRef } from "./pv.ts";
 
@@ -32,6 +32,7 @@ export interface VolumeSnapshot extends Stored {
   namespace: string;
   deleting: boolean;
   finalizers: readonly string[];
+  createdAt: number;
   claimName?: string;
   contentName?: string;
   isReady: boolean;
@@ -80,6 +81,7 @@ export function readSnapshot(raw: Wire<RawSnapshot>): VolumeSnapshot {
     namespace: metadata.namespace ?? "",
     deleting: metadata.deletionTimestamp !== undefined,
     finalizers: metadata.finalizers ?? [],
+    createdAt: timeOf(metadata.creationTimestamp),
     claimName: spec?.source?.persistentVolumeClaimName,
     contentName: status?.boundVolumeSnapshotContentName,
     isReady: status?.readyToUse ?? false,

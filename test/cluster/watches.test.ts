@@ -15,7 +15,11 @@ const STORAGE = /\/persistentvolume(claim)?s$/;
 const CLAIM_SILENCE = 'stowage_watch_silence_seconds{resource="persistentvolumeclaims"}';
 const proxied = (stage) => deployProxied(inject("cluster"), { env: { LEASE_SECONDS: "120" } }, stage);
 const isClaimList = ({ method, path, isWatch, query }) =>
-  method === "GET" && path.endsWith("/persistentvolumeclaims") && !isWatch && !query.get("continue") && !query.get("fieldSelector");
+  method === "GET" &&
+  path.endsWith("/persistentvolumeclaims") &&
+  !isWatch &&
+  !query.get("continue") &&
+  !query.get("fieldSelector");
 
 /** Breaks the watches of claims and PVs, and keeps their successors in transit until the returned function is called. */
 async function openGap(rig, verdict = {}) {

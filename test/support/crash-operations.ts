@@ -72,7 +72,8 @@ function operationsOn(rig, expect) {
     await rig.gone(snapshot, SPARINGLY);
     await rig.gone(contentOf(snapshot), SPARINGLY);
   };
-  const deleteAll = (subject) => Promise.all([subject.copy, subject.snapshot, subject.claim].filter(Boolean).map(rig.delete));
+  const deleteAll = (subject) =>
+    Promise.all([subject.copy, subject.snapshot, subject.claim].filter(Boolean).map(rig.delete));
   const nothingLeft = async (subject) => {
     if (subject.snapshot) await snapshotGone(subject);
     for (const claim of [subject.copy, subject.claim].filter(Boolean)) await allGone({ claim });

@@ -75,6 +75,11 @@ function changesOf({ metadata = {}, spec = {}, status = {} }) {
   const { uid: _uid, resourceVersion: _version, annotations = {}, ...rest } = metadata;
   const notes = Object.entries(annotations).map(([key, value]) => `${value === null ? "-" : "+"}${key}`);
   const conditions = (status.conditions ?? []).map(({ type, $patch }) => `${$patch ? "-" : "+"}${type}`);
-  const changes = [...notes, ...(status.snapshotHandle ? ["snapshotHandle"] : []), ...Object.keys({ ...rest, ...spec }), ...conditions];
+  const changes = [
+    ...notes,
+    ...(status.snapshotHandle ? ["snapshotHandle"] : []),
+    ...Object.keys({ ...rest, ...spec }),
+    ...conditions,
+  ];
   return changes.join(",").replace(/stowage\.internal\/|-[0-9a-f]{16}/g, "");
 }

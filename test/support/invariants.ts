@@ -97,13 +97,17 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
 /** Each content has its one snapshot, and each snapshot its content, unless the scenario has `retained` it. */
 async function snapshotViolations({ api, sim, name }, { retained = [] }) {
   if (!sim.history.some(({ event }) => event === "snapshot created")) return [];
-  const contents = (await api.list("VolumeSnapshotContent")).filter(({ spec }) => spec.driver === name.replace("/", "."));
+  const contents = (await api.list("VolumeSnapshotContent")).filter(
+    ({ spec }) => spec.driver === name.replace("/", "."),
+  );
   const handles = contents.flatMap(({ status }) => status?.snapshotHandle ?? []);
   const existing = (await sim.snapshots()).map(({ id }) => id);
   return [
     ...existing.filter((id) => ![...handles, ...retained].includes(id)).map((id) => `snapshot ${id} has no content`),
     ...handles.filter((id) => !existing.includes(id)).map((id) => `the snapshot ${id} of a content does not exist`),
-    ...contents.filter(({ metadata }) => metadata.deletionTimestamp).map(({ metadata }) => `${metadata.name} is still held`),
+    ...contents
+      .filter(({ metadata }) => metadata.deletionTimestamp)
+      .map(({ metadata }) => `${metadata.name} is still held`),
   ];
 }
 

@@ -30,12 +30,18 @@ export async function schedulePod(rig, claim, nodeSelector = {}) {
     containers: [{ name: "app", image: "app" }],
     volumes: [{ name: "data", persistentVolumeClaim: { claimName: claim.metadata.name } }],
   };
-  return rig.api.create({ apiVersion: "v1", kind: "Pod", metadata: { namespace: rig.tenant, name: unique("pod") }, spec });
+  return rig.api.create({
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { namespace: rig.tenant, name: unique("pod") },
+    spec,
+  });
 }
 
 export const nodeOf = async (rig, pod, how) => (await rig.when(pod, ({ spec }) => spec.nodeName, how)).spec.nodeName;
 export const unschedulable = (rig, pod, pattern) =>
   rig.when(pod, ({ status }) => status.conditions?.some(({ message }) => pattern.test(message ?? "")));
-export const labelled = (rig, { node }, key) => rig.when(node, ({ metadata }) => metadata.labels?.[key]).then(({ metadata }) => metadata.labels[key]);
+export const labelled = (rig, { node }, key) =>
+  rig.when(node, ({ metadata }) => metadata.labels?.[key]).then(({ metadata }) => metadata.labels[key]);
 export const termsOf = (pv) => pv.spec.nodeAffinity.required.nodeSelectorTerms.map((term) => term.matchExpressions);
 export const WAITING_CLASS = { volumeBindingMode: "WaitForFirstConsumer" };

@@ -23,7 +23,10 @@ export async function requestSnapshot(rig, claim, { name = unique("snapshot"), s
   return rig.api.create({ apiVersion, kind: "VolumeSnapshot", metadata: { namespace: rig.tenant, name }, spec });
 }
 
-export const contentOf = ({ metadata }) => ({ kind: "VolumeSnapshotContent", metadata: { name: `snapcontent-${metadata.uid}` } });
+export const contentOf = ({ metadata }) => ({
+  kind: "VolumeSnapshotContent",
+  metadata: { name: `snapcontent-${metadata.uid}` },
+});
 
 /** Resolves with the snapshot and its content, once both are ready. */
 export async function whenReady(rig, requested, how) {
@@ -38,7 +41,15 @@ export const takeSnapshot = async (rig, claim, options) => whenReady(rig, await 
 export async function preProvision(rig, snapshotHandle, deletionPolicy) {
   const metadata = { namespace: rig.tenant, name: unique("imported") };
   const spec = { driver: driverOf(rig), deletionPolicy, source: { snapshotHandle }, volumeSnapshotRef: metadata };
-  const content = await rig.api.create({ apiVersion, kind: "VolumeSnapshotContent", metadata: { name: metadata.name }, spec });
+  const content = await rig.api.create({
+    apiVersion,
+    kind: "VolumeSnapshotContent",
+    metadata: { name: metadata.name },
+    spec,
+  });
   const source = { volumeSnapshotContentName: metadata.name };
-  return { content, snapshot: await rig.api.create({ apiVersion, kind: "VolumeSnapshot", metadata, spec: { source } }) };
+  return {
+    content,
+    snapshot: await rig.api.create({ apiVersion, kind: "VolumeSnapshot", metadata, spec: { source } }),
+  };
 }

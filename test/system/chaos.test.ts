@@ -8,7 +8,12 @@ describe.concurrent.each(LIGHT_BACK_ENDS.filter((name) => name !== "heketi-file"
   test("every invariant holds after a short chaos run", { timeout: 600_000 }, async ({ expect }) => {
     const controlPlane = await startControlPlane();
     try {
-      const { faults, claims, volumes, copies } = await runChaos(controlPlane, { backend, seed: 1, kills: 12, claims: 96 });
+      const { faults, claims, volumes, copies } = await runChaos(controlPlane, {
+        backend,
+        seed: 1,
+        kills: 12,
+        claims: 96,
+      });
 
       expect(faults).toMatchObject({ SIGKILLs: 12, "pauses past the Lease": 1, "API server restarts": 1 });
       expect(claims).toMatchObject({ created: 96, deleted: 96 });

@@ -3,43 +3,60 @@ import { describe } from "vitest";
 import { startControlPlane } from "../support/control-plane.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
 import { deployProxied } from "../support/proxy-rig.ts";
-import { unique, volumeIdOf } from "../support/rig.ts";
+import { keyOf, unique, volumeIdOf } from "../support/rig.ts";
 import { scenario, useOwnControlPlane } from "../support/scenario.ts";
 import { startSnapshotController } from "../support/snapshot-controller.ts";
 import { snapshotSuite } from "../support/snapshot-suite.ts";
-import { contentOf, fromClaim, fromSnapshot, preProvision, requestSnapshot, takeSnapshot, whenReady } from "../support/snapshots.ts";
+import {
+  contentOf,
+  fromClaim,
+  fromSnapshot,
+  preProvision,
+  requestSnapshot,
+  snapshotClass,
+  takeSnapshot,
+  whenReady,
+} from "../support/snapshots.ts";
+import { report } from "../support/tools.ts";
 import { sleep, until } from "../support/wait.ts";
 
 const cluster = useOwnControlPlane(startSnapshotController);
 const made = ({ sim }, kind = "created") => sim.history.filter(({ event }) => event === kind);
-const failsWith = (rig, snapshot, pattern) => rig.when(snapshot, ({ status }) => pattern.test(status?.error?.message ?? ""));
+const failsWith = (rig, snapshot, pattern) =>
+  rig.when(snapshot, ({ status }) => pattern.test(status?.error?.message ?? ""));
 
 describe("ovirt", () => snapshotSuite("ovirt", { dependOnSource: false }));
 describe("vsphere", () => snapshotSuite("vsphere", { dependOnSource: true }));
 
-scenario("the CRDs are picked up with no restart, and the released RBAC still provisions", async ({ stage, expect, onTestFinished }) => {
-  const controlPlane = await startControlPlane();
-  onTestFinished(controlPlane.stop);
-  const isNew = ({ resources }) => /^(nodes\/status|volumesnapshot)/.test(resources[0]);
-  const rbac = (objects) => objects.map((one) => ({ ...one, rules: one.rules?.filter((rule) => !isNew(rule)) }));
-  const [rig, old] = [await stage({ backend: "ovirt" }, controlPlane.info), await stage({ backend: "ovirt", rbac }, controlPlane.info)];
-  const { claim } = await rig.provision();
-  const source = fromSnapshot({ metadata: { name: "nightly" } });
-  const restore = await rig.claim(source);
-  await rig.event(restore, "ProvisioningFailed", /does not serve snapshot.storage.k8s.io.*Install the snapshot CRDs/);
+scenario(
+  "the CRDs are picked up with no restart, and the released RBAC still provisions",
+  async ({ stage, expect, onTestFinished }) => {
+    const controlPlane = await startControlPlane();
+    onTestFinished(controlPlane.stop);
+    const isNew = ({ resources }) => /^(nodes\/status|volumesnapshot)/.test(resources[0]);
+    const rbac = (objects) => objects.map((one) => ({ ...one, rules: one.rules?.filter((rule) => !isNew(rule)) }));
+    const [rig, old] = [
+      await stage({ backend: "ovirt" }, controlPlane.info),
+      await stage({ backend: "ovirt", rbac }, controlPlane.info),
+    ];
+    const { claim } = await rig.provision();
+    const source = fromSnapshot({ metadata: { name: "nightly" } });
+    const restore = await rig.claim(source);
+    await rig.event(restore, "ProvisioningFailed", /does not serve snapshot.storage.k8s.io.*Install the snapshot CRDs/);
 
-  onTestFinished(await startSnapshotController(controlPlane.info));
-  await takeSnapshot(rig, claim, { name: "nightly" });
-  await rig.bound(restore);
-  expect(rig.processes).toHaveLength(1);
+    onTestFinished(await startSnapshotController(controlPlane.info));
+    await takeSnapshot(rig, claim, { name: "nightly" });
+    await rig.bound(restore);
+    expect(rig.processes).toHaveLength(1);
 
-  old.expected.pending.push(await old.claim(source));
-  await old.event(old.expected.pending[0], "ProvisioningFailed", /missing permission to list volumesnapshot/);
-  // No Node would get the labels that a pin names.
-  expect((await old.provision()).pv.spec.nodeAffinity).toBeUndefined();
-  await old.stowage.logged(/label Nodes.*missing permission to patch nodes\/status/);
-  await old.stowage.ready();
-});
+    old.expected.pending.push(await old.claim(source));
+    await old.event(old.expected.pending[0], "ProvisioningFailed", /missing permission to list volumesnapshot/);
+    // No Node would get the labels that a pin names.
+    expect((await old.provision()).pv.spec.nodeAffinity).toBeUndefined();
+    await old.stowage.logged(/label Nodes.*missing permission to patch nodes\/status/);
+    await old.stowage.ready();
+  },
+);
 
 scenario("a claim with a source that it may not have gets no volume, and the reason", async ({ stage, expect }) => {
   const [rig, other] = [await stage({ backend: "vsphere" }), await stage({ backend: "ovirt" })];
@@ -124,7 +141,12 @@ scenario("a snapshot that is deleted while it is being taken neither leaks nor s
 scenario("a failing snapshot is retried with back-off, whatever is written about it", async ({ stage, expect }) => {
   const rig = await stage({ backend: "vsphere" });
   const { claim } = await rig.provision();
-  const fault = rig.sim.inject({ method: "VStorageObjectCreateSnapshot_Task", jobFault: "NoDiskSpace", jobError: "Full.", times: Infinity });
+  const fault = rig.sim.inject({
+    method: "VStorageObjectCreateSnapshot_Task",
+    jobFault: "NoDiskSpace",
+    jobError: "Full.",
+    times: Infinity,
+  });
   const snapshot = await requestSnapshot(rig, claim);
   await failsWith(rig, snapshot, /Full\..*Free or add space/);
   const [before, began] = [fault.hits, Date.now()];
@@ -140,7 +162,11 @@ scenario("a source stays while it is copied, and is let go however the copy ends
   const [one, two] = [await rig.provision(), await rig.provision()];
   const { snapshot, content } = await takeSnapshot(rig, two.claim);
   rig.sim.holdJobs();
-  const copies = [await rig.claim(fromClaim(one.claim)), await rig.claim(fromClaim(two.claim)), await rig.claim(fromSnapshot(snapshot))];
+  const copies = [
+    await rig.claim(fromClaim(one.claim)),
+    await rig.claim(fromClaim(two.claim)),
+    await rig.claim(fromSnapshot(snapshot)),
+  ];
   await until("the copies to begin", () => made(rig).length === 5);
   await Promise.all([one.claim, two.claim, snapshot].map(rig.delete));
   await rig.event(one.claim, "SourceInUse", new RegExp(`being copied to claim ${copies[0].metadata.name}`));
@@ -160,7 +186,11 @@ scenario("a snapshot that someone else made is deleted only once an operator acc
   const { pv } = await rig.provision();
   const id = "0b5f0c3e-6a52-4f0e-9d51-3f8f6e1c2a77";
   const uid = volumeIdOf(pv);
-  const theirs = { id, name: `stowage-snapshot-${uid}-ffffffff-${uid}`, description: `stowage-copy:${uid}:${id} 2026-01-01T00:00:00Z` };
+  const theirs = {
+    id,
+    name: `stowage-snapshot-${uid}-ffffffff-${uid}`,
+    description: `stowage-copy:${uid}:${id} 2026-01-01T00:00:00Z`,
+  };
   rig.sim.plant(theirs);
   const { snapshot, content } = await preProvision(rig, id, "Delete");
   await whenReady(rig, snapshot);
@@ -168,7 +198,11 @@ scenario("a snapshot that someone else made is deleted only once an operator acc
   await rig.delete(content);
   await rig.event(content, "SnapshotDeleteFailed", /is bound to VolumeSnapshot.*Delete that too/);
   await rig.delete(snapshot);
-  const { message } = await rig.event(content, "SnapshotDeleteFailed", /made in another cluster \(owner tag ffffffff\)/);
+  const { message } = await rig.event(
+    content,
+    "SnapshotDeleteFailed",
+    /made in another cluster \(owner tag ffffffff\)/,
+  );
   expect(rig.sim.snapshots()).toHaveLength(1);
   expect(await rig.shell(message.split("To destroy it: ")[1])).toMatchObject({ code: 0 });
   await rig.gone(content);
@@ -177,14 +211,56 @@ scenario("a snapshot that someone else made is deleted only once an operator acc
   await failsWith(rig, (await preProvision(rig, id, "Retain")).content, /shows snapshot .* Check the snapshotHandle/);
 });
 
-scenario("a snapshot that a delayed request makes is removed, and the recorded one stays", async ({ stage, expect }) => {
-  const rig = await deployProxied(cluster(), { backend: "vsphere" }, stage);
-  const { claim } = await rig.provision();
-  let deliver;
-  const before = () => new Promise((resolve) => (deliver = resolve));
-  rig.storage.intercept(({ body }) => !deliver && body.includes("<VStorageObjectCreateSnapshot_Task") && { drop: "in-transit", before });
-  const { handle } = await takeSnapshot(rig, claim);
-  deliver();
-  await until("the second snapshot to go", () => made(rig, "snapshot deleted").length === 1);
-  expect(rig.sim.snapshots().map(({ id }) => id)).toEqual([handle]);
+scenario(
+  "a snapshot that a delayed request makes is removed, and the recorded one stays",
+  async ({ stage, expect }) => {
+    const rig = await deployProxied(cluster(), { backend: "vsphere" }, stage);
+    const { claim } = await rig.provision();
+    let deliver;
+    const before = () => new Promise((resolve) => (deliver = resolve));
+    rig.storage.intercept(
+      ({ body }) => !deliver && body.includes("<VStorageObjectCreateSnapshot_Task") && { drop: "in-transit", before },
+    );
+    const { handle } = await takeSnapshot(rig, claim);
+    deliver();
+    await until("the second snapshot to go", () => made(rig, "snapshot deleted").length === 1);
+    expect(rig.sim.snapshots().map(({ id }) => id)).toEqual([handle]);
+  },
+);
+
+scenario("doctor, explain and audit know snapshots", async ({ stage, expect }) => {
+  const [rig, iscsi] = [await stage({ backend: "ovirt" }), await stage()];
+  const { claim, pv } = await rig.provision();
+  const retained = await takeSnapshot(rig, claim, { snapshots: await snapshotClass(rig, "Retain") });
+  const lost = await takeSnapshot(rig, claim);
+  expect((await report(rig, ["audit"])).problems).toEqual([]);
+
+  for (const object of [retained.snapshot, retained.content]) await rig.delete(object).then(() => rig.gone(object));
+  await rig.sim.removeBehindBack(lost.handle);
+  expect((await report(rig, ["audit"])).problems.map(({ code, subject }) => [code, subject])).toEqual([
+    ["missing-snapshot", lost.content.metadata.name],
+    ["orphaned-snapshot", retained.handle],
+  ]);
+  const { snapshot: orphan } = await whenReady(rig, (await preProvision(rig, retained.handle, "Delete")).snapshot);
+  for (const object of [orphan, lost.snapshot]) await rig.delete(object).then(() => rig.gone(object));
+  expect(rig.sim.snapshots()).toEqual([]);
+
+  await rig.sim.attachBehindBack(volumeIdOf(pv), rig.sim.addVm().id);
+  const waiting = await requestSnapshot(rig, claim);
+  await failsWith(rig, waiting, /no running VM/);
+  const restore = await rig.claim(fromSnapshot(waiting));
+  rig.expected.pending.push(restore);
+  const held = expect.objectContaining({ code: "snapshot", fix: expect.stringMatching(/Stop the workload/) });
+  for (const args of [
+    ["doctor"],
+    ["explain", keyOf(restore)],
+    ["explain", `volumesnapshot/${waiting.metadata.name}`, "-n", rig.tenant],
+  ]) {
+    expect((await report(rig, args)).problems).toContainEqual(held);
+  }
+
+  // Kubernetes itself refuses a PV that is not a CSI one, so Stowage never gets a content to put the reason on.
+  const refused = await requestSnapshot(iscsi, (await iscsi.provision()).claim);
+  await iscsi.event(refused, "SnapshotCreateFailed", /Heketi has no snapshots.*Delete the VolumeSnapshot/);
+  expect((await report(iscsi, ["doctor"])).problems).toMatchObject([{ code: "snapshot", subject: keyOf(refused) }]);
 });

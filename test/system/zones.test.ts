@@ -3,7 +3,16 @@ import { randomUUID } from "node:crypto";
 import { shippedRbac } from "../support/rbac.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario, useOwnControlPlane } from "../support/scenario.ts";
-import { addWorker, labelled, nodeOf, schedulePod, startScheduler, termsOf, unschedulable, WAITING_CLASS } from "../support/scheduler.ts";
+import {
+  addWorker,
+  labelled,
+  nodeOf,
+  schedulePod,
+  startScheduler,
+  termsOf,
+  unschedulable,
+  WAITING_CLASS,
+} from "../support/scheduler.ts";
 import { fromClaim } from "../support/snapshots.ts";
 import { credentialsOf } from "../support/vsphere/simulator.ts";
 import { until } from "../support/wait.ts";
@@ -26,30 +35,45 @@ async function twoZones(stage, options) {
   await rig.sim.tag("k8s-zone", "east", 0, "cluster");
   await rig.sim.tag("k8s-zone", "west", 2, "datacenter");
   await rig.putSecret({ data: credentialsOf(rig.sim, '[Labels]\ntopology-categories = "k8s-zone"') });
-  const [east, west] = [await addWorker(rig, await rig.sim.addVm()), await addWorker(rig, await rig.sim.addVm({ host: 3 }))];
+  const [east, west] = [
+    await addWorker(rig, await rig.sim.addVm()),
+    await addWorker(rig, await rig.sim.addVm({ host: 3 })),
+  ];
   await rig.start();
   return { rig, east, west };
 }
 
-scenario("a pod and its disk meet in each of two zones, and a clone's pod follows its source", async ({ stage, expect }) => {
-  const { rig, east, west } = await twoZones(stage);
-  expect([await labelled(rig, east, ZONE), await labelled(rig, west, ZONE)]).toEqual(["east", "west"]);
-  for (const [zone, worker] of Object.entries({ east, west })) {
-    const claim = await rig.claim();
-    expect(await nodeOf(rig, await schedulePod(rig, claim, { [ZONE]: zone }))).toBe(nameOf(worker));
-    const pv = await rig.bound(claim);
-    expect(datastoreOf(rig, pv)).toBe(zone);
-    expect(termsOf(pv)).toEqual([[{ key: ZONE, operator: "In", values: [zone] }, expect.objectContaining({ key: expect.stringMatching(/datastore/) })]]);
+scenario(
+  "a pod and its disk meet in each of two zones, and a clone's pod follows its source",
+  async ({ stage, expect }) => {
+    const { rig, east, west } = await twoZones(stage);
+    expect([await labelled(rig, east, ZONE), await labelled(rig, west, ZONE)]).toEqual(["east", "west"]);
+    for (const [zone, worker] of Object.entries({ east, west })) {
+      const claim = await rig.claim();
+      expect(await nodeOf(rig, await schedulePod(rig, claim, { [ZONE]: zone }))).toBe(nameOf(worker));
+      const pv = await rig.bound(claim);
+      expect(datastoreOf(rig, pv)).toBe(zone);
+      expect(termsOf(pv)).toEqual([
+        [
+          { key: ZONE, operator: "In", values: [zone] },
+          expect.objectContaining({ key: expect.stringMatching(/datastore/) }),
+        ],
+      ]);
 
-    const clone = await rig.claim(fromClaim(claim));
-    expect(await nodeOf(rig, await schedulePod(rig, clone))).toBe(nameOf(worker));
-    expect(datastoreOf(rig, await rig.bound(clone))).toBe(zone);
-  }
+      const clone = await rig.claim(fromClaim(claim));
+      expect(await nodeOf(rig, await schedulePod(rig, clone))).toBe(nameOf(worker));
+      expect(datastoreOf(rig, await rig.bound(clone))).toBe(zone);
+    }
 
-  const allowedTopologies = [{ matchLabelExpressions: [{ key: ZONE, values: ["west"] }] }];
-  const atOnce = await rig.putClass({ name: unique("west"), parameters: { backend: "vsphere", datastore: undefined }, allowedTopologies });
-  expect(datastoreOf(rig, (await rig.provision({ storageClassName: atOnce.metadata.name })).pv)).toBe("west");
-});
+    const allowedTopologies = [{ matchLabelExpressions: [{ key: ZONE, values: ["west"] }] }];
+    const atOnce = await rig.putClass({
+      name: unique("west"),
+      parameters: { backend: "vsphere", datastore: undefined },
+      allowedTopologies,
+    });
+    expect(datastoreOf(rig, (await rig.provision({ storageClassName: atOnce.metadata.name })).pv)).toBe("west");
+  },
+);
 
 scenario("a full zone hands the claim back to the scheduler", async ({ stage, expect }) => {
   const { rig, east, west } = await twoZones(stage);
@@ -67,14 +91,27 @@ scenario("a full zone hands the claim back to the scheduler", async ({ stage, ex
 scenario("free space reaches the scheduler and the metrics, and goes with its class", async ({ stage, expect }) => {
   const namespace = unique("storage");
   const rbac = (objects) => [...objects, ...shippedRbac(namespace, "manifests/storage-capacity/rbac.yaml")];
-  const { rig, west } = await twoZones(stage, { name: plainName(), namespace, rbac, env: { STORAGE_CAPACITY: "true" } });
+  const { rig, west } = await twoZones(stage, {
+    name: plainName(),
+    namespace,
+    rbac,
+    env: { STORAGE_CAPACITY: "true" },
+  });
   await rig.sim.setDatastore("east", { freeSpace: 5 * GIB });
   await rig.sim.setDatastore("west", { freeSpace: 50 * GIB });
   await rig.stowage.stop();
   await rig.start();
-  const published = async () => (await rig.api.list("CSIStorageCapacity", namespace)).map((one) => `${one.nodeTopology.matchLabels[ZONE]} ${one.capacity}`);
+  const published = async () =>
+    (await rig.api.list("CSIStorageCapacity", namespace)).map(
+      (one) => `${one.nodeTopology.matchLabels[ZONE]} ${one.capacity}`,
+    );
   await until("both zones' capacity", async () => (await published()).toSorted().join() === "east 5Gi,west 50Gi");
-  await rig.api.create({ apiVersion: "storage.k8s.io/v1", kind: "CSIDriver", metadata: { name: rig.name }, spec: { storageCapacity: true } });
+  await rig.api.create({
+    apiVersion: "storage.k8s.io/v1",
+    kind: "CSIDriver",
+    metadata: { name: rig.name },
+    spec: { storageCapacity: true },
+  });
 
   const [fitting, huge] = [await rig.claim({ size: "10Gi" }), await rig.claim({ size: "100Gi" })];
   rig.expected.pending.push(huge);
@@ -100,7 +137,11 @@ scenario("a pod ends up in its disk's data center, away from a node that is no V
   for (const { node } of [home, abroad]) await rig.patch(node, { spec: { unschedulable: true } });
   const claim = await rig.claim();
   const pod = await schedulePod(rig, claim);
-  await rig.event(claim, "ProvisioningFailed", new RegExp(`${nameOf(metal)} is no machine of the ovirt back end.*handed back`));
+  await rig.event(
+    claim,
+    "ProvisioningFailed",
+    new RegExp(`${nameOf(metal)} is no machine of the ovirt back end.*handed back`),
+  );
   await rig.bound(claim);
 
   for (const { node } of [abroad, home]) await rig.patch(node, { spec: { unschedulable: false } });
@@ -113,7 +154,12 @@ scenario("a node at its limit gets no more pods", async ({ stage, expect }) => {
   const worker = await addWorker(rig);
   // What kubelet makes of the plugin's answer; the tests with a real one show that it does.
   const drivers = [{ name: rig.name, nodeID: worker.vm.id, allocatable: { count: 2 } }];
-  await rig.api.create({ apiVersion: "storage.k8s.io/v1", kind: "CSINode", metadata: { name: nameOf(worker) }, spec: { drivers } });
+  await rig.api.create({
+    apiVersion: "storage.k8s.io/v1",
+    kind: "CSINode",
+    metadata: { name: nameOf(worker) },
+    spec: { drivers },
+  });
   for (const _ of [1, 2]) expect(await nodeOf(rig, await schedulePod(rig, await rig.claim()))).toBe(nameOf(worker));
   rig.expected.pending.push(await rig.claim());
   await unschedulable(rig, await schedulePod(rig, rig.expected.pending[0]), /exceed max volume count/);

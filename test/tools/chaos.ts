@@ -21,7 +21,12 @@ function readOptions() {
 
 function printSummary({ faults, claims, volumes, copies, takeoverMs }) {
   const listed = (counts) => Object.entries(counts).map(([name, count]) => `\n  ${name}: ${count}`);
-  for (const [title, counts] of Object.entries({ Faults: faults, Claims: claims, Volumes: volumes, ...(copies && { Copies: copies }) })) {
+  for (const [title, counts] of Object.entries({
+    Faults: faults,
+    Claims: claims,
+    Volumes: volumes,
+    ...(copies && { Copies: copies }),
+  })) {
     console.log(`${title}:${listed(counts).join("")}`);
   }
   for (const [signal, targetMs] of Object.entries({ SIGTERM: 1_000, SIGKILL: LEASE_SECONDS * 1_000 + 1_000 })) {

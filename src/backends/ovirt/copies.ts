@@ -89,7 +89,7 @@ export class Copies {
       if (disk?.status === "locked") return AGAIN;
       if (!disk?.copy) return undefined;
       if (disk.status === "illegal" || disk.copy.finishedAt !== undefined) return disk;
-      const body = { description: describeCopy(id, owner) };
+      const body = { description: describeCopy(disk, owner) };
       await this.#engine.change({ method: "PUT", route: "/disks/:id", ids: [id], body }, call);
       return AGAIN;
     });

@@ -63,8 +63,8 @@ export function copyAliasOf({ owner: { tag, uid }, snapshotOf }: CopyMark): stri
   return `stowage-${snapshotOf ? `snapshot-${snapshotOf}` : "clone"}-${tag}-${uid}`;
 }
 
-export function describeCopy(diskId: string, { uid }: Owner): string {
-  return `stowage-copy:${uid}:${diskId} ${new Date().toISOString()}`;
+export function describeCopy({ id, discards }: { id: string; discards: boolean }, { uid }: Owner): string {
+  return `stowage-copy:${uid}:${id} ${new Date().toISOString()}${discards ? ` ${DISCARD}` : ""}`;
 }
 
 /** An administrator's copy of a copy has the same alias, but its description names the disk that it came from. */

@@ -4,6 +4,7 @@ import type { Call, NodeIdentity, Topology, VolumeSpec } from "../backend.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
+import { place } from "./placement.ts";
 import { findById } from "./resources.ts";
 
 /** Its value is the data center's id, which outlasts a rename. */
@@ -45,7 +46,11 @@ export class DataCenters implements Topology<Settings> {
 
   /** Nothing is free for a single node that is in another data center. */
   async freeBytes(settings: Settings, call: Call & Pick<VolumeSpec, "nodes">): Promise<number> {
-    const { freeBytes = 0, reserveBytes, dataCenterId } = await this.#domains.named(settings.domain, call);
+    const {
+      freeBytes = 0,
+      reserveBytes,
+      dataCenterId,
+    } = (await place(this.#engine, this.#domains, settings, call)).domain;
     const [node, other] = call.nodes?.() ?? [];
     const isElsewhere = node && !other && (await this.labelsOf(node, call))?.[DATA_CENTER_LABEL] !== dataCenterId;
     return isElsewhere ? 0 : Math.max(0, freeBytes - reserveBytes);

@@ -96,8 +96,11 @@ function restoreOf(cluster: Cluster, key: string, claim: Claim, type: BackendTyp
   return checkFit(claim, type, what, content) ?? { kind: "snapshot", id: content.handle, snapshot };
 }
 
-export function checkSnapshotApi({ snapshotApi }: Cluster): Failure | undefined {
+function checkSnapshotApi({ snapshotApi }: Cluster): Failure | undefined {
   if (snapshotApi.isReadable) return undefined;
+  if (snapshotApi.isServed && !snapshotApi.failure) {
+    return waitFor("the VolumeSnapshots have not been read", "If this lasts, check the permission to list them.");
+  }
   return (
     snapshotApi.failure ??
     waitFor(

@@ -24,7 +24,8 @@ export function watchCopies({ cluster, leader: { signal } }: Context, workers: W
   // Our own finalizer on a source is left out, so that it cuts no back-off short.
   const gistOfClaim = (claim?: Claim): string => JSON.stringify([claim?.uid, claim?.phase, claim?.deleting]);
   const gistOfSnapshot = (one?: VolumeSnapshot): string => JSON.stringify([one?.uid, one?.isReady, one?.deleting]);
-  const gistOfContent = (one?: SnapshotContent): string => JSON.stringify([one?.uid, one?.isReady, one?.deleting, one?.volumeMode]);
+  const gistOfContent = (one?: SnapshotContent): string =>
+    JSON.stringify([one?.uid, one?.isReady, one?.deleting, one?.volumeMode]);
 
   cluster.claims.subscribe(signal, (key, after, before) => {
     copyChanged(before);

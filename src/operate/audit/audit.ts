@@ -2,6 +2,7 @@
 // if it holds for both readings, so that work in flight is not taken for a fault.
 import type { Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
+import type { BackendRef } from "../../cluster/endpoints.ts";
 import { checkOwnership, makerOf } from "../../cluster/ownership.ts";
 import { decideVolume, shouldDelete } from "../../controllers/volume/decide.ts";
 import type { Stored } from "../../kube/objects.ts";
@@ -14,6 +15,7 @@ import { strayAttachments } from "./attachments.ts";
 import { listChapSecrets, orphanedSecrets } from "./chap-secrets.ts";
 import { PARALLEL_READS, requireWholeView, takeInventory, type FoundVolume, type Inventory } from "./inventory.ts";
 import { isRemovable, References } from "./ownership.ts";
+import { auditSnapshots } from "./snapshots.ts";
 import { judgeVolume, type Judgement } from "./wording.ts";
 
 export async function audit(view: ClusterView): Promise<Entry[]> {
@@ -30,6 +32,12 @@ export async function audit(view: ClusterView): Promise<Entry[]> {
 
   const volumes = await mapLimited([...inventory.volumes.values()], PARALLEL_READS, (found) =>
     auditVolume(view, references, found, isSteady),
+  );
+  const isSilent = ({ endpoint }: BackendRef): boolean =>
+    inventory.silent.some(({ backendRef }) => backendRef.endpoint === endpoint);
+  const snapshots = await auditSnapshots(
+    view,
+    view.backendRefs.filter((one) => !isSilent(one)),
   );
   const known = [...view.pvs.values()].filter(isManaged);
   const entries = [
@@ -61,6 +69,7 @@ export async function audit(view: ClusterView): Promise<Entry[]> {
     }),
     ...strayAttachments(view, inventory, references, isSteady),
     ...orphanedSecrets(view, inventory, chapSecrets),
+    ...snapshots,
   ];
   if (view.backendRefs.length > 0) return entries;
   const none = note(

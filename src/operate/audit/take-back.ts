@@ -67,6 +67,7 @@ export async function takeBack(
     fsType: config?.backendType === backendType ? config?.fsType : backendType.defaultFsType,
     mountOptions: storageClass?.mountOptions,
     topologies: storageClass?.topologies,
+    affinity: await view.affinityOf(found.backend, volume),
     provenance: { acceptedBy: view.ownerTag, address: addressOf(view, found.backendRef.endpoint) },
   });
   const isOthers = ownership.is === "unknown" || ownership.is === "other-deployment";

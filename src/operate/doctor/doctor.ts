@@ -6,6 +6,7 @@ import { checkPermissions } from "../permissions.ts";
 import { reach } from "../probe.ts";
 import { count, note, ok, recorded, unchecked, type Entry } from "../report.ts";
 import type { ClusterView } from "../cluster-view.ts";
+import { checkSnapshots } from "../snapshots.ts";
 import { checkClasses } from "./classes.ts";
 import { checkNodes } from "./nodes.ts";
 import { checkPlugin } from "./plugin.ts";
@@ -28,6 +29,7 @@ export async function doctor(view: ClusterView, options: { serviceAccount?: stri
     ...nodes,
     ...(await checkPlugin(view)),
     ...checkClaims(view),
+    ...checkSnapshots(view),
     ...(await checkPods(view)),
   ];
   if (!options.smoke) return entries;

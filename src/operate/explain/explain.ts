@@ -4,9 +4,9 @@ import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
-import { CLAIMS, EVENTS, named, PODS } from "../../kube/resources.ts";
+import { CLAIMS, EVENTS, named, PODS, SNAPSHOTS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
-import { pvNameFor, type Claim } from "../../records/claim.ts";
+import { pvNameFor, sourceKey, sourceKeyOf, type Claim } from "../../records/claim.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { provisionerOfClass } from "../discovery.ts";
@@ -16,12 +16,13 @@ import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import type { Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, unchecked, type Entry } from "../report.ts";
 import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
+import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
 import { attachmentSteps } from "./attachment.ts";
 import { explainPods } from "./pods.ts";
 import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
 
-/** The key of a claim or a pod is `namespace/name`; a PV's and an attachment's is the name. */
-export type Question = { kind: "claim" | "pod" | "pv" | "attachment"; key: string };
+/** The key of a claim, a pod or a snapshot is `namespace/name`; a PV's and an attachment's is the name. */
+export type Question = { kind: "claim" | "pod" | "pv" | "attachment" | "snapshot"; key: string };
 
 interface Objects {
   claims: Claim[];
@@ -31,22 +32,42 @@ interface Objects {
 
 export async function explain(view: ClusterView, question: Question): Promise<Entry[]> {
   view.require(view.claims, view.pvs, view.classes, view.attachments, view.nodes);
-  const pod = await podMeant(view, question);
-  const { claims, volumes, attachments } = pod ? objectsOfPod(view, pod) : objectsOf(view, question);
-  const sections = await Promise.all([
-    ...claims.map((claim) => explainClaim(view, claim)),
-    ...volumes.map((volume) => explainVolume(view, volume)),
-    ...attachments.map((attachment) => explainAttachment(view, attachment)),
-    explainPods(view, claims, pod),
-    pod ? missingClaims(view, pod) : [],
-  ]);
-  const entries = sections.flat();
+  const entries =
+    question.kind === "snapshot" ? explainSnapshot(view, question.key) : await explainObjects(view, question);
   const leader = await checkLeader(view);
   if (!entries.some(({ facts }) => facts?.needsController)) {
     return [...entries, leader.status === "problem" ? { ...leader, status: "note" } : leader];
   }
   const permissions = leader.status === "ok" ? await checkPermissions(view, leader) : [];
   return [...entries, leader, ...permissions.filter(({ status }) => status === "problem")];
+}
+
+async function explainObjects(view: ClusterView, question: Question): Promise<Entry[]> {
+  const pod = await podMeant(view, question);
+  const { claims, volumes, attachments } = pod ? objectsOfPod(view, pod) : objectsOf(view, question);
+  const sources = claims.flatMap((claim) => {
+    const key = `${claim.namespace}/${claim.request?.dataSource?.name}`;
+    return sourceKeyOf(claim) === sourceKey(SNAPSHOTS, key) && view.snapshots.get(key) ? key : [];
+  });
+  const sections = await Promise.all([
+    ...claims.map((claim) => explainClaim(view, claim)),
+    ...sources.map((key) => explainSnapshot(view, key)),
+    ...volumes.map((volume) => explainVolume(view, volume)),
+    ...attachments.map((attachment) => explainAttachment(view, attachment)),
+    explainPods(view, claims, pod),
+    pod ? missingClaims(view, pod) : [],
+  ]);
+  return sections.flat();
+}
+
+/** It works for one that has been deleted, for as long as its content is there. */
+function explainSnapshot(view: ClusterView, key: string): Entry[] {
+  view.require(view.snapshots, view.contents);
+  const snapshot = view.snapshots.get(key);
+  const content = snapshot ? contentOf(view, snapshot) : view.contentsNaming(key)[0];
+  const verdict = content ? judgeContent(view, content) : snapshot && judgeUnbound(view, snapshot);
+  if (!verdict) throw unknown("VolumeSnapshot", key, view.snapshots.values());
+  return [{ group: `VolumeSnapshot ${key}`, subject: "state", code: "snapshot", ...verdict }];
 }
 
 /** A name that no claim has, or had, may be a pod's. */

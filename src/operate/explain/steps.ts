@@ -50,7 +50,9 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
       const findings = await probeClass(view, step.config);
       const obstacles = findings.filter(({ status, code }) => status !== "ok" && code !== "clock");
       return [
-        due(`Stowage creates a ${formatQuantity(claim.bytes)} volume on ${view.describe(step.backendRef)}`),
+        due(
+          `Stowage creates a ${formatQuantity(claim.bytes)} volume on ${view.describe(step.backendRef)}${step.source ? `, from ${step.source.kind} ${step.source.id}` : ""}`,
+        ),
         ...obstacles,
       ];
     }

@@ -85,6 +85,7 @@ export async function planImport(view: ClusterView, storageClass: UsableClass, r
       fsType,
       mountOptions: storageClass.mountOptions,
       topologies: storageClass.topologies,
+      affinity: await view.affinityOf(backend, volume),
       provenance: { acceptedBy: view.ownerTag, address: addressOf(view, backendRef.endpoint) },
     });
   if (earlier) requireSameTerms(earlier, request);

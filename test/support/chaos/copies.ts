@@ -24,7 +24,11 @@ export class Copiers {
   /** Starts one tenant, who goes on through the faults that follow. */
   begin() {
     const random = this.#random;
-    const choices = { abandonAt: random.below(5), delayMs: random.below(400), order: [1, 2, 3, 4].map(() => random.below(1000)) };
+    const choices = {
+      abandonAt: random.below(5),
+      delayMs: random.below(400),
+      order: [1, 2, 3, 4].map(() => random.below(1000)),
+    };
     const story = this.#tell(`source-${this.#stories.length}`, choices);
     story.catch(() => {});
     this.#stories.push(story);
@@ -44,7 +48,8 @@ export class Copiers {
       objects.push(await until(`${kind} ${objectName} to be created`, once, PATIENCE));
       return objects.at(-1);
     };
-    const claim = (claimName, fields) => create("PersistentVolumeClaim", claimName, () => rig.claim({ name: claimName, ...fields }));
+    const claim = (claimName, fields) =>
+      create("PersistentVolumeClaim", claimName, () => rig.claim({ name: claimName, ...fields }));
     const bound = (object) => until(`${object.metadata.name}'s PV`, () => rig.bound(object, PATIENCE), PATIENCE);
 
     const source = await claim(name);
@@ -53,12 +58,20 @@ export class Copiers {
     if (abandonAt > 0) {
       await until("the snapshot", () => whenReady(rig, snapshot, PATIENCE), PATIENCE);
       this.counts.snapshots++;
-      const copies = [await claim(`${name}-restore`, { size: "2Gi", ...fromSnapshot(snapshot) }), await claim(`${name}-clone`, fromClaim(source))];
+      const copies = [
+        await claim(`${name}-restore`, { size: "2Gi", ...fromSnapshot(snapshot) }),
+        await claim(`${name}-clone`, fromClaim(source)),
+      ];
       if (abandonAt > 1) {
         const ids = (await Promise.all(copies.map(bound))).map(volumeIdOf);
         const volumes = await until("the back end's list", () => rig.sim.volumes(), PATIENCE);
-        const made = ids.map((id) => volumes.find((one) => one.id === id)).map(({ size, sourceId }) => [size, Boolean(sourceId)]);
-        deepStrictEqual(made, [[2 * rig.descriptor.gib, true], [rig.descriptor.gib, true]]);
+        const made = ids
+          .map((id) => volumes.find((one) => one.id === id))
+          .map(({ size, sourceId }) => [size, Boolean(sourceId)]);
+        deepStrictEqual(made, [
+          [2 * rig.descriptor.gib, true],
+          [rig.descriptor.gib, true],
+        ]);
         this.counts.restores++;
         this.counts.clones++;
       }

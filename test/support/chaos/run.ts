@@ -34,7 +34,14 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
     const retaining = await rig.putClass({ name: unique("retaining"), reclaimPolicy: "Retain" });
     const tenants = new Tenants(rig, randomStream(seed, "tenants"), retaining.metadata.name);
     await tenants.addMachines();
-    const run = { controlPlane, rig, tenants, copiers, replicas: new Replicas(rig), random: randomStream(seed, "faults") };
+    const run = {
+      controlPlane,
+      rig,
+      tenants,
+      copiers,
+      replicas: new Replicas(rig),
+      random: randomStream(seed, "faults"),
+    };
     const faults = await torment(run, { kills, claims, progress });
 
     progress("waiting for the invariants");
