@@ -95,6 +95,18 @@ groups:
           summary: Most requests from Stowage in {{ $labels.namespace }} to {{ $labels.backend }} fail.
           description: Run stowage doctor, which checks the address, the certificate and the login.
 
+      - alert: StowageClassNearlyFull
+        expr: |
+          min by (namespace, storageclass) (stowage_class_free_bytes{job="stowage"})
+          < 0.1 * max by (namespace, storageclass) (stowage_class_provisioned_bytes{job="stowage"})
+          or min by (namespace, storageclass) (predict_linear(stowage_class_free_bytes{job="stowage"}[6h], 86400)) <= 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: StorageClass {{ $labels.storageclass }} is running out of space.
+          description: Less than a tenth of what it has provisioned is free, or it will be full within a day. Add space or quota.
+
       - alert: StowageMountBroken
         expr: max by (namespace, node) (stowage_node_broken_mounts{job="stowage-node"}) > 0
         for: 2m

@@ -72,7 +72,7 @@ export class ClusterView extends Cluster {
     const { snapshotApi } = this;
     const snapshots = snapshotApi
       .discover(UNINTERRUPTED)
-      .then((isServed) => isServed && Promise.all(snapshotApi.caches.map(load)));
+      .then((isServed) => Promise.all(isServed ? snapshotApi.caches.map(load) : []));
     await Promise.all([...this.caches.map(load), identify, snapshots]);
     // Without the allowlist there is no telling what an administrator has revoked.
     if (!this.unread.has(this.allowlists)) this.#trusted = this.#withClasses();

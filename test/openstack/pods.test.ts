@@ -6,6 +6,8 @@ import { startKubelet } from "../support/kubelet.ts";
 import { startGuest } from "../support/openstack/guest.ts";
 import { PATIENCE } from "../support/openstack/servers.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
+import { startSnapshotController } from "../support/snapshot-controller.ts";
+import { fromClaim, fromSnapshot, requestSnapshot, whenReady } from "../support/snapshots.ts";
 import { sleep } from "../support/wait.ts";
 import { followWalkthrough } from "../support/walkthrough.ts";
 
@@ -24,7 +26,7 @@ const downloadedCloudsYaml = (variables) => `clouds:
 `;
 
 const title =
-  "the manual's pod writes a file, the volume grows, a second pod reads it, and the claim's end removes the volume";
+  "the manual's pod writes a file, the volume grows, a second pod and two copies have it, and the claims' end removes all";
 test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTestFinished }) => {
   const [cluster, guest] = await Promise.all([startControlPlane(), startGuest()]);
   onTestFinished(() => guest.stop().then(cluster.stop));
@@ -69,7 +71,18 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
   await server.volumeIs(id, "available");
   const reader = await run(claim);
   expect(await reader.shell("cat /data/note")).toBe("hello");
-  await reader.delete();
+
+  // Both copies are taken while the source is in use, and are mounted beside it.
+  onTestFinished(await startSnapshotController(cluster.info));
+  await reader.shell("echo old > /data/state; sync");
+  const { snapshot } = await whenReady(rig, await requestSnapshot(rig, claim), PATIENCE);
+  await reader.shell("echo new > /data/state; sync");
+  const copies = [await rig.claim({ size: "3Gi", ...fromSnapshot(snapshot) }), await rig.claim({ size: "2Gi", ...fromClaim(claim) })];
+  const copyPvs = await Promise.all(copies.map((copy) => rig.bound(copy, PATIENCE)));
+  const users = await Promise.all(copies.map(run));
+  expect(await Promise.all(users.map((pod) => pod.shell("cat /data/state")))).toEqual(["old", "new"]);
+  expect(await Promise.all(users.map(gibSeenBy))).toEqual([3, 2]);
+  await Promise.all([reader, ...users].map((pod) => pod.delete()));
   await server.volumeIs(id, "available");
 
   // The same disk, through a PV of the plugin that Kubernetes had built in.
@@ -87,7 +100,7 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
   expect(await oldReader.shell("cat /data/note")).toBe("hello");
   await oldReader.delete();
 
-  await Promise.all([old, oldPv, claim].map(rig.delete));
-  await rig.gone(pv, PATIENCE);
-  expect(await server.volumes()).toEqual([]);
+  await Promise.all([old, oldPv, claim, snapshot, ...copies].map(rig.delete));
+  for (const one of [pv, ...copyPvs]) await rig.gone(one, PATIENCE);
+  expect([await server.volumes(), await server.snapshots()]).toEqual([[], []]);
 });
