@@ -1,15 +1,21 @@
+# README.md describes every value.
+
 # Selects classes and PVs, and is the type that credentials Secrets must have. Each release needs its own.
 provisionerName: gluster.org/glusterblock
 # Empty for provisionerName with "/" as ".".
 csiDriverName: ""
 # Empty for info.
 logLevel: ""
+# Added to every object and pod.
+commonLabels: {}
 
 image:
   # Where you pushed the image.
   repository: stowage
   # Empty for the chart's appVersion.
   tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   # Names of Secrets in the release's namespace.
   pullSecrets: []
@@ -28,8 +34,51 @@ controller:
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
-  priorityClassName: ""
+  # Replicas prefer different nodes, unless this has a podAntiAffinity.
+  affinity: {}
+  # One with no labelSelector selects the replicas.
+  topologySpreadConstraints: []
+  priorityClassName: system-cluster-critical
+  podLabels: {}
   podAnnotations: {}
+  hostAliases: []
+  # For back ends that only the nodes can reach. Each replica then takes metricsPort on a node of its own.
+  hostNetwork: false
+  metricsPort: 8080
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+
+# The controller's.
+serviceAccount:
+  create: true
+  name: stowage
+  annotations: {}
+
+# For requests to back ends. A proxy with a password belongs in a Secret, through controller.extraEnv.
+proxy:
+  httpProxy: ""
+  httpsProxy: ""
+  noProxy: ""
+
+# A headless Service for the controller's metrics.
+service:
+  enabled: true
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may read the controller's metrics. Empty for all.
+  ingressFrom: []
+  # Egress rules, which must allow DNS, the API server and the back ends. Empty to allow everything.
+  egress: []
+
+openshift:
+  # A SecurityContextConstraints for the node plugin: true, false, or auto for where the cluster has that kind.
+  enabled: auto
 
 # Taints a Node whose VM is off as out of service, so that its workloads move. Lets the controller patch Nodes.
 failover:
@@ -58,6 +107,17 @@ node:
     kubernetes.io/os: linux
   tolerations:
     - operator: Exists
+  affinity: {}
+  priorityClassName: system-node-critical
+  podLabels: {}
+  podAnnotations: {}
+  hostAliases: []
+  # Labels a disk with a mount option, so that no file is relabelled. Every node needs SELinux; not for heketi-file.
+  seLinuxMount: false
+  serviceAccount:
+    create: true
+    name: stowage-node
+    annotations: {}
 
 # StorageClasses, by name. Their Secrets are yours to create, so that no key is kept in a release's history.
 classes: {}
@@ -71,6 +131,8 @@ classes: {}
 #    allowVolumeExpansion: true
 #    mountOptions: []
 #    allowedTopologies: []
+#    labels: {}
+#    annotations: {}
 #  cinder-ssd:
 #    parameters: { backend: cinder, type: ssd }
 #  vsphere-thin:
@@ -80,16 +142,19 @@ classes: {}
 #    provisioner: kubernetes.io/cinder
 
 rbac:
+  # false if you grant the roles yourself.
+  create: true
   # Credentials outside the release's namespace that the controller may read, as NAMESPACE: [SECRET, ...].
   credentials: {}
   # Lets the controller delete the old provisioner's CHAP Secrets, and so any Secret, in every namespace.
   deleteLegacyChapSecrets: false
 
 monitoring:
-  # These two need the Prometheus Operator's CRDs.
+  # These three need the Prometheus Operator's CRDs. serviceMonitor takes the place of the controller's PodMonitor.
   podMonitor: false
+  serviceMonitor: false
   alerts: false
   # A ConfigMap for Grafana's sidecar. It shows every release, so turn it on in only one.
   dashboard: false
-  # Added to all three, for the selectors of your Prometheus.
+  # Added to all of these, for the selectors of your Prometheus.
   labels: {}

@@ -17,14 +17,15 @@
 {{- $name -}}
 {{- end -}}
 
-{{/* Takes the component's name. */}}
-{{- define "stowage.labels" -}}
-app.kubernetes.io/name: stowage
-app.kubernetes.io/component: {{ . }}
+{{/* A scalar as it was typed. toString would write a large number as 2e+06. */}}
+{{- define "stowage.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
 {{- end -}}
 
 {{- define "stowage.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | include "stowage.text" -}}
+{{- $suffix := empty .Values.image.digest | ternary (print ":" $tag) (print "@" .Values.image.digest) -}}
+image: {{ print .Values.image.repository $suffix | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
@@ -48,6 +49,9 @@ nodeSelector: {{ toJson .component.nodeSelector }}
 {{- with .component.tolerations }}
 tolerations: {{ toJson . }}
 {{- end }}
+{{- with .component.hostAliases }}
+hostAliases: {{ toJson . }}
+{{- end }}
 {{- with .root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -56,31 +60,45 @@ imagePullSecrets:
 {{- end }}
 {{- end -}}
 
+{{- define "stowage.controllerAccount" -}}
+{{- (.Values.serviceAccount).name | default "stowage" -}}
+{{- end -}}
+
+{{- define "stowage.nodeAccount" -}}
+{{- (.Values.node.serviceAccount).name | default "stowage-node" -}}
+{{- end -}}
+
+{{- define "stowage.createsRbac" -}}
+{{- if dig "create" true .Values.rbac }}yes{{ end -}}
+{{- end -}}
+
 {{- define "stowage.subjects" -}}
 subjects:
   - kind: ServiceAccount
-    name: stowage
+    name: {{ include "stowage.controllerAccount" . | quote }}
     namespace: {{ quote .Release.Namespace }}
 {{- end -}}
 
-{{/* Takes the root context, a name, and a service account. The rules follow. */}}
+{{/* Takes the root context, a name, and a service account if it is not the controller's. The rules follow. */}}
 {{- define "stowage.clusterRole" -}}
 {{- $name := printf "%s:%s" .name .root.Release.Namespace -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
+  labels: {{ include "stowage.labels" (dict "root" .root) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ .account }}
+    name: {{ .account | default (include "stowage.controllerAccount" .root) | quote }}
     namespace: {{ quote .root.Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  labels: {{ include "stowage.labels" (dict "root" .root) }}
 {{- end -}}

@@ -8,9 +8,11 @@ apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
   name: {{ quote $name }}
-  {{- if $class.default }}
-  annotations:
-    storageclass.kubernetes.io/is-default-class: "true"
+  labels: {{ include "stowage.labels" (dict "root" $ "extra" $class.labels) }}
+  {{- $annotations := $class.annotations | default dict | deepCopy }}
+  {{- if $class.default }}{{ $_ := set $annotations "storageclass.kubernetes.io/is-default-class" true }}{{ end }}
+  {{- with $annotations }}
+  annotations: {{ include "stowage.strings" . }}
   {{- end }}
 provisioner: {{ $class.provisioner | default (include "stowage.provisioner" $) | quote }}
 reclaimPolicy: {{ $class.reclaimPolicy | default "Delete" }}
@@ -23,10 +25,6 @@ mountOptions: {{ toJson . }}
 allowedTopologies: {{ toJson . }}
 {{- end }}
 {{- with $class.parameters }}
-parameters:
-  {{- range $key, $value := . }}
-  {{- /* quote alone would write a large number as 2e+06. */}}
-  {{ quote $key }}: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
-  {{- end }}
+parameters: {{ include "stowage.strings" . }}
 {{- end }}
 {{- end }}

@@ -1,67 +1,53 @@
+{{- $selector := dict "matchLabels" (include "stowage.selector" "controller" | fromJson) -}}
+{{- $labels := include "stowage.labels" (dict "root" . "component" "controller") -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{- include "stowage.labels" "controller" | nindent 4 }}
+  labels: {{ $labels }}
 spec:
   replicas: {{ .Values.controller.replicas }}
-  selector:
-    matchLabels:
-      {{- include "stowage.labels" "controller" | nindent 6 }}
+  {{- if .Values.controller.hostNetwork }}
+  {{- /* A new pod may have to wait for an old one's port. */}}
+  strategy:
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  {{- end }}
+  selector: {{ toJson $selector }}
   template:
     metadata:
-      labels:
-        {{- include "stowage.labels" "controller" | nindent 8 }}
-      {{- with .Values.controller.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- include "stowage.podMetadata" (dict "root" . "component" "controller" "values" .Values.controller) | nindent 6 }}
     spec:
-      serviceAccountName: stowage
+      {{- include "stowage.controllerPod" . | nindent 6 }}
       {{- with .Values.controller.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      enableServiceLinks: false
-      {{- include "stowage.placement" (dict "root" . "component" .Values.controller) | nindent 6 }}
+      {{- $affinity := .Values.controller.affinity | default dict }}
       affinity:
+        {{- range $kind, $rules := $affinity }}
+        {{ $kind }}: {{ toJson $rules }}
+        {{- end }}
+        {{- if not (hasKey $affinity "podAntiAffinity") }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "stowage.labels" "controller" | nindent 20 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+                labelSelector: {{ toJson $selector }}
+        {{- end }}
+      {{- with .Values.controller.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $selector) | toJson }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: stowage
-          {{- include "stowage.image" . | nindent 10 }}
           args: [run]
-          env:
-            {{- include "stowage.env" . | nindent 12 }}
-            - name: POD_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.name
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
-            {{- with .Values.controller.leaseSeconds }}
-            - name: LEASE_SECONDS
-              value: {{ quote . }}
-            {{- end }}
-            {{- if (.Values.failover | default dict).enabled }}
-            - name: FAILOVER
-              value: "true"
-            {{- end }}
+          {{- include "stowage.controllerContainer" . | nindent 10 }}
           ports:
             - name: http
-              containerPort: 8080
+              containerPort: {{ include "stowage.controllerPort" . }}
           livenessProbe:
             httpGet:
               path: /healthz
@@ -74,10 +60,20 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ toJson .Values.controller.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
+{{- $budget := .Values.controller.podDisruptionBudget | default dict }}
+{{- if dig "enabled" true $budget }}
+---
+apiVersion: policy/{{ semverCompare ">=1.21.0-0" .Capabilities.KubeVersion.Version | ternary "v1" "v1beta1" }}
+kind: PodDisruptionBudget
+metadata:
+  name: stowage
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ $labels }}
+spec:
+  selector: {{ toJson $selector }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 $budget | toJson }}
+  {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
+  {{- /* Replicas that are not ready must not hold up a drain. */}}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
+{{- end }}

@@ -1,8 +1,10 @@
-{{- $labels := merge (dict "app.kubernetes.io/name" "stowage") .Values.monitoring.labels }}
-{{- if .Values.monitoring.podMonitor }}
+{{- $labels := include "stowage.labels" (dict "root" . "extra" .Values.monitoring.labels) | fromJson }}
+{{- if or .Values.monitoring.podMonitor .Values.monitoring.serviceMonitor }}
+{{- /* One of the two, or each replica would be counted twice. */}}
+{{- $kind := .Values.monitoring.serviceMonitor | default false | ternary "ServiceMonitor" "PodMonitor" }}
 ---
 apiVersion: monitoring.coreos.com/v1
-kind: PodMonitor
+kind: {{ $kind }}
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
@@ -10,9 +12,8 @@ metadata:
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
-    matchLabels:
-      {{- include "stowage.labels" "controller" | nindent 6 }}
-  podMetricsEndpoints:
+    matchLabels: {{ include "stowage.selector" "controller" }}
+  {{ eq $kind "ServiceMonitor" | ternary "endpoints" "podMetricsEndpoints" }}:
     - port: http
       path: /metrics
 {{- with and (include "stowage.hasNodePlugin" .) (include "stowage.nodeMetricsPort" .) }}
@@ -25,8 +26,7 @@ metadata:
   labels: {{ toJson $labels }}
 spec:
   selector:
-    matchLabels:
-      {{- include "stowage.labels" "node" | nindent 6 }}
+    matchLabels: {{ include "stowage.selector" "node" }}
   podMetricsEndpoints:
     {{- /* The pods declare no port, since two of them share a node during an update. */}}
     - path: /metrics

@@ -1,11 +1,7 @@
 {{- if include "stowage.hasNodePlugin" . }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: stowage-node
-  namespace: {{ quote .Release.Namespace }}
----
-{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-node" "account" "stowage-node") }}
+{{- $labels := include "stowage.labels" (dict "root" . "component" "node") }}
+{{- if include "stowage.createsRbac" . }}
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-node" "account" (include "stowage.nodeAccount" .)) }}
 rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
@@ -13,24 +9,28 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+{{- end }}
 ---
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
   name: {{ include "stowage.csiDriver" . | quote }}
+  labels: {{ $labels }}
 spec:
   attachRequired: true
   podInfoOnMount: false
   fsGroupPolicy: ReadWriteOnceWithFSType
   volumeLifecycleModes: [Persistent]
+  {{- if .Values.node.seLinuxMount }}
+  seLinuxMount: true
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: stowage-node
   namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{- include "stowage.labels" "node" | nindent 4 }}
+  labels: {{ $labels }}
 spec:
   updateStrategy:
     type: {{ include "stowage.nodeUpdateStrategy" . }}
@@ -40,19 +40,22 @@ spec:
       maxUnavailable: 0
     {{- end }}
   selector:
-    matchLabels:
-      {{- include "stowage.labels" "node" | nindent 6 }}
+    matchLabels: {{ include "stowage.selector" "node" }}
   template:
     metadata:
-      labels:
-        {{- include "stowage.labels" "node" | nindent 8 }}
+      {{- include "stowage.podMetadata" (dict "root" . "component" "node" "values" .Values.node) | nindent 6 }}
     spec:
-      serviceAccountName: stowage-node
+      serviceAccountName: {{ include "stowage.nodeAccount" . | quote }}
       enableServiceLinks: false
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       hostPID: true
-      priorityClassName: system-node-critical
+      {{- with dig "priorityClassName" "system-node-critical" .Values.node }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.node.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       {{- include "stowage.placement" (dict "root" . "component" .Values.node) | nindent 6 }}
       containers:
         - name: stowage
@@ -102,6 +105,14 @@ spec:
               mountPath: /run
             - name: tmp
               mountPath: /tmp
+            {{- if .Values.node.seLinuxMount }}
+            {{- /* Without these, mount takes SELinux to be off and drops the context option. */}}
+            - name: selinux
+              mountPath: /sys/fs/selinux
+            - name: selinux-config
+              mountPath: /etc/selinux/config
+              readOnly: true
+            {{- end }}
             {{- range .Values.node.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -126,6 +137,16 @@ spec:
           emptyDir: {}
         - name: tmp
           emptyDir: {}
+        {{- if .Values.node.seLinuxMount }}
+        - name: selinux
+          hostPath:
+            path: /sys/fs/selinux
+            type: Directory
+        - name: selinux-config
+          hostPath:
+            path: /etc/selinux/config
+            type: File
+        {{- end }}
         {{- range .Values.node.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

@@ -1,5 +1,6 @@
+{{- if include "stowage.createsRbac" . }}
 {{- if .Values.rbac.deleteLegacyChapSecrets }}
-{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-legacy-chap-secrets" "account" "stowage") }}
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-legacy-chap-secrets") }}
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -7,7 +8,7 @@ rules:
 {{- end }}
 {{- if (.Values.failover | default dict).enabled }}
 ---
-{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-failover" "account" "stowage") }}
+{{ include "stowage.clusterRole" (dict "root" . "name" "stowage-failover") }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -20,6 +21,7 @@ kind: Role
 metadata:
   name: stowage-credentials:{{ $.Release.Namespace }}
   namespace: {{ quote $namespace }}
+  labels: {{ include "stowage.labels" (dict "root" $) }}
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -31,9 +33,11 @@ kind: RoleBinding
 metadata:
   name: stowage-credentials:{{ $.Release.Namespace }}
   namespace: {{ quote $namespace }}
+  labels: {{ include "stowage.labels" (dict "root" $) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: stowage-credentials:{{ $.Release.Namespace }}
 {{ include "stowage.subjects" $ }}
+{{- end }}
 {{- end }}

@@ -1,13 +1,9 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: stowage
-  namespace: {{ quote .Release.Namespace }}
----
+{{- if include "stowage.createsRbac" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: stowage:{{ .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
@@ -45,6 +41,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: stowage:{{ .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -56,6 +53,7 @@ kind: Role
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -75,8 +73,10 @@ kind: RoleBinding
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: stowage
 {{ include "stowage.subjects" . }}
+{{- end }}

@@ -19,6 +19,7 @@ spec:
     spec:
       serviceAccountName: stowage
       enableServiceLinks: false
+      priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
       affinity:

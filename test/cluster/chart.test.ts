@@ -1,6 +1,7 @@
 import { afterAll, expect, inject, onTestFinished, test } from "vitest";
 import { createNamespace, runDeployment } from "../shipping/installed.ts";
-import { CHART, helm, newFile } from "../shipping/tools.ts";
+import { EVERY_VALUE } from "../shipping/every-value.ts";
+import { CHART, helm, kubectl, newFile } from "../shipping/tools.ts";
 import { startHeketi } from "../support/heketi/simulator.ts";
 import { kubeApi } from "../support/kube-api.ts";
 import { unique } from "../support/rig.ts";
@@ -48,6 +49,18 @@ async function install(vault, parameters) {
   }
   return { namespace, name, heketi, notes, run, provision };
 }
+
+test("the API server takes every optional part, field by field", async () => {
+  const namespace = unique("storage");
+  await createNamespace(api, namespace);
+  const values = newFile({ ...EVERY_VALUE, provisionerName: `example.org/${namespace}` });
+  const objects = newFile(await helm(["template", "stowage", CHART, "--skip-tests", "-n", namespace, "-f", values]));
+  const taken = await kubectl(
+    ["create", "--dry-run=server", "--validate=strict", "-o", "name", "-f", objects],
+    cluster,
+  );
+  for (const kind of ["networkpolicy", "poddisruptionbudget", "service/", "csidriver"]) expect(taken).toContain(kind);
+});
 
 test("two releases share a cluster: each binds its own claims, and outlives the other", async () => {
   const vault = unique("vault");

@@ -42,4 +42,13 @@ describe.skipIf(skipUnlessRoot)("the result of the Dockerfile's steps", () => {
     const files = await image.run(["dpkg-query", "--listfiles", ...packages]);
     expect(NODE_TOOLS.split(" ").filter((tool) => !files.includes(`bin/${tool}\n`))).toEqual([]);
   });
+
+  test("has lost Python, and nothing that those tools or Gluster's client load", async () => {
+    await expect(image.run(["test", "-e", "/usr/bin/python3"])).rejects.toThrow("exited with 1");
+    const script = `files="$(which "$@" glusterfs) $(ls /usr/lib/*/glusterfs/*/xlator/mount/fuse.so)"
+      head -qn1 $files | grep -a '^#!'; ldd $files /usr/lib/*/glusterfs/*/rpc-transport/socket.so; true`;
+    const needs = await image.run(["sh", "-c", script, "sh", ...NODE_TOOLS.split(" ")]);
+    expect(needs).toContain("libglusterfs");
+    expect(needs).not.toMatch(/python|not found/);
+  });
 });

@@ -99,7 +99,7 @@ test("a release scrapes its controller, alerts on its own namespace only, and sh
     (kind) => ofKind(objects, kind)[0],
   );
   const { metadata: pod, spec } = deployment.spec.template;
-  expect(monitor.spec.selector.matchLabels).toEqual(pod.labels);
+  expect(monitor.spec.selector).toEqual(deployment.spec.selector);
   expect(pod.labels[monitor.spec.jobLabel]).toBe("stowage");
   expect(monitor.spec.podMetricsEndpoints[0].port).toBe(spec.containers[0].ports[0].name);
   expect([monitor, rule].map(({ metadata }) => metadata.labels.release)).toEqual(["prometheus", "prometheus"]);
@@ -114,7 +114,7 @@ test("a release scrapes its node plugin at the port that it serves, as the job t
   const objects = await renderChart({ monitoring: { podMonitor: true }, node: { enabled: true, metricsPort: 9000 } });
   const { metadata, spec } = ofKind(objects, "DaemonSet")[0].spec.template;
   const monitor = ofKind(objects, "PodMonitor").find((one) => one.metadata.name === "stowage-node").spec;
-  expect(monitor.selector.matchLabels).toEqual(metadata.labels);
+  expect(metadata.labels).toMatchObject({ ...monitor.selector.matchLabels, "app.kubernetes.io/component": "node" });
   expect(spec.containers[0].env).toContainEqual({ name: "HTTP_ADDRESS", value: ":9000" });
   expect(monitor.podMetricsEndpoints[0].relabelings).toMatchObject([
     { replacement: "${1}:9000" },

@@ -70,7 +70,13 @@ export async function buildImage() {
     FROM: (text) => (stage = stages[text.split(" AS ")[1]] = new Stage()),
     WORKDIR: (text) => mkdirSync(stage.path((stage.workdir = text)), { recursive: true }),
     RUN: (text) => stage.run(["sh", "-c", text], "rw"),
+    ENV(text) {
+      if (text !== `PATH=${IMAGE_PATH}`) throw new Error(`ENV ${text} is not modelled`);
+    },
     COPY(text) {
+      // A whole stage, copied onto scratch, is that stage.
+      const [, whole] = /^--from=(\w+) \/ \/$/.exec(text) ?? [];
+      if (whole) return void (stage = stages[whole]);
       const [, from, paths] = /^(?:--from=(\w+) )?(.*)/.exec(text);
       const sources = paths.split(" ");
       const target = sources.pop();

@@ -24,6 +24,17 @@ import {
 
 const byIdentity = (objects) =>
   Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
+/** Without what only the chart adds: its labels, the budget, the Service and the pod of helm test. */
+function asManifests(objects) {
+  const kept = structuredClone(objects.filter(({ kind }) => !/^(PodDisruptionBudget|Service|Pod)$/.test(kind)));
+  for (const { metadata, spec } of kept) {
+    if (!spec?.template) delete metadata.labels;
+    for (const { labels } of spec?.template ? [metadata, spec.template.metadata] : []) {
+      for (const key of ["instance", "version", "managed-by"]) delete labels[`app.kubernetes.io/${key}`];
+    }
+  }
+  return byIdentity(kept);
+}
 const variablesOf = (workload) => Object.fromEntries(containerOf(workload).env.map(({ name, value }) => [name, value]));
 const shipped = kustomize(join(ROOT, "manifests"));
 
@@ -89,7 +100,7 @@ describe("chart", () => {
 
   test("by default, it is the same as manifests/", async () => {
     const objects = (await shipped).filter(({ kind }) => kind !== "Namespace");
-    expect(byIdentity(await renderChart({}))).toEqual(byIdentity(objects));
+    expect(asManifests(await renderChart({}))).toEqual(byIdentity(objects));
   });
 
   test.each(["gluster.org/glusterblock-app-storage", "csi.ovirt.org", "ovirt-volume-provisioner", "a.b.c/D.e"])(
@@ -103,7 +114,7 @@ describe("chart", () => {
           editedManifests({ namespace: "other", name, components: ["node", "legacy-chap-secrets", "failover"] }),
         ),
       ]);
-      expect(byIdentity(fromChart)).toEqual(byIdentity(fromKustomize.filter(({ kind }) => kind !== "Namespace")));
+      expect(asManifests(fromChart)).toEqual(byIdentity(fromKustomize.filter(({ kind }) => kind !== "Namespace")));
       expect(ofKind(fromChart, "CSIDriver")[0].metadata.name).toBe(readNames({ PROVISIONER_NAME: name }).csiDriver);
     },
   );
@@ -182,7 +193,18 @@ describe("chart", () => {
 
   test("values that were reused from a chart without the newer ones give the defaults", async () => {
     const node = { enabled: true, metricsPort: null, maxVolumes: null, extraEnv: null, extraVolumes: null };
-    expect(await renderChart({ failover: null, node })).toEqual(await renderChart({ node: { enabled: true } }));
+    const unset = (...keys) => Object.fromEntries(keys.map((key) => [key, null]));
+    const old = {
+      ...unset("failover", "commonLabels", "serviceAccount", "proxy", "service", "networkPolicy", "openshift"),
+      image: unset("digest"),
+      controller: unset("affinity", "podLabels", "metricsPort", "podDisruptionBudget", "extraEnv"),
+      node: { ...node, ...unset("priorityClassName", "serviceAccount", "podLabels", "seLinuxMount") },
+      rbac: unset("create"),
+      monitoring: { podMonitor: true, serviceMonitor: null },
+    };
+    expect(await renderChart(old)).toEqual(
+      await renderChart({ node: { enabled: true }, monitoring: { podMonitor: true } }),
+    );
   });
 
   test("another kubelet folder is mounted at its own path, and the plugin registers there", async () => {
@@ -232,6 +254,9 @@ describe("chart", () => {
       { classes: { old: { provisioner: "kubernetes.io/cinder" } } },
       /to cinder\.csi\.openstack\.org: set provisionerName/,
     ],
+    // 1.10 would become 1.1.
+    [{ image: { tag: 1.1 } }, /tag/],
+    [{ image: { digest: "latest" } }, /digest/],
     // An empty list of names would grant every Secret of that namespace.
     [{ rbac: { credentials: { vault: [] } } }, /vault/],
   ])("it refuses %j", async (values, cause) => {

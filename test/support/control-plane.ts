@@ -39,11 +39,12 @@ export function writeKubeconfig(file, { server, ca, token }, namespace) {
   return file;
 }
 
-export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
+/** `serviceNetwork` is the first three parts of the Services' addresses. */
+export async function startControlPlane({ version = KUBERNETES_VERSION, serviceNetwork = "127.77.0" } = {}) {
   const programs = kubernetesPrograms(version);
   const folder = mkdtempSync(join(tmpdir(), "stowage-cluster-"));
   const [port, clientPort, peerPort] = [await freePort(), await freePort(), await freePort()];
-  const tls = selfSigned();
+  const tls = selfSigned(`IP:127.0.0.1,DNS:localhost,IP:${serviceNetwork}.1`);
   const access = { server: `https://127.0.0.1:${port}`, ca: tls.cert, token: randomBytes(16).toString("hex") };
   writeFileSync(join(folder, "tls.key"), tls.key);
   writeFileSync(join(folder, "tls.crt"), tls.cert);
@@ -85,7 +86,7 @@ export async function startControlPlane({ version = KUBERNETES_VERSION } = {}) {
       "service-account-signing-key-file": "tls.key",
       "service-account-issuer": "https://localhost",
       "api-audiences": "https://localhost",
-      "service-cluster-ip-range": "127.77.0.0/16",
+      "service-cluster-ip-range": `${serviceNetwork}.0/16`,
       ...(hasInsecurePorts && { "insecure-port": 0 }),
     });
     await until("kube-apiserver", () => api.request("GET", "/readyz"), { timeout: 120_000, interval: 100 }).catch(

@@ -5,12 +5,13 @@ import { connect, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream";
 import { ROOT } from "./build.ts";
+import { writeKubeconfig } from "./control-plane.ts";
 
 /** Starts the scheduler and the workload controllers. Returns the function that stops them. */
 export function startWorkloadControllers({ programs, kubeconfig, folder }) {
   const flags = [`--kubeconfig=${kubeconfig}`, "--leader-elect=false", "--secure-port=0"];
   const manager = programs["kube-controller-manager"];
-  const controllers = "--controllers=daemonset,deployment,replicaset,root-ca-cert-publisher";
+  const controllers = "--controllers=daemonset,deployment,replicaset,disruption,root-ca-cert-publisher";
   const children = [
     spawn(manager, [...flags, controllers, `--root-ca-file=${folder}/tls.crt`], { stdio: "ignore" }),
     spawn(join(dirname(manager), "kube-scheduler"), flags, { stdio: "ignore" }),
@@ -22,15 +23,39 @@ export function startWorkloadControllers({ programs, kubeconfig, folder }) {
 
 const RELAY = `const { connect, createServer } = require("node:net");
 createServer((client) => require("node:stream").pipeline(client, connect(process.argv[1]), client, () => {}))
-  .listen(443, "127.0.0.1");`;
+  .listen(process.argv[3], process.argv[2]);`;
+
+/** Offers a server that the test has started at an address inside the sandbox. */
+async function relayInto(box, url, address, innerPort) {
+  const socket = join(box.folder, `relay-${innerPort}.sock`);
+  const { hostname, port } = new URL(url);
+  const relay = createServer((client) => pipeline(client, connect(port, hostname), client, () => {}));
+  await once(relay.listen(socket).unref(), "listening");
+  box.start("relay", [process.execPath, "-e", RELAY, socket, address, String(innerPort)]);
+}
+
+/** The control plane's `serviceNetwork` for `connectSandbox`. These addresses exist only inside the sandbox. */
+export const SERVICE_NETWORK = "10.96.0";
+
+/** Lets every pod reach the API server where Kubernetes says that it is. `offer` adds a server, and gives its URL. */
+export async function connectSandbox(box, { access }) {
+  const [service, nodeAddress] = [`${SERVICE_NETWORK}.1`, "10.243.0.1"];
+  for (const address of [service, nodeAddress]) await box.run("ip", "address", "add", `${address}/32`, "dev", "lo");
+  await relayInto(box, access.server, service, 443);
+  return {
+    nodeAddress,
+    kubeconfig: writeKubeconfig(join(box.folder, "kubeconfig"), { ...access, server: `https://${service}` }),
+    async offer(url) {
+      const { port } = new URL(url);
+      await relayInto(box, url, nodeAddress, port);
+      return `http://${nodeAddress}:${port}`;
+    },
+  };
+}
 
 /** Offers the API server on the sandbox's own loopback. `env` points a container at it. */
 export async function relayApiServer(box, { access }) {
-  const socket = join(box.folder, "api.sock");
-  const { hostname, port } = new URL(access.server);
-  const relay = createServer((client) => pipeline(client, connect(port, hostname), client, () => {}));
-  await once(relay.listen(socket).unref(), "listening");
-  box.start("relay", [process.execPath, "-e", RELAY, socket]);
+  await relayInto(box, access.server, "127.0.0.1", 443);
   const variables = { KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: "443" };
   return { env: Object.entries(variables).map(([name, value]) => ({ name, value })) };
 }
@@ -57,7 +82,7 @@ for tool; do cp $(which $tool) top/usr/bin/; done
 tar -cf top.tar -C top .
 digest() { printf '"sha256:%s"' $(sha256sum $1 | cut -c-64); }
 echo '{"architecture":"'$(dpkg --print-architecture)'","os":"linux",
-  "config":{"Entrypoint":["node","/opt/dist/stowage.js"],"Env":["PATH=/usr/sbin:/usr/bin"]},
+  "config":{"User":"65532:65532","Entrypoint":["node","/opt/dist/stowage.js"],"Env":["PATH=/usr/sbin:/usr/bin"]},
   "rootfs":{"type":"layers","diff_ids":['$(digest base.tar),$(digest top.tar)']}}' > config.json
 echo '[{"Config":"config.json","RepoTags":["localhost/stowage:'$0'"],"Layers":["base.tar","top.tar"]}]' > manifest.json
 tar -c manifest.json config.json base.tar top.tar | ctr -n k8s.io images import -`;

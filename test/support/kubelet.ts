@@ -36,8 +36,11 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   cni = { bin_dir = "/usr/lib/cni", conf_dir = "${folder}/cni" }
   containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"`;
 
-/** `cluster` is a control plane's `info`. It ends with the sandbox. */
-export async function startKubelet(box, cluster, api, { name = "worker" } = {}) {
+/**
+ * `cluster` is a control plane's `info`. It ends with the sandbox. `network`, from `connectSandbox`, puts kubelet in
+ * the sandbox's network, where it can probe pods.
+ */
+export async function startKubelet(box, cluster, api, { name = "worker", network } = {}) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
   const { kubelet } = condaPrograms(`k8s-${version}`, [`kubernetes-node=${version}`], ["kubelet"], { usePath: false });
@@ -49,7 +52,12 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
   await box.shell(DISGUISE);
   box.controlGroups.push("k8s.io");
   box.mkdir("cni");
-  const ipam = { type: "host-local", subnet: "10.244.0.0/24", dataDir: box.mkdir("addresses") };
+  const ipam = {
+    type: "host-local",
+    subnet: "10.244.0.0/24",
+    dataDir: box.mkdir("addresses"),
+    routes: [{ dst: "0.0.0.0/0" }],
+  };
   write("cni/pods.conf", { cniVersion: "0.3.1", name: "pods", type: "ptp", ipam });
   const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
   // So the "host network" of its pods is the sandbox's, where Gluster is.
@@ -78,13 +86,18 @@ export async function startKubelet(box, cluster, api, { name = "worker" } = {}) 
     nodeStatusUpdateFrequency: "1s",
     syncFrequency: "1s",
   });
-  const flags = [`--config=${config}`, `--kubeconfig=${cluster.kubeconfig}`, `--hostname-override=${name}`];
+  const flags = [
+    `--config=${config}`,
+    `--kubeconfig=${(network ?? cluster).kubeconfig}`,
+    `--hostname-override=${name}`,
+  ];
+  if (network) flags.push(`--node-ip=${network.nodeAddress}`);
   // Kubelets with dockershim take these only as flags.
   if (/^1\.(1\d|2[0-3])\./.test(version)) {
     flags.push("--container-runtime=remote", `--container-runtime-endpoint=unix://${RUNTIME_SOCKET}`);
     flags.push(`--volume-plugin-dir=${box.mkdir("flex")}`);
   }
-  const start = () => box.start("kubelet", [kubelet, ...flags], { hostNetwork: true });
+  const start = () => box.start("kubelet", [kubelet, ...flags], { hostNetwork: !network });
   let daemon = start();
   const isReady = (node) => node?.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
   await until("the Node", async () => isReady(await api.get("Node", name))).catch((error) => {

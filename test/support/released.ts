@@ -9,7 +9,10 @@ import { CACHE } from "./components.ts";
 export const FORMAT_1 = "57c27c9b63f81e496acdc7ff1f060c0790e0e3b8";
 
 /** The `command` for `rig.start`. */
-export function releasedCommand(commit) {
+export const releasedCommand = (commit) => [process.execPath, join(releasedCheckout(commit), "dist/stowage.js")];
+
+/** A folder with that commit's files, built. */
+export function releasedCheckout(commit) {
   const [folder, scratch] = [`stowage-${commit}`, `stowage-${commit}-${process.pid}`].map((name) => join(CACHE, name));
   if (!existsSync(folder)) {
     mkdirSync(scratch, { recursive: true });
@@ -25,5 +28,5 @@ export function releasedCommand(commit) {
       rmSync(scratch, { recursive: true, force: true });
     }
   }
-  return [process.execPath, join(folder, "dist/stowage.js")];
+  return folder;
 }

@@ -1,4 +1,4 @@
-// The shipped chart's DaemonSet under real kubelet, with real Gluster. Each test starts where the one before it ended.
+// The shipped chart under real kubelet, with real Gluster. Each test starts where the one before it ended.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
@@ -8,11 +8,18 @@ import { selfSigned } from "../support/certificates.ts";
 import { skipUnlessRoot } from "../support/components.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { heketiBehind } from "../support/csi-backends.ts";
-import { pluginImages, relayApiServer, startWorkloadControllers } from "../support/kubelet-workloads.ts";
+import { startHeketi } from "../support/heketi/simulator.ts";
+import {
+  connectSandbox,
+  pluginImages,
+  SERVICE_NETWORK,
+  startWorkloadControllers,
+} from "../support/kubelet-workloads.ts";
 import { startKubelet } from "../support/kubelet.ts";
-import { deploy, unique } from "../support/rig.ts";
+import { FORMAT_1, releasedCheckout } from "../support/released.ts";
+import { deploy, unique, volumeIdOf } from "../support/rig.ts";
 import { startSandbox } from "../support/sandbox.ts";
-import { until } from "../support/wait.ts";
+import { sleep, until } from "../support/wait.ts";
 
 /** A built checkout of version 0.1.0. Without one, an image that cannot move Gluster's clients stands in for it. */
 const { PREVIOUS_CHECKOUT } = process.env;
@@ -23,10 +30,10 @@ const SLOWLY = { interval: 250, timeout: 120_000 };
 const WRITE = "exec 3>>/data/log; n=0; while :; do n=$((n+1)); echo $n >&3; echo $n > /data/last; sleep 0.02; done";
 
 describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surroundings change", () => {
-  let cluster, api, box, kubelet, storage, rig, relay, claim, pv, writer;
+  let cluster, api, box, kubelet, storage, rig, network, addImage, claim, pv, writer;
   const cleanUps = [];
 
-  const release = (verb, tag, { chart = CHART, node = { extraEnv: relay.env }, wait = true } = {}) => {
+  const release = (verb, tag, { chart = CHART, node = {}, wait = true } = {}) => {
     const image = { repository: "localhost/stowage", tag, pullPolicy: "Never" };
     const values = { provisionerName: rig.name, image, controller: { replicas: 0 }, node: { enabled: true, ...node } };
     const flags = ["-n", NAMESPACE, "-f", newFile(values), ...(wait ? ["--wait", "--timeout=120s"] : [])];
@@ -82,16 +89,16 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
   }
 
   beforeAll(async () => {
-    [cluster, box] = await Promise.all([startControlPlane(), startSandbox()]);
+    [cluster, box] = await Promise.all([startControlPlane({ serviceNetwork: SERVICE_NETWORK }), startSandbox()]);
     api = cluster.api;
     cleanUps.push(startWorkloadControllers(cluster.info));
-    kubelet = await startKubelet(box, cluster.info, api);
+    network = await connectSandbox(box, cluster.info);
+    kubelet = await startKubelet(box, cluster.info, api, { network });
     storage = await heketiBehind(box);
     cleanUps.push(storage.stop);
     rig = await deploy(cluster.info, { backend: "heketi-file", sim: storage.server });
     cleanUps.push(rig.close);
-    relay = await relayApiServer(box, cluster.info);
-    const addImage = await pluginImages(box);
+    addImage = await pluginImages(box);
     await addImage("old", { checkout: PREVIOUS_CHECKOUT, tools: [] });
     await addImage("unable", { tools: ["true"] });
     await addImage("new");
@@ -160,7 +167,7 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
     await api.create({ apiVersion: "v1", kind: "Secret", metadata, stringData });
     const { node } = parse(/```yaml\n(# tls-values\.yaml\n[^`]+)```/.exec(read("docs/node.md"))[1]);
     const before = await onlyPlugin(Boolean);
-    await release("upgrade", "new", { node: { ...node, extraEnv: relay.env } });
+    await release("upgrade", "new", { node });
     await onlyPlugin((plugin) => plugin.name !== before.name);
     const pod = await starting;
     expect(await pod.shell("echo secret > /data/note; cat /data/note")).toBe("secret");
@@ -199,5 +206,94 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
     expect(await (await run(unique("successor"))).shell("cat /data/note")).toBe("back");
     await api.delete("Pod", `${rig.tenant}/first`);
     await brokenMounts(0);
+  });
+
+  describe("a second release, whose controllers are pods", () => {
+    const namespace = "platform";
+    const provisionerName = "example.org/platform";
+    let heketi;
+    const onRelease = (verb, ...args) =>
+      helm([verb, "stowage", ...args, "-n", namespace, "--timeout=150s"], cluster.info);
+    const podsOf = async (component) =>
+      (await api.list("Pod", namespace, `labelSelector=app.kubernetes.io/component=${component}`)).filter(
+        ({ metadata }) => !metadata.deletionTimestamp,
+      );
+    const doctorSays = () => box.shell(`cat /var/log/pods/${namespace}_stowage-doctor*/doctor/*.log`);
+    const putKey = async (key) => {
+      await api.delete("Secret", `${namespace}/key`);
+      const metadata = { namespace, name: "key" };
+      await api.create({ apiVersion: "v1", kind: "Secret", metadata, type: provisionerName, stringData: { key } });
+    };
+    beforeEach(({ onTestFailed }) =>
+      onTestFailed(async () => console.error(await box.shell(`tail -n 30 /var/log/pods/${namespace}_*/*/*.log`))),
+    );
+
+    test(
+      "is upgraded from the released chart with --wait while claims are made, and each gets one volume",
+      { timeout: 400_000 },
+      async () => {
+        heketi = await startHeketi();
+        cleanUps.push(() => heketi.stop());
+        const checkout = releasedCheckout(FORMAT_1);
+        await addImage("released", { checkout, tools: [] });
+        const released = {
+          provisionerName,
+          image: { repository: "localhost/stowage", tag: "released", pullPolicy: "Never" },
+          node: { enabled: true },
+          classes: { platform: { parameters: { resturl: await network.offer(heketi.url), restsecretname: "key" } } },
+        };
+        await onRelease("install", join(checkout, "chart"), "--create-namespace", "-f", newFile(released), "--wait");
+        await putKey(heketi.key);
+        const terms = { storageClassName: "platform" };
+        const claims = [(await rig.provision(terms)).claim];
+
+        const added = {
+          commonLabels: { team: "storage" },
+          image: { tag: "new" },
+          serviceAccount: { name: "renamed" },
+          networkPolicy: { enabled: true },
+          node: { metricsPort: 9842 },
+        };
+        let isUpgrading = true;
+        const claiming = async () => {
+          for (; isUpgrading; await sleep(500)) claims.push(await rig.claim(terms));
+        };
+        const upgrading = onRelease("upgrade", CHART, "--reset-then-reuse-values", "-f", newFile(added), "--wait");
+        await Promise.all([upgrading.finally(() => (isUpgrading = false)), claiming()]);
+
+        const pvs = await Promise.all(claims.map((one) => rig.bound(one, SLOWLY)));
+        expect(
+          heketi
+            .volumes()
+            .map(({ id }) => id)
+            .toSorted(),
+        ).toEqual(pvs.map(volumeIdOf).toSorted());
+        const pods = [...(await podsOf("controller")), ...(await podsOf("node"))];
+        expect(pods.map(({ metadata, spec }) => [metadata.labels.team, spec.containers[0].image])).toEqual(
+          Array(3).fill(["storage", "localhost/stowage:new"]),
+        );
+      },
+    );
+
+    test("passes helm test, and fails it with the cause when the key is wrong", async () => {
+      await onRelease("test");
+      expect(await doctorSays()).toContain("No problem found");
+      await putKey("wrong");
+      await expect(onRelease("test")).rejects.toThrow("stowage-doctor");
+      expect(await doctorSays()).toMatch(/FAIL.*Heketi/);
+    });
+
+    test("loses only one replica at a time to a drain", async () => {
+      const evict = ({ metadata: { name } }) =>
+        api.request("POST", `/api/v1/namespaces/${namespace}/pods/${name}/eviction`, {
+          apiVersion: "policy/v1",
+          kind: "Eviction",
+          metadata: { name },
+        });
+      await api.patch("Node", "worker", { spec: { unschedulable: true } });
+      const [first, second] = await podsOf("controller");
+      await until("the first eviction", () => evict(first));
+      await expect(evict(second)).rejects.toThrow("disruption budget");
+    });
   });
 });
