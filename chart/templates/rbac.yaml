@@ -1,13 +1,9 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: stowage
-  namespace: {{ quote .Release.Namespace }}
----
+{{- if include "stowage.createsRbac" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: stowage:{{ .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
@@ -55,6 +51,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: stowage:{{ .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -66,6 +63,7 @@ kind: Role
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -85,8 +83,10 @@ kind: RoleBinding
 metadata:
   name: stowage
   namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "stowage.labels" (dict "root" .) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: stowage
 {{ include "stowage.subjects" . }}
+{{- end }}
