@@ -38,7 +38,7 @@ export async function runProgram(typed: readonly string[]): Promise<number> {
   let exitCode = 0;
   for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
     const command = program.command(name).summary(summary).showHelpAfterError(`See "stowage help ${name}".`);
-    if (args[0] !== "completion" && !args.slice(0, 2).includes(name)) continue;
+    if (args[0] !== "completion" && args[0] !== name) continue;
     const { define, main } = await load();
     define(command.action(async () => void (exitCode = await main(command))));
   }
@@ -54,8 +54,9 @@ function normalized(typed: readonly string[]): string[] {
   if (/^-?-?version$/.test(first)) return ["--version"];
   if (/^(-h|--help)$/.test(first)) return ["--help"];
   if (first.startsWith("-")) return ["run", first, ...rest];
-  // Asked for its help, a command that does not exist gets a suggestion.
-  const [topic] = first === "help" ? rest.filter((arg) => !/^(-|help$)/.test(arg)) : [];
-  if (!topic) return [first.toLowerCase(), ...rest];
-  return Object.hasOwn(COMMANDS, topic.toLowerCase()) ? ["help", topic.toLowerCase()] : [topic];
+  if (first.toLowerCase() !== "help") return [first.toLowerCase(), ...rest];
+  // As `COMMAND --help`, a command that does not exist would get the general help and no suggestion.
+  const topic = rest.find((arg) => !/^(-|help$)/.test(arg))?.toLowerCase();
+  if (!topic) return ["--help"];
+  return Object.hasOwn(COMMANDS, topic) ? [topic, "--help"] : [topic];
 }

@@ -60,6 +60,7 @@ test.each([
   ["version", manifest.version],
   ["-help", "Usage: stowage [COMMAND]"],
   ["help", "Usage: stowage [COMMAND]"],
+  ["help --help", "Usage: stowage [COMMAND]"],
   ["help doctor", "Usage: stowage doctor"],
   ["NODE -h", "Usage: stowage node"],
   ["-id=example.org/one -help", "Usage: stowage run"],
