@@ -84,6 +84,10 @@ openshift:
 failover:
   enabled: false
 
+# Tells the scheduler how much room each WaitForFirstConsumer class has. It needs Kubernetes 1.24.
+storageCapacity:
+  enabled: false
+
 # The node plugin, which mounts the volumes of every back end but heketi-block. Its namespace must allow privileged pods.
 node:
   # true, false, or auto: on if a class below needs it, or if provisionerName is that of a CSI driver that it replaces.
@@ -93,7 +97,8 @@ node:
   updateStrategy: ""
   # A port of each host, so give each release its own. 0 for no metrics.
   metricsPort: 9841
-  # How many of this release's volumes the scheduler may put on a node; a vSphere VM takes 59. 0 for no limit.
+  # How many of this release's volumes the scheduler may put on a node. 0 for the VM's own limit
+  # if there is a Cinder or vSphere class and no Gluster file class, and otherwise for none.
   maxVolumes: 0
   # Added to the container and the pod, such as for Gluster's TLS files.
   extraEnv: []

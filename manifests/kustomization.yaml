@@ -16,6 +16,7 @@ components:
   # - legacy-chap-secrets
   # Moves workloads off a node whose VM is off.
   # - failover
+  # - storage-capacity
 patches:
   - path: settings.yaml
 transformers:

@@ -34,6 +34,7 @@ env:
   {{- $optional := list
     (list "LEASE_SECONDS" .Values.controller.leaseSeconds)
     (list "FAILOVER" (.Values.failover).enabled)
+    (list "STORAGE_CAPACITY" (.Values.storageCapacity).enabled)
     (list "HTTP_ADDRESS" (and (ne $port "8080") (print ":" $port)))
     (list "USE_PROXY" (or $proxy.httpProxy $proxy.httpsProxy | empty | not))
     (list "HTTP_PROXY" $proxy.httpProxy)

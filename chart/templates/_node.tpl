@@ -14,6 +14,15 @@
 {{- end -}}
 {{- end -}}
 
+{{/* "auto" if there are Cinder or vSphere volumes, and no Gluster ones, which the limit would count as well. */}}
+{{- define "stowage.attachLimit" -}}
+{{- $parameters := list -}}
+{{- range .Values.classes }}{{ $parameters = append $parameters .parameters }}{{ end -}}
+{{- $text := print (include "stowage.provisioner" .) (toJson $parameters) | lower -}}
+{{- $hasLimit := regexMatch `cinder|vsphere|"(type|availability|cloud|datastore|datastoreurl|storagepolicyname|diskformat)":` $text -}}
+{{- if and $hasLimit (not (regexMatch `heketi-file|glusterfile` $text)) }}auto{{ end -}}
+{{- end -}}
+
 {{/* Volumes outlive their classes, so "auto" never removes a plugin that is installed. */}}
 {{- define "stowage.hasNodePlugin" -}}
 {{- if kindIs "bool" .Values.node.enabled -}}

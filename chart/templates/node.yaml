@@ -21,6 +21,9 @@ spec:
   podInfoOnMount: false
   fsGroupPolicy: ReadWriteOnceWithFSType
   volumeLifecycleModes: [Persistent]
+  {{- if (.Values.storageCapacity).enabled }}
+  storageCapacity: true
+  {{- end }}
   {{- if .Values.node.seLinuxMount }}
   seLinuxMount: true
   {{- end }}
@@ -71,7 +74,7 @@ spec:
             - name: HTTP_ADDRESS
               value: ":{{ . }}"
             {{- end }}
-            {{- with .Values.node.maxVolumes }}
+            {{- with .Values.node.maxVolumes | default (include "stowage.attachLimit" .) }}
             - name: MAX_VOLUMES
               value: {{ quote . }}
             {{- end }}

@@ -77,7 +77,10 @@ test.skipIf(skipUnlessRoot)(title, { timeout: 900_000 }, async ({ expect, onTest
   await reader.shell("echo old > /data/state; sync");
   const { snapshot } = await whenReady(rig, await requestSnapshot(rig, claim), PATIENCE);
   await reader.shell("echo new > /data/state; sync");
-  const copies = [await rig.claim({ size: "3Gi", ...fromSnapshot(snapshot) }), await rig.claim({ size: "2Gi", ...fromClaim(claim) })];
+  const copies = [
+    await rig.claim({ size: "3Gi", ...fromSnapshot(snapshot) }),
+    await rig.claim({ size: "2Gi", ...fromClaim(claim) }),
+  ];
   const copyPvs = await Promise.all(copies.map((copy) => rig.bound(copy, PATIENCE)));
   const users = await Promise.all(copies.map(run));
   expect(await Promise.all(users.map((pod) => pod.shell("cat /data/state")))).toEqual(["old", "new"]);

@@ -28,6 +28,8 @@ const HEALTHY = [
   ["stowage_oldest_waiting_claim_seconds", "0+60x12 0+0x60"],
   ["stowage_stuck_deletes", "1+0x20 0+0x60"],
   ["stowage_failures_total", "1 2+0x60", { reason: "AttachFailed" }],
+  ["stowage_class_free_bytes", "500+0x60", { storageclass: "fast" }],
+  ["stowage_class_provisioned_bytes", "1000+0x60", { storageclass: "fast" }],
   ["stowage_node_broken_mounts", "0 1 1 0+0x60", NODE],
   ["stowage_node_ready", "0 0 1+0x60", NODE],
   [REQUESTS, "0+1x60", { result: "200" }],
@@ -45,6 +47,11 @@ const FAULTS = {
   StowageWatchSilent: [[series("stowage_watch_silence_seconds", "1+60x60")], 7, { namespace: "ill", pod: "a" }],
   StowageClaimWaiting: [[series("stowage_oldest_waiting_claim_seconds", "1+60x60")], 15, { namespace: "ill" }],
   StowageDeleteStuck: [[series("stowage_stuck_deletes", "2+0x60")], 30, { namespace: "ill" }],
+  StowageClassNearlyFull: [
+    [series("stowage_class_free_bytes", "5000-10x60", { storageclass: "fast" })],
+    31,
+    { namespace: "ill", storageclass: "fast" },
+  ],
   StowageMountBroken: [
     [series("stowage_node_broken_mounts", "0 1+0x60", NODE)],
     3,

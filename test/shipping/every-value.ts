@@ -37,6 +37,7 @@ export const EVERY_VALUE = {
     egress: [{ ports: [{ port: 443, protocol: "TCP" }] }],
   },
   failover: { enabled: true },
+  storageCapacity: { enabled: true },
   rbac: { credentials: { default: ["key"] }, deleteLegacyChapSecrets: true },
   classes: {
     gold: { default: true, labels: { tier: "gold" }, annotations: { note: "b" }, parameters: { backend: "cinder" } },

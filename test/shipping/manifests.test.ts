@@ -8,7 +8,7 @@ import { createBackendTypes } from "../../src/backends/table.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME, readNames } from "../../src/config/names.ts";
 import { readNodeConfig } from "../../src/config/node.ts";
-import { requiredPermissions } from "../../src/cluster/permissions.ts";
+import { OPTIONAL_PERMISSIONS, requiredPermissions } from "../../src/cluster/permissions.ts";
 import { ROOT } from "../support/build.ts";
 import {
   CHART,
@@ -49,8 +49,9 @@ describe("manifests", () => {
         ),
       ),
     );
-    const needed = requiredPermissions("stowage").map(({ verb, resource, subresource, namespace, name }) =>
-      [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
+    const needed = [...requiredPermissions("stowage"), ...OPTIONAL_PERMISSIONS].map(
+      ({ verb, resource, subresource, namespace, name }) =>
+        [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
     );
     expect(granted.toSorted()).toEqual(needed.toSorted());
   });
@@ -107,11 +108,21 @@ describe("chart", () => {
     "with every optional part and the name %s, it is the same as manifests/, and names the driver as the code does",
     async (name) => {
       const on = { enabled: true };
-      const values = { provisionerName: name, node: on, failover: on, rbac: { deleteLegacyChapSecrets: true } };
+      const values = {
+        provisionerName: name,
+        node: on,
+        failover: on,
+        storageCapacity: on,
+        rbac: { deleteLegacyChapSecrets: true },
+      };
       const [fromChart, fromKustomize] = await Promise.all([
         renderChart(values, "other"),
         kustomize(
-          editedManifests({ namespace: "other", name, components: ["node", "legacy-chap-secrets", "failover"] }),
+          editedManifests({
+            namespace: "other",
+            name,
+            components: ["node", "legacy-chap-secrets", "failover", "storage-capacity"],
+          }),
         ),
       ]);
       expect(asManifests(fromChart)).toEqual(byIdentity(fromKustomize.filter(({ kind }) => kind !== "Namespace")));
@@ -195,7 +206,16 @@ describe("chart", () => {
     const node = { enabled: true, metricsPort: null, maxVolumes: null, extraEnv: null, extraVolumes: null };
     const unset = (...keys) => Object.fromEntries(keys.map((key) => [key, null]));
     const old = {
-      ...unset("failover", "commonLabels", "serviceAccount", "proxy", "service", "networkPolicy", "openshift"),
+      ...unset(
+        "failover",
+        "storageCapacity",
+        "commonLabels",
+        "serviceAccount",
+        "proxy",
+        "service",
+        "networkPolicy",
+        "openshift",
+      ),
       image: unset("digest"),
       controller: unset("affinity", "podLabels", "metricsPort", "podDisruptionBudget", "extraEnv"),
       node: { ...node, ...unset("priorityClassName", "serviceAccount", "podLabels", "seLinuxMount") },
@@ -262,4 +282,14 @@ describe("chart", () => {
   ])("it refuses %j", async (values, cause) => {
     await expect(renderChart(values)).rejects.toThrow(cause);
   });
+});
+
+test.each([
+  [[{ datastore: "shared" }], "auto"],
+  [[{ backend: "Cinder" }], "auto"],
+  [[{ backend: "cinder" }, { backend: "heketi-file", resturl: "http://heketi" }], undefined],
+  [[{ storageDomainName: "data" }], undefined],
+])("the chart's attach limit for classes %j is %s", async (all, limit) => {
+  const classes = Object.fromEntries(all.map((parameters, index) => [`class-${index}`, { parameters }]));
+  expect(variablesOf(ofKind(await renderChart({ classes }), "DaemonSet")[0]).MAX_VOLUMES).toBe(limit);
 });

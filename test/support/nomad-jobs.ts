@@ -70,18 +70,20 @@ export async function startNomadFor(box, storages) {
     await runPlugin(id, storage);
     // Several back ends may run at once, so the plugin and the volume take the back end's name.
     const shipped = readFileSync(join(ROOT, `nomad/${id}.volume.hcl`), "utf8");
-    await nomad.cli("volume", "create", write(`${id}.hcl`, shipped.replace(/^((plugin_)?id +=).*/gm, `$1 "${id}"`)));
+    const spec = shipped.replace(/^((plugin_)?id +=).*/gm, `$1 "${id}"`);
+    await nomad.cli("volume", "create", write(`${id}.hcl`, spec));
     expect(await server.volumes()).toHaveLength(1);
 
-    const runToEnd = async (name, readOnly, script) => {
-      await nomad.cli("job", "run", "-detach", write(`${name}.hcl`, batchJob(name, id, mode, readOnly, script)));
+    const runToEnd = async (name, readOnly, script, source = id) => {
+      await nomad.cli("job", "run", "-detach", write(`${name}.hcl`, batchJob(name, source, mode, readOnly, script)));
       const ended = await eventually(`job ${name}`, async () =>
         (await nomad.get(`job/${name}/allocations`)).find(({ ClientStatus }) => /complete|failed/.test(ClientStatus)),
       );
       const story = ended.TaskStates.main.Events.map(({ DisplayMessage }) => DisplayMessage).join("\n");
       expect(ended.ClientStatus, story).toBe("complete");
       await eventually("the claim to end", async () => {
-        const [{ CurrentReaders, CurrentWriters }] = await nomad.get(`volumes?type=csi&plugin_id=${id}`);
+        const volumes = await nomad.get(`volumes?type=csi&plugin_id=${id}`);
+        const { CurrentReaders, CurrentWriters } = volumes.find(({ ID }) => ID === source);
         return (
           CurrentReaders + CurrentWriters === 0 && box.mounts(`${nomad.clientStateFolder}/csi/node/${id}/`).length === 0
         );
@@ -92,9 +94,20 @@ export async function startNomadFor(box, storages) {
     const seen = await runToEnd(`${id}-reader`, true, "busybox cat /data/note; echo x > /data/note || echo read-only");
     expect(seen).toBe("65534\nread-only");
 
+    expect(server.history.filter(({ event }) => event === "created")).toHaveLength(1);
+    if (server.snapshots) {
+      await eventually("the snapshot", () => nomad.cli("volume", "snapshot", "create", id, "monday"));
+      const [{ ID }] = (await nomad.get(`volumes/snapshot?plugin_id=${id}`)).Snapshots;
+      const restored = `snapshot_id = "${ID}"\n${spec.replace(/^(id|name) +=.*/gm, '$1 = "restored"')}`;
+      await nomad.cli("volume", "create", write("restored.hcl", restored));
+      expect(await runToEnd(`${id}-restored`, true, "busybox cat /data/note", "restored")).toBe("65534");
+      await nomad.cli("volume", "snapshot", "delete", id, ID);
+      await eventually("the delete", () => nomad.cli("volume", "delete", "restored"));
+      expect(await server.snapshots()).toEqual([]);
+    }
+
     await eventually("the delete", () => nomad.cli("volume", "delete", id));
     expect(await server.volumes()).toEqual([]);
-    expect(server.history.filter(({ event }) => event === "created")).toHaveLength(1);
   }
 
   return { expectVolumeToWork, stop: () => closeRelays.forEach((close) => close()) };

@@ -15,7 +15,9 @@ import type { Ref } from "./xml.ts";
 const LIFETIME_MS = 60_000;
 const PARALLEL_READS = 4;
 const Child = z.object({ parent: z.optional(ref) });
-const Attached = z.array(z.object({ object_id: z.object({ id: z.string() }), tag_ids: z.nullish(z.array(z.string())) }));
+const Attached = z.array(
+  z.object({ object_id: z.object({ id: z.string() }), tag_ids: z.nullish(z.array(z.string())) }),
+);
 const Tag = z.object({ name: z.string(), category_id: z.string() });
 const Category = z.object({ name: z.string() });
 
@@ -63,15 +65,22 @@ export class Tags {
     const body = { object_ids: objects.map(({ type, id }) => ({ type, id })) };
     const route = "tagging/tag-association?~action=list-attached-tags-on-objects";
     const attached = (await send("POST", route, z.nullish(Attached), { body })) ?? [];
-    const labels = await mapLimited(new Set(attached.flatMap((one) => one.tag_ids ?? [])), PARALLEL_READS, async (id) => {
-      const tag = await send("GET", "tagging/tag", Tag, { id });
-      const { name } = await send("GET", "tagging/category", Category, { id: tag.category_id });
-      const keys = this.#vcenter.connection.zoneCategories.filter(({ category }) => category === name);
-      return [id, keys.map(({ label }) => [label, labelValue(tag.name)] as const)] as const;
-    });
+    const labels = await mapLimited(
+      new Set(attached.flatMap((one) => one.tag_ids ?? [])),
+      PARALLEL_READS,
+      async (id) => {
+        const tag = await send("GET", "tagging/tag", Tag, { id });
+        const { name } = await send("GET", "tagging/category", Category, { id: tag.category_id });
+        const keys = this.#vcenter.connection.zoneCategories.filter(({ category }) => category === name);
+        return [id, keys.map(({ label }) => [label, labelValue(tag.name)] as const)] as const;
+      },
+    );
     const byTag = new Map(labels);
     return new Map(
-      attached.map((one) => [one.object_id.id, Object.fromEntries((one.tag_ids ?? []).flatMap((id) => byTag.get(id) ?? []))]),
+      attached.map((one) => [
+        one.object_id.id,
+        Object.fromEntries((one.tag_ids ?? []).flatMap((id) => byTag.get(id) ?? [])),
+      ]),
     );
   }
 
