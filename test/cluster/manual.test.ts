@@ -2,12 +2,13 @@
 import { expect, inject, onTestFinished, test } from "vitest";
 import { read } from "../shipping/tools.ts";
 import { startHeketi } from "../support/heketi/simulator.ts";
+import { volumeIdOf } from "../support/rig.ts";
 import { followWalkthrough, heketiReader } from "../support/walkthrough.ts";
 
 const recipe = (heading) =>
   new RegExp(`^## ${heading}\\n[^]*?\`\`\`sh\\n([^\`]+)`, "m").exec(read("docs/operations.md"))[1];
 
-test("the heketi-block walkthrough binds its claim, and the recipe rebinds its PV", async () => {
+test("the heketi-block walkthrough binds its claim, and the recipes rebind its PV and import its volume", async () => {
   const sim = await startHeketi();
   onTestFinished(() => sim.stop());
   const reader = { backend: "heketi-block", block: 1, sim, ...heketiReader(sim) };
@@ -23,5 +24,14 @@ test("the heketi-block walkthrough binds its claim, and the recipe rebinds its P
   expect(await rig.shell(command)).toMatchObject({ code: 0 });
   const rebound = await rig.bound(await rig.claim({ name: "db", volumeName: pv.metadata.name }));
   expect(rebound.metadata.uid).toBe(pv.metadata.uid);
+
+  await rig.api.delete("PersistentVolumeClaim", `${rig.tenant}/db`);
+  await rig.delete(pv);
+  await rig.gone(pv);
+  const own = { VOLUME: volumeIdOf(pv), CLASS: rig.className, "shop/db": `${rig.tenant}/db` };
+  const [, ...args] = recipe("Importing a volume").trim().split(" ");
+  expect(await rig.cli(args.map((word) => own[word] ?? word))).toMatchObject({ code: 0 });
+  const imported = await rig.bound(await rig.api.get("PersistentVolumeClaim", own["shop/db"]));
+  expect(imported.spec.iscsi).toMatchObject({ iqn: pv.spec.iscsi.iqn, fsType: "ext4" });
   expect(sim.volumes()).toHaveLength(1);
 });
