@@ -17,8 +17,9 @@ describe.each(LIGHT_BACK_ENDS)("%s", (backend) => {
     const rig = await stage({ backend });
     for (const env of [{}, asController(rig)]) {
       const result = await report(rig, ["doctor"], env);
-      // The controller's own account may not read events, which is where kubelet tells of mounts.
-      const own = result.entries.filter(({ code }) => code !== "vm" && !(env.KUBECONFIG && code === "mount"));
+      // No kubelet runs here, and the controller's own account may not read what kubelet would tell of.
+      const own = result.entries.filter(({ code, group }) => code !== "vm" && !/^(Node plugin|Pods)$/.test(group));
+      expect(ownProblems(result)).toEqual([]);
       expect(own.filter(({ status }) => status !== "ok")).toEqual([]);
       expect(own.map(({ code }) => code)).toEqual(
         expect.arrayContaining(["leader", "permission", "parameters", "secret", "address", "login", "clock", "space"]),

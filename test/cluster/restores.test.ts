@@ -84,7 +84,7 @@ scenario("--accept refuses what it cannot find, and changes nothing", async ({ s
   ]) {
     expect(await rig.cli(["audit", ...args])).toMatchObject({
       code: 2,
-      stderr: expect.stringContaining("no PV of ours"),
+      stderr: expect.stringContaining("no PV that Stowage may delete"),
     });
   }
   expect((await rig.reread(pv)).metadata.annotations).not.toHaveProperty(["stowage.internal/accepted-by"]);
