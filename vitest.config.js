@@ -4,7 +4,7 @@ const project = (name, test) => ({ test: { name, testTimeout: 180_000, hookTimeo
 
 export default defineConfig({
   test: {
-    globalSetup: "test/support/build.ts",
+    globalSetup: ["test/support/build.ts", ...(process.env.CI ? ["test/support/install-go-programs.ts"] : [])],
     // Most tests wait on other processes, so a small machine can run more files than it has cores.
     maxWorkers: 3,
     projects: [
@@ -15,7 +15,7 @@ export default defineConfig({
       // OpenStack's services can keep a small machine busy, so these wait until the others have ended.
       project("openstack", {
         include: ["test/openstack/**/*.test.ts"],
-        globalSetup: ["test/support/shared-cluster.ts", "test/support/openstack/global-setup.ts"],
+        globalSetup: ["test/support/snapshot-cluster.ts", "test/support/openstack/global-setup.ts"],
         sequence: { groupOrder: 1 },
         testTimeout: 300_000,
       }),

@@ -8,8 +8,7 @@ import { unescape } from "node:querystring";
 import type { Duplex } from "node:stream";
 import { urlToHttpOptions } from "node:url";
 import { invalid } from "../base/failure.ts";
-import { readOptionalProxyRule } from "../config/proxy.ts";
-import type { Environment } from "../config/environment.ts";
+import { readOptionalProxyRule } from "../base/proxy.ts";
 
 export interface HttpProxy {
   /** With no user or password, so fit for messages. */
@@ -17,7 +16,7 @@ export interface HttpProxy {
   headers: Record<string, string>;
 }
 
-export function proxyFor(origin: string, environment: Environment): HttpProxy | undefined {
+export function proxyFor(origin: string, environment: NodeJS.ProcessEnv): HttpProxy | undefined {
   const proxy = readOptionalProxyRule(environment)?.(new URL(origin));
   if (!proxy) return undefined;
   if (proxy.protocol.startsWith("socks")) {

@@ -4,7 +4,6 @@ import type { AxiosInstance, CreateAxiosDefaults } from "axios";
 import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../base/async.ts";
 import { retryAfterMs } from "../base/retry-after.ts";
-import type { Environment } from "../config/environment.ts";
 import { brokenExchange, MAX_REPLY_BYTES, noConnection, toldToWait, type Server } from "./http-failures.ts";
 import { forwarded, proxyFor, tunnelled, type HttpProxy } from "./http-proxy.ts";
 import { createHttpsAgent, type TlsSettings } from "./tls.ts";
@@ -53,7 +52,7 @@ export class HttpClient {
   #pause = { status: 0, until: 0 };
 
   /** The proxy variables hold for the whole process, as they do for any HTTP library. */
-  constructor(target: HttpTarget, environment: Environment = process.env) {
+  constructor(target: HttpTarget, environment: NodeJS.ProcessEnv = process.env) {
     this.#target = target;
     this.#proxy = proxyFor(target.origin, environment);
     this.#reads = pLimit(target.parallelReads ?? PARALLEL_READS);

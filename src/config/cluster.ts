@@ -1,6 +1,6 @@
 import { readParsed, readText, type Environment } from "./environment.ts";
 import { readNames, type Names } from "./names.ts";
-import { readOptionalProxyRule, readProxyRule, type ProxyRule } from "./proxy.ts";
+import { readOptionalProxyRule, readProxyRule, type ProxyRule } from "../base/proxy.ts";
 
 /** Which deployment is meant, and in which cluster. The controller and the operator's tools share it. */
 export interface ClusterConfig {

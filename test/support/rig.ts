@@ -7,6 +7,7 @@ import { writeKubeconfig } from "./control-plane.ts";
 import { kubeApi } from "./kube-api.ts";
 import { runCommand, runStowage, startController } from "./process.ts";
 import { serviceAccountToken, shippedRbac } from "./rbac.ts";
+import { sweep } from "./sweep.ts";
 import { until } from "./wait.ts";
 
 export const unique = (prefix) => `${prefix}-${randomBytes(4).toString("hex")}`;
@@ -48,6 +49,8 @@ export async function deploy(cluster, options = {}) {
     className: options.storageClass?.name ?? unique("class"),
     /** Every controller started so far, ended ones included. */
     processes,
+    /** They go with the rig, since every other deployment in the cluster would look for their VMs. */
+    nodes: [],
     /** The one started last. */
     get stowage() {
       return processes.at(-1);
@@ -178,6 +181,7 @@ export async function deploy(cluster, options = {}) {
 
     async close() {
       await Promise.all(processes.map((one) => one.kill()));
+      await (cluster.isShared ? sweep(rig) : Promise.allSettled(rig.nodes.map(rig.delete)));
       if (!options.sim) await closeServer(sim);
       api.close();
     },

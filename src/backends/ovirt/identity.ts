@@ -1,6 +1,7 @@
 // Stored disks depend on these ids and on the mark, so neither may ever change.
 import { digest } from "../../base/text.ts";
 import type { Owner, VolumeSpec } from "../backend.ts";
+import type { Settings } from "./class-parameters.ts";
 
 /** An owner has a few ids to choose from, so that a disk that the engine failed to finish does not block it. */
 export const GENERATIONS = [0, 1, 2] as const;
@@ -8,6 +9,8 @@ export const GENERATIONS = [0, 1, 2] as const;
 /** The engine's limit. It copies only the start to the storage itself, so the mark comes first. */
 const DESCRIPTION_LIMIT = 500;
 const MARK = /^stowage:([^:\s]+):([^:\s]+) (\S+)/;
+/** The engine keeps discard on each attachment. The wish for it is noted on the disk, which outlives its class. */
+export const DISCARD = "+discard";
 
 export interface Mark {
   owner: Owner;
@@ -24,10 +27,15 @@ export function idOf(kind: "disk" | "image", { tag, uid }: Owner, generation: nu
   return digest(30, kind, tag, uid, String(generation)).replace(/^(.{8})(.{4})(.{3})(.{3})/, "$1-$2-4$3-8$4-");
 }
 
-export function describe({ owner, namespace, claim }: VolumeSpec): string {
+export function describe({ owner, namespace, claim, settings }: VolumeSpec<Settings>): string {
   const readable = `${namespace}/${claim}`.slice(0, DESCRIPTION_LIMIT).replace(/[^\w./-]/g, "_");
   const createdAt = new Date().toISOString().replace(/\.\d+/, "");
-  return `stowage:${owner.tag}:${owner.uid} ${createdAt} ${readable}`.slice(0, DESCRIPTION_LIMIT);
+  const wish = settings.discards ? ` ${DISCARD}` : "";
+  return `stowage:${owner.tag}:${owner.uid} ${createdAt} ${readable}`.slice(0, DESCRIPTION_LIMIT - wish.length) + wish;
+}
+
+export function asksForDiscard(description: string): boolean {
+  return description.toLowerCase().split(/\s+/).includes(DISCARD);
 }
 
 /** A copy of a disk inherits its description, so a mark counts only on a disk whose id follows from it. */
@@ -37,4 +45,33 @@ export function readMark(diskId: string, description: string): Mark | undefined 
     return undefined;
   }
   return { owner: { tag, uid }, createdAt: Date.parse(createdAt) };
+}
+
+/** A clone, or a copy that stands for a snapshot. The engine chooses its id, so its alias is its mark. */
+export interface CopyMark {
+  owner: Owner;
+  /** The disk that it is a snapshot of. */
+  snapshotOf?: string;
+  /** Epoch milliseconds. Absent until the copy is finished and has a description of its own. */
+  finishedAt?: number;
+}
+
+const COPY_ALIAS = /^stowage-(?:clone|snapshot-([\da-f-]{36}))-([\da-f]{8})-([\da-f-]{36})$/;
+const COPY_MARK = /^stowage-copy:(\S+):(\S+) (\S+)/;
+
+export function copyAliasOf({ owner: { tag, uid }, snapshotOf }: CopyMark): string {
+  return `stowage-${snapshotOf ? `snapshot-${snapshotOf}` : "clone"}-${tag}-${uid}`;
+}
+
+export function describeCopy({ id, discards }: { id: string; discards: boolean }, { uid }: Owner): string {
+  return `stowage-copy:${uid}:${id} ${new Date().toISOString()}${discards ? ` ${DISCARD}` : ""}`;
+}
+
+/** An administrator's copy of a copy has the same alias, but its description names the disk that it came from. */
+export function readCopyMark(diskId: string, alias: string, description: string): CopyMark | undefined {
+  const [, snapshotOf, tag, uid] = COPY_ALIAS.exec(alias) ?? [];
+  if (!tag || !uid) return undefined;
+  const [, describedUid, describedId, time = ""] = COPY_MARK.exec(description) ?? [];
+  if (describedUid !== uid) return { owner: { tag, uid }, snapshotOf };
+  return describedId === diskId ? { owner: { tag, uid }, snapshotOf, finishedAt: Date.parse(time) || 0 } : undefined;
 }

@@ -1,26 +1,28 @@
-import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod, V1StorageClass } from "@kubernetes/client-node";
+import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
-import { CLAIMS, CLASSES, EVENTS, named, PODS } from "../../kube/resources.ts";
+import { CLAIMS, EVENTS, named, PODS, SNAPSHOTS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
-import { pvNameFor, type Claim } from "../../records/claim.ts";
+import { pvNameFor, sourceKey, sourceKeyOf, type Claim } from "../../records/claim.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
+import { provisionerOfClass } from "../discovery.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import type { Finding } from "../probe.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, unchecked, type Entry } from "../report.ts";
 import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
+import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
 import { attachmentSteps } from "./attachment.ts";
 import { explainPods } from "./pods.ts";
 import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
 
-/** The key of a claim or a pod is `namespace/name`; a PV's and an attachment's is the name. */
-export type Question = { kind: "claim" | "pod" | "pv" | "attachment"; key: string };
+/** The key of a claim, a pod or a snapshot is `namespace/name`; a PV's and an attachment's is the name. */
+export type Question = { kind: "claim" | "pod" | "pv" | "attachment" | "snapshot"; key: string };
 
 interface Objects {
   claims: Claim[];
@@ -30,22 +32,42 @@ interface Objects {
 
 export async function explain(view: ClusterView, question: Question): Promise<Entry[]> {
   view.require(view.claims, view.pvs, view.classes, view.attachments, view.nodes);
-  const pod = await podMeant(view, question);
-  const { claims, volumes, attachments } = pod ? objectsOfPod(view, pod) : objectsOf(view, question);
-  const sections = await Promise.all([
-    ...claims.map((claim) => explainClaim(view, claim)),
-    ...volumes.map((volume) => explainVolume(view, volume)),
-    ...attachments.map((attachment) => explainAttachment(view, attachment)),
-    explainPods(view, claims, pod),
-    pod ? missingClaims(view, pod) : [],
-  ]);
-  const entries = sections.flat();
+  const entries =
+    question.kind === "snapshot" ? explainSnapshot(view, question.key) : await explainObjects(view, question);
   const leader = await checkLeader(view);
   if (!entries.some(({ facts }) => facts?.needsController)) {
     return [...entries, leader.status === "problem" ? { ...leader, status: "note" } : leader];
   }
   const permissions = leader.status === "ok" ? await checkPermissions(view, leader) : [];
   return [...entries, leader, ...permissions.filter(({ status }) => status === "problem")];
+}
+
+async function explainObjects(view: ClusterView, question: Question): Promise<Entry[]> {
+  const pod = await podMeant(view, question);
+  const { claims, volumes, attachments } = pod ? objectsOfPod(view, pod) : objectsOf(view, question);
+  const sources = claims.flatMap((claim) => {
+    const key = `${claim.namespace}/${claim.request?.dataSource?.name}`;
+    return sourceKeyOf(claim) === sourceKey(SNAPSHOTS, key) && view.snapshots.get(key) ? key : [];
+  });
+  const sections = await Promise.all([
+    ...claims.map((claim) => explainClaim(view, claim)),
+    ...sources.map((key) => explainSnapshot(view, key)),
+    ...volumes.map((volume) => explainVolume(view, volume)),
+    ...attachments.map((attachment) => explainAttachment(view, attachment)),
+    explainPods(view, claims, pod),
+    pod ? missingClaims(view, pod) : [],
+  ]);
+  return sections.flat();
+}
+
+/** It works for one that has been deleted, for as long as its content is there. */
+function explainSnapshot(view: ClusterView, key: string): Entry[] {
+  view.require(view.snapshots, view.contents);
+  const snapshot = view.snapshots.get(key);
+  const content = snapshot ? contentOf(view, snapshot) : view.contentsNaming(key)[0];
+  const verdict = content ? judgeContent(view, content) : snapshot && judgeUnbound(view, snapshot);
+  if (!verdict) throw unknown("VolumeSnapshot", key, view.snapshots.values());
+  return [{ group: `VolumeSnapshot ${key}`, subject: "state", code: "snapshot", ...verdict }];
 }
 
 /** A name that no claim has, or had, may be a pod's. */
@@ -98,7 +120,8 @@ function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
 
 function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
   const keys = Array.from(known, (one) => one.key);
-  const fix = keys.length > 0 ? `Check the name; the nearest is ${nearest(key, keys)}.` : "Check the name.";
+  const meant = nearest(key, keys);
+  const fix = meant ? `Check the name; the nearest is ${meant}.` : "Check the name.";
   return invalid(`there is no ${kind} ${key}`, fix);
 }
 
@@ -164,7 +187,5 @@ export async function provisionerOf(client: KubeClient, key: string): Promise<st
   const [namespace, name = ""] = key.split("/");
   const claims = listAll<V1PersistentVolumeClaim>(client, { resource: CLAIMS, namespace }, named(name));
   const [claim] = (await claims.catch(tolerate(403))) ?? [];
-  const className = claim && classNameOf(claim);
-  const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
-  return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
+  return provisionerOfClass(client, claim && classNameOf(claim));
 }

@@ -50,7 +50,9 @@ export async function claimSteps(view: ClusterView, claim: Claim): Promise<Findi
       const findings = await probeClass(view, step.config);
       const obstacles = findings.filter(({ status, code }) => status !== "ok" && code !== "clock");
       return [
-        due(`Stowage creates a ${formatQuantity(claim.bytes)} volume on ${view.describe(step.backendRef)}`),
+        due(
+          `Stowage creates a ${formatQuantity(claim.bytes)} volume on ${view.describe(step.backendRef)}${step.source ? `, from ${step.source.kind} ${step.source.id}` : ""}`,
+        ),
         ...obstacles,
       ];
     }
@@ -107,8 +109,9 @@ export async function expansionSteps(view: ClusterView, claim: Claim): Promise<F
     case "refuse":
       return [next(step.do, failed(step.failure), false)];
     case "grow": {
-      const what = `Stowage grows volume ${step.record.id} to ${formatQuantity(step.bytes)}`;
-      return [next(step.do, note(what)), ...(await obstaclesAt(view, step.record))];
+      const record = step.record ?? (await view.backends.locateMounted(step.pv, view.task));
+      const what = `Stowage grows volume ${record.id} to ${formatQuantity(step.bytes)}`;
+      return [next(step.do, note(what)), ...(await obstaclesAt(view, record))];
     }
     case "hand-over":
       return [next(step.do, note(step.message))];

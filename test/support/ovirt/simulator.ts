@@ -6,7 +6,7 @@ import { selfSigned } from "../certificates.ts";
 import { deliver, Faults, reachesServer } from "../heketi/faults.ts";
 import { serveOnLoopback } from "../loopback.ts";
 import { Attachments } from "./attachments.ts";
-import { Disks } from "./disks.ts";
+import { Disks, isSnapshot } from "./disks.ts";
 import { apiPathOf, createRouter, patternOf } from "./routes.ts";
 import { SignOn } from "./sign-on.ts";
 import { API, fault, flag, html, Refusal } from "./wire.ts";
@@ -48,7 +48,16 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
     ...DEFAULTS,
     password: `p&ss w+rd%${randomUUID()}`,
     ...options,
-    domains: domains.map((domain) => ({ id: randomUUID(), ...usual, ...domain })),
+    domains: domains.map(({ profiles = [], ...domain }) => ({
+      id: randomUUID(),
+      externalStatus: "ok",
+      supportsDiscard: true,
+      wipes: false,
+      ...usual,
+      ...domain,
+      // The engine gives each domain a profile of its own name.
+      profiles: [domain.name, ...profiles].map((name) => ({ id: randomUUID(), name })),
+    })),
     vms: new Map(),
   };
   const signOn = new SignOn(engine);
@@ -131,7 +140,8 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
     },
 
     /** Live `{ id, name, description, size (bytes), status, format, sparse, domainId, holders, attachments }`. */
-    volumes: () => [...disks.all.values()],
+    volumes: () => [...disks.all.values()].filter((disk) => !isSnapshot(disk)),
+    snapshots: () => [...disks.all.values()].filter(isSnapshot),
     /** Adds a disk as if someone else had made it. `domain` is a name. Await its `ready` if hooks back it. */
     plant({ domain, ...fields } = {}) {
       const disk = disks.add({ ...fields, domain: engine.domains.find(({ name }) => name === domain) });
@@ -144,8 +154,8 @@ export async function startEngine({ domains = DOMAINS, tls = (certificate ??= se
       return disks.discard(disk, "vanished");
     },
 
-    addVm({ id = randomUUID(), name = `vm-${engine.vms.size + 1}`, status = "up" } = {}) {
-      const vm = { id: id.toLowerCase(), name, status };
+    addVm({ id = randomUUID(), name = `vm-${engine.vms.size + 1}`, status = "up", ...place } = {}) {
+      const vm = { id: id.toLowerCase(), name, status, dataCenterId, ...place };
       engine.vms.set(vm.id, vm);
       return vm;
     },

@@ -46,6 +46,7 @@ export function showDisk(disk, withHolders) {
     actual_size: String(disk.sparse ? 0 : disk.size),
     total_size: String(disk.sparse ? 0 : disk.size),
     content_type: disk.contentType,
+    wipe_after_delete: String(disk.wipes),
     storage_type: "image",
     storage_domains: { storage_domain: [link("storagedomains", disk.domainId)] },
     vms: withHolders && holders.length > 0 ? { vm: holders } : undefined,
@@ -60,19 +61,29 @@ export function showDomain(domain, { withStatus = false } = {}) {
     type: domain.type,
     storage: { type: domain.storage },
     status: withStatus || isUnattached ? domain.status : undefined,
+    external_status: domain.externalStatus,
+    supports_discard: String(domain.supportsDiscard),
+    wipe_after_delete: String(domain.wipes),
     available: String(domain.availableGib * GIB),
     critical_space_action_blocker: String(domain.blockerGib),
     data_centers: isUnattached ? undefined : { data_center: [link("datacenters", domain.dataCenterId)] },
   };
 }
 
-export const showVm = ({ id, name, status }) => ({ ...link("vms", id), name, status });
+/** Each data center has one cluster here, with the same id. */
+export const showVm = ({ id, name, status, dataCenterId }) => ({
+  ...link("vms", id),
+  name,
+  status,
+  cluster: link("clusters", dataCenterId),
+});
 
 export function showAttachment(diskId, vmId, attachment) {
   return {
     ...link(`vms/${vmId}/diskattachments`, diskId),
     active: String(attachment.active),
     read_only: String(attachment.readOnly),
+    pass_discard: String(attachment.discards ?? false),
     interface: attachment.interface,
     disk: link("disks", diskId),
     vm: link("vms", vmId),
