@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { invalid } from "../base/failure.ts";
-import type { ProxyRule } from "../config/proxy.ts";
+import type { ProxyRule } from "../base/proxy.ts";
 import { KubeconfigFiles, SET_KUBECONFIG, type Entry } from "./kubeconfig-file.ts";
 import { KubeconfigLogin } from "./kubeconfig-login.ts";
 

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { HttpClient } from "../../src/backends/http.ts";
 import { retryAfterMs } from "../../src/base/retry-after.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
-import { readOptionalProxyRule, readProxyRule } from "../../src/config/proxy.ts";
+import { readOptionalProxyRule, readProxyRule } from "../../src/base/proxy.ts";
 import { selfSigned } from "../support/certificates.ts";
 import { startHttpProxy } from "../support/http-proxy.ts";
 import { serveOnLoopback } from "../support/loopback.ts";

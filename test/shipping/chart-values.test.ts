@@ -155,7 +155,7 @@ test("on OpenShift, the plugin's account alone gets an SCC, which allows what it
     allowHostPID: pod.hostPID,
     allowPrivilegedContainer: pod.containers[0].securityContext.privileged,
     readOnlyRootFilesystem: pod.containers[0].securityContext.readOnlyRootFilesystem,
-    volumes: expect.arrayContaining(pod.volumes.flatMap(({ name: _, ...source }) => Object.keys(source))),
+    volumes: expect.arrayContaining(pod.volumes.flatMap(Object.keys).filter((key) => key !== "name")),
   });
   expect(ofKind(await everything, "SecurityContextConstraints")).toEqual([]);
 });

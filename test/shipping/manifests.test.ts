@@ -73,7 +73,7 @@ describe("manifests", () => {
     expect(backendType.name).toBe(backend);
     expect(endpoint.secret).toEqual(secret.metadata);
     expect([secret.type, provisioner]).toEqual([DEFAULT_PROVISIONER_NAME, DEFAULT_PROVISIONER_NAME]);
-    expect(backendType.accessModes).toEqual(expect.arrayContaining(claim.spec.accessModes));
+    expect(backendType.accessModes.Filesystem).toEqual(expect.arrayContaining(claim.spec.accessModes));
   });
 
   test("the manual's way to set CSI_DRIVER_NAME reaches the controller, the nodes and the CSIDriver", async () => {

@@ -1,8 +1,7 @@
 // The proxy variables, read as kubectl and other Go programs read them.
 import { BlockList, isIP } from "node:net";
-import { invalid } from "../base/failure.ts";
-import { parseBoolean } from "../base/text.ts";
-import { readParsed, readText, type Environment } from "./environment.ts";
+import { invalid } from "./failure.ts";
+import { clean, excerpt, parseBoolean } from "./text.ts";
 
 /** The proxy for an address, or `undefined` for a direct connection. */
 export type ProxyRule = (target: URL) => URL | undefined;
@@ -10,14 +9,17 @@ export type ProxyRule = (target: URL) => URL | undefined;
 const LOOPBACK = ["localhost", "127.0.0.0/8", "::1"];
 
 /** Clusters often put these variables into every pod, so they count only once `USE_PROXY` says so. */
-export function readOptionalProxyRule(environment: Environment): ProxyRule | undefined {
-  if (!readParsed(environment, "USE_PROXY", "true or false", parseBoolean)) return undefined;
+export function readOptionalProxyRule(environment: NodeJS.ProcessEnv): ProxyRule | undefined {
+  const typed = clean(environment.USE_PROXY ?? "") || "false";
+  const isOn = parseBoolean(typed);
+  if (isOn === undefined) throw invalid(`USE_PROXY is "${excerpt(typed, 80)}"`, "Set USE_PROXY to true or false.");
+  if (!isOn) return undefined;
   readProxy(environment, "HTTP_PROXY");
   readProxy(environment, "HTTPS_PROXY");
   return readProxyRule(environment);
 }
 
-export function readProxyRule(environment: Environment): ProxyRule {
+export function readProxyRule(environment: NodeJS.ProcessEnv): ProxyRule {
   const exemptions = [
     ...LOOPBACK,
     ...(readEitherCase(environment, "NO_PROXY")
@@ -30,11 +32,11 @@ export function readProxyRule(environment: Environment): ProxyRule {
       : readProxy(environment, target.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY");
 }
 
-function readEitherCase(environment: Environment, variable: string): string | undefined {
-  return readText(environment, variable) ?? readText(environment, variable.toLowerCase());
+function readEitherCase(environment: NodeJS.ProcessEnv, variable: string): string | undefined {
+  return clean(environment[variable] ?? "") || clean(environment[variable.toLowerCase()] ?? "") || undefined;
 }
 
-function readProxy(environment: Environment, variable: string): URL | undefined {
+function readProxy(environment: NodeJS.ProcessEnv, variable: string): URL | undefined {
   const typed = readEitherCase(environment, variable);
   if (typed === undefined) return undefined;
   const address = typed.includes("://") ? typed : `http://${typed}`;
