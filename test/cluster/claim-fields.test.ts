@@ -44,7 +44,7 @@ scenario("what cannot be honoured is refused before any back-end call", async ({
   const refusals = [
     [{ accessModes: ["ReadWriteMany"] }, /ReadWriteMany is not supported.*Fix: Recreate the claim with ReadWriteOnce/],
     [{ selector: { matchLabels: { tier: "gold" } } }, /selector/],
-    [{ dataSource: { kind: "PersistentVolumeClaim", name: "source" } }, /neither clone volumes nor restore/],
+    [{ dataSource: { kind: "PersistentVolumeClaim", name: "source" } }, /Heketi has no snapshots/],
     [{ dataSource: snapshot }, /VolumeSnapshot/],
     [{ dataSourceRef: snapshot }, /VolumeSnapshot/],
     [{ volumeAttributesClassName: "gold" }, /volumeAttributesClassName/],

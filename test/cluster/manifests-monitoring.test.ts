@@ -61,5 +61,5 @@ scenario("the rules, the dashboard and the manual match what is exported", async
     "rules",
     newFile({ groups: [{ name: "panels", rules: asRules }] }),
   ]);
-  expect(checked).toContain(`SUCCESS: ${dashboard.panels.length} rules`);
+  expect(checked).toContain(`SUCCESS: ${dashboard.panels.flatMap(({ targets }) => targets).length} rules`);
 });

@@ -7,7 +7,7 @@ import { volumeIdOf } from "./rig.ts";
 import { contentOf, fromClaim, fromSnapshot, requestSnapshot, whenReady } from "./snapshots.ts";
 
 /** Many claims are polled at once. */
-const SPARINGLY = { interval: 150, timeout: 180_000 };
+const SPARINGLY = { interval: 400, timeout: 180_000 };
 /** Enough that no VM is asked to take more disks than it can. */
 const MACHINES = 3;
 const isGrown = ({ status }) =>

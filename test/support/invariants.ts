@@ -132,7 +132,7 @@ function misdeeds(history, { wantedUntil = new Map(), growths = Infinity }) {
 const FOR_GOOD = /^(a second volume|retained volume|someone else's volume)|claim was live$|too often$/;
 
 /** Waits for the deployment to come to rest with every invariant holding. */
-export async function checkInvariants(rig, { timeout = 60_000, interval = 200, ...scenario } = {}) {
+export async function checkInvariants(rig, { timeout = 60_000, interval = 400, ...scenario } = {}) {
   let found = [];
   const isDecided = async () => {
     found = await violations(rig, scenario, { leaksLast: true });
