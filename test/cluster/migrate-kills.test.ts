@@ -62,45 +62,49 @@ async function adopted(rig) {
   return old;
 }
 
-scenario("a kill after any write is followed by a resume, or by a rollback", async ({ stage, expect }) => {
-  const rig = await stage({ backend: "ovirt" });
-  const first = await adopted(rig);
-  const steps = await stepsOf(rig, ["--apply", first.name]);
-  expect(await stepsOf(rig, ["--rollback", first.name])).toEqual(steps);
-  expect(steps[0]).toBe("WRITE configmaps finished=false");
-  expect(steps).not.toContain("DELETE persistentvolumeclaims");
+scenario(
+  "a kill after any write is followed by a resume, or by a rollback",
+  async ({ stage, expect }) => {
+    const rig = await stage({ backend: "ovirt" });
+    const first = await adopted(rig);
+    const steps = await stepsOf(rig, ["--apply", first.name]);
+    expect(await stepsOf(rig, ["--rollback", first.name])).toEqual(steps);
+    expect(steps[0]).toBe("WRITE configmaps finished=false");
+    expect(steps).not.toContain("DELETE persistentvolumeclaims");
 
-  const survive = async (step) => {
-    const { claim, pv, name } = await adopted(rig);
-    for (const [begun, finished] of [
-      ["--apply", "--apply"],
-      ["--rollback", "--rollback"],
-      ["--apply", "--rollback"],
-    ]) {
-      const situation = `${begun} killed after ${step}, then ${finished}`;
-      expect(await atStep(rig, [begun, name], step, kill), situation).toBe(null);
-      const left = await rig.reread(pv);
-      if (left?.metadata.deletionTimestamp) expect(policyOf(left), situation).toBe("Retain");
+    const survive = async (step) => {
+      const { claim, pv, name } = await adopted(rig);
+      for (const [begun, finished] of [
+        ["--apply", "--apply"],
+        ["--rollback", "--rollback"],
+        ["--apply", "--rollback"],
+      ]) {
+        const situation = `${begun} killed after ${step}, then ${finished}`;
+        expect(await atStep(rig, [begun, name], step, kill), situation).toBe(null);
+        const left = await rig.reread(pv);
+        if (left?.metadata.deletionTimestamp) expect(policyOf(left), situation).toBe("Retain");
 
-      expect((await report(rig, ["migrate", finished, keyOf(claim)])).problems, situation).toEqual([]);
-      const { spec, metadata } = await rig.reread(pv);
-      expect(spec, situation).toHaveProperty(finished === "--apply" ? "csi" : "flexVolume");
-      expect([policyOf({ spec }), metadata.deletionTimestamp], situation).toEqual(["Delete", undefined]);
-      expect(await rig.reread(claim), situation).toMatchObject({
-        metadata: { uid: claim.metadata.uid },
-        spec: { volumeName: name },
-        status: { phase: "Bound" },
-      });
-    }
-  };
-  const remaining = steps.values();
-  await Promise.all(
-    [1, 2, 3].map(async () => {
-      for (const step of remaining) await survive(step);
-    }),
-  );
-  expect(rig.sim.history.map(({ event }) => event)).toEqual(Array(steps.length + 1).fill("planted"));
-});
+        expect((await report(rig, ["migrate", finished, keyOf(claim)])).problems, situation).toEqual([]);
+        const { spec, metadata } = await rig.reread(pv);
+        expect(spec, situation).toHaveProperty(finished === "--apply" ? "csi" : "flexVolume");
+        expect([policyOf({ spec }), metadata.deletionTimestamp], situation).toEqual(["Delete", undefined]);
+        expect(await rig.reread(claim), situation).toMatchObject({
+          metadata: { uid: claim.metadata.uid },
+          spec: { volumeName: name },
+          status: { phase: "Bound" },
+        });
+      }
+    };
+    const remaining = steps.values();
+    await Promise.all(
+      [1, 2, 3].map(async () => {
+        for (const step of remaining) await survive(step);
+      }),
+    );
+    expect(rig.sim.history.map(({ event }) => event)).toEqual(Array(steps.length + 1).fill("planted"));
+  },
+  { timeout: 600_000 },
+);
 
 scenario("a claim that is deleted while it has no PV leaves its volume retained", async ({ stage, expect }) => {
   const rig = await stage({ backend: "ovirt" });

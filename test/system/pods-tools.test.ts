@@ -67,13 +67,18 @@ describe.skipIf(skipUnlessRoot)("the tools, when no pod can mount", { timeout: 4
       storageClass: { parameters: { storageDomainName: "data" } },
     });
     cleanUps.push(files.stop, disks.stop, rig.close, diskRig.close);
-    const env = { PROVISIONER_NAME: diskRig.name, ...disks.nodeVariables };
+    const env = { PROVISIONER_NAME: diskRig.name, MAX_VOLUMES: "7", ...disks.nodeVariables };
     await kubelet.runPlugin(`${diskRig.namespace}/node`, diskRig.name.replace("/", "."), env);
   });
   afterAll(async () => {
     await box?.stop();
     for (const cleanUp of cleanUps.toReversed()) await cleanUp();
     await cluster?.stop();
+  });
+
+  test("a plugin's attach limit is where the scheduler looks for it", async () => {
+    const [{ spec }] = await api.list("CSINode");
+    expect(spec.drivers).toMatchObject([{ name: diskRig.name.replace("/", "."), allocatable: { count: 7 } }]);
   });
 
   test("no plugin, then a wrong kubelet folder, and at last a smoke test whose pod writes", async () => {

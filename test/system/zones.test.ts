@@ -152,7 +152,7 @@ scenario("a pod ends up in its disk's data center, away from a node that is no V
 scenario("a node at its limit gets no more pods", async ({ stage, expect }) => {
   const rig = await stage({ backend: "ovirt", name: plainName(), storageClass: WAITING_CLASS });
   const worker = await addWorker(rig);
-  // What kubelet makes of the plugin's answer; the tests with a real one show that it does.
+  // What kubelet makes of the plugin's answer; pods-tools.test.ts shows that with a real one.
   const drivers = [{ name: rig.name, nodeID: worker.vm.id, allocatable: { count: 2 } }];
   await rig.api.create({
     apiVersion: "storage.k8s.io/v1",
