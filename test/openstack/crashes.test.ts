@@ -2,14 +2,12 @@
 import { describe, inject, test } from "vitest";
 import { runChaos } from "../support/chaos/run.ts";
 import { startControlPlane } from "../support/control-plane.ts";
-import { copyOperationsOf, crashEverywhere, operationsOf } from "../support/crash-operations.ts";
+import { copyOperationsOf, crashEverywhere, operationsOf, sampleOf } from "../support/crash-operations.ts";
 import { scenario } from "../support/scenario.ts";
-
-const sample = process.env.CRASH_POINTS === "all" ? Infinity : 3;
 
 describe("a successor finishes", () => {
   for (const operation of [...operationsOf("cinder"), ...copyOperationsOf("cinder")]) {
-    const body = (context) => crashEverywhere(inject("cluster"), "cinder", operation, context, { sample, seed: 12 });
+    const body = (context) => crashEverywhere(inject("cluster"), "cinder", operation, context, sampleOf(3));
     scenario(`${operation} after a crash`, body, { timeout: 1_800_000 });
   }
 });

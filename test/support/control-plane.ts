@@ -57,7 +57,9 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
     const log = openSync(join(folder, `${program}.log`), "a");
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // A group of its own keeps Ctrl-C from reaching it before its users have cleaned up.
-    running.set(program, spawn(programs[program], args, { cwd: folder, stdio: ["ignore", log, log], detached: true }));
+    const options = { cwd: folder, stdio: ["ignore", log, log], detached: true };
+    // A small machine is shorter of CPU than of memory.
+    running.set(program, spawn(programs[program], args, { ...options, env: { ...process.env, GOGC: "400" } }));
   };
   const halt = async (program) => {
     const child = running.get(program);

@@ -28,6 +28,12 @@ const LANDMARKS = {
 
 export const operationsOf = (backend) => Object.keys(BACK_ENDS[backend].landmarks);
 
+/** A seeded choice of that many points, or all under CRASH_POINTS=all. */
+export const sampleOf = (count) => ({
+  sample: process.env.CRASH_POINTS === "all" ? Infinity : count,
+  seed: Number(process.env.SEED ?? 1),
+});
+
 /** These need the snapshot-controller. */
 export const copyOperationsOf = (backend) => Object.keys(BACK_ENDS[backend].copyLandmarks ?? {});
 

@@ -68,7 +68,7 @@ export class CrashTest {
       .flatMap((step) =>
         timingsOf(step).flatMap((timing) => [false, true].map((varied) => ({ step, timing, varied }))),
       );
-    for (const random = randomStream(seed, "points"); points.length > sample;) random.takeFrom(points);
+    for (const random = randomStream(seed, `points ${rig.backend}`); points.length > sample;) random.takeFrom(points);
     const subjects = await this.#prepare(points);
 
     this.#isVictimAlive = true;

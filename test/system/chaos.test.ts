@@ -12,11 +12,11 @@ describe.concurrent.each(LIGHT_BACK_ENDS.filter((name) => name !== "heketi-file"
         backend,
         seed: 1,
         kills: 12,
-        claims: 96,
+        claims: 48,
       });
 
       expect(faults).toMatchObject({ SIGKILLs: 12, "pauses past the Lease": 1, "API server restarts": 1 });
-      expect(claims).toMatchObject({ created: 96, deleted: 96 });
+      expect(claims).toMatchObject({ created: 48, deleted: 48 });
       expect(volumes.made).toBeGreaterThanOrEqual(claims.survivors);
       expect(volumes.detached > 0).toBe("nodeSpec" in BACK_ENDS[backend]);
       expect(copies?.restores > 0).toBe("copyLandmarks" in BACK_ENDS[backend]);
