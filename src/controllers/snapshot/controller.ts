@@ -44,6 +44,8 @@ export class SnapshotController implements Controller<SnapshotContent> {
   readonly #context: Context;
   readonly #lateCreates: LateCreates;
   readonly #outcomes = new Outcomes();
+  /** The uids of contents whose snapshot is gone. The cache shows them until their deletion has come by. */
+  readonly #retired = new Set<string>();
 
   constructor(context: Context, lateCreates: LateCreates) {
     this.#context = context;
@@ -63,9 +65,11 @@ export class SnapshotController implements Controller<SnapshotContent> {
 
   forget({ uid }: SnapshotContent): void {
     this.#outcomes.forget(uid);
+    this.#retired.delete(uid);
   }
 
   async reconcile(content: SnapshotContent, task: Task): Promise<Result | void> {
+    if (this.#retired.has(content.uid)) return;
     const step = this.#decide(content);
     switch (step.do) {
       case "refuse":
@@ -241,5 +245,6 @@ export class SnapshotController implements Controller<SnapshotContent> {
     });
     const latest = this.cache.get(content.key) ?? content;
     await this.#edit(latest, withoutFinalizer(latest, CONTENT_FINALIZER)).catch(tolerate(404));
+    if (this.cache.get(content.key)?.uid === content.uid) this.#retired.add(content.uid);
   }
 }
