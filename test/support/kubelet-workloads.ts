@@ -72,7 +72,7 @@ cp -L $(which glusterfs) $(which mount.glusterfs) usr/sbin/
 cp -L "$0" usr/bin/node
 cp -a --parents /usr/lib/*/glusterfs .
 find usr -type f | xargs ldd 2>/dev/null | grep -o '\\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
-tar -cf ../base.tar .; cd ..; rm -r base`;
+chmod -R a+rX .; tar -cf ../base.tar .; cd ..; rm -r base`;
 
 // $0 is the tag, $1 a built checkout, and the rest are further programs.
 const IMAGE = `

@@ -225,7 +225,13 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
       await api.create({ apiVersion: "v1", kind: "Secret", metadata, type: provisionerName, stringData: { key } });
     };
     beforeEach(({ onTestFailed }) =>
-      onTestFailed(async () => console.error(await box.shell(`tail -n 30 /var/log/pods/${namespace}_*/*/*.log`))),
+      onTestFailed(async () => {
+        const warnings = await api.list("Event", namespace, "fieldSelector=type=Warning");
+        console.error(
+          warnings.map(({ message }) => message),
+          await box.shell(`tail -n 30 /var/log/pods/${namespace}_*/*/*.log`),
+        );
+      }),
     );
 
     test(
@@ -234,6 +240,8 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
       async () => {
         heketi = await startHeketi();
         cleanUps.push(() => heketi.stop());
+        // No controller here lifts the taint that a new Node gets.
+        await api.patch("Node", "worker", { spec: { taints: null } });
         const checkout = releasedCheckout(FORMAT_1);
         await addImage("released", { checkout, tools: [] });
         const released = {
