@@ -40,7 +40,10 @@ export async function acceptVolumes(view: ClusterView, { names, tags }: Acceptan
   if (unknown) {
     throw (
       inventory?.silent[0]?.failure ??
-      invalid(`no PV of ours has a volume with owner tag ${unknown}`, "Take the tag from stowage audit.")
+      invalid(
+        `no PV that Stowage may delete has a volume with owner tag ${unknown}`,
+        "Take the tag from stowage audit.",
+      )
     );
   }
   const chosen = new Set([...named, ...ours.filter((pv) => tags.includes(tagOf(pv)))]);
