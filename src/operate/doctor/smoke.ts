@@ -53,7 +53,7 @@ export async function smokeTest(view: ClusterView, smoke: Smoke, lackingVm: Read
   const interrupt = smoke.trapInterrupt();
   const node = await chooseNode(view, smoke.storageClass, lackingVm);
   const nodeName = typeof node === "string" ? node : undefined;
-  const claim = await outcomeOf(createClaim(view, smoke.storageClass, nodeName));
+  const claim = await outcomeOf(createClaim(view, smoke.storageClass, lackingVm, nodeName));
   if (isFailure(claim)) return [await entry("create", Promise.reject(claim))];
   const created = await entry("create", awaitBinding(view, claim, smoke, interrupt));
   const write = async (): Promise<Verdict> =>
@@ -66,6 +66,7 @@ export async function smokeTest(view: ClusterView, smoke: Smoke, lackingVm: Read
 async function createClaim(
   view: ClusterView,
   { name: className, waitsForConsumer }: StorageClass,
+  lackingVm: ReadonlySet<string>,
   nodeName?: string,
 ): Promise<Claim> {
   // Kubernetes would bind such a PV in place of a new one, and removing the claim could then destroy its data.
@@ -78,7 +79,10 @@ async function createClaim(
       "Test another class, or reserve that PV with a claimRef.",
     );
   }
-  const nodes = [...view.nodes.values()];
+  // A claim for a node that is no VM of the back end would be handed back to the scheduler, which has no pod for it.
+  const all = [...view.nodes.values()];
+  const vms = all.filter(({ name }) => !lackingVm.has(name));
+  const nodes = vms.length > 0 ? vms : all;
   const node = view.nodes.get(nodeName ?? "") ?? nodes.find(({ ready }) => ready) ?? nodes[0];
   if (waitsForConsumer && !node) throw invalid("the class waits for a consumer, and there is no node", "Add a node.");
   const metadata = {
