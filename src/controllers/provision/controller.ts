@@ -205,7 +205,8 @@ export class ProvisionController implements Controller<Claim> {
     }
     const node = cluster.nodes.get(claim.request?.selectedNode ?? "");
     const { topology } = backend;
-    if (!node || !topology) return { node };
+    // A Node that has not said which machine it is cannot be shown to be the wrong one.
+    if (!topology || !node || !(node.systemUuid ?? node.providerId)) return { node };
     const labels = await report.step("locate", `find the machine of node ${node.name}`, async () => {
       await awaitReady(backend, call);
       return this.#zones.labelsOf(node, backendRef, topology, call);
