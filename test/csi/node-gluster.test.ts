@@ -127,7 +127,8 @@ describe.skipIf(skipUnlessRoot)("the node service with a real Gluster volume", (
     const volume = shared({}, ["xlator-option=*.address-family=inet"]);
     await volume.stage();
     const commands = await box.shell("cat /proc/[0-9]*/cmdline 2>/dev/null || true");
-    expect(commands).toContain("\0--xlator-option=*.address-family=inet\0");
+    // Gluster 11 passes the value as an argument of its own.
+    expect(commands.replaceAll("\0", " ")).toMatch(/ --xlator-option[= ]\*\.address-family=inet /);
   });
 
   test.each([[[]], [["auto_unmount"]]])(
