@@ -157,7 +157,7 @@ for (const kind of Object.keys(KINDS)) {
       ],
       [{ fsType: "xfs" }, {}, "INVALID_ARGUMENT", "fs_type"],
       [{ backend: "heketi-block" }, {}, "INVALID_ARGUMENT", `Set it to ${kind}`],
-      [{}, { volumeContentSource: {} }, "INVALID_ARGUMENT", "cannot be cloned"],
+      [{}, { volumeContentSource: {} }, "INVALID_ARGUMENT", kind === "ovirt" ? "is empty" : "Heketi has no snapshots"],
       [{}, { capacityRange: { requiredBytes: GIB + 1, limitBytes: GIB + 2 } }, "OUT_OF_RANGE", "widen the range"],
       [{}, { capacityRange: { requiredBytes: -1 } }, "INVALID_ARGUMENT", "is negative"],
     ];

@@ -37,7 +37,8 @@ export function pathOf(kind, key = "") {
 }
 
 export function kubeApi({ server, ca, token }) {
-  const agent = new https.Agent({ ca, keepAlive: true, maxSockets: 32 });
+  // The API server closes an idle connection after 90 s, which could strike a request that has just taken it.
+  const agent = new https.Agent({ ca, keepAlive: true, maxSockets: 32, timeout: 30_000 });
 
   const request = (method, path, body, type = "application/json") =>
     new Promise((resolve, reject) => {

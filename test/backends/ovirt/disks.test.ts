@@ -121,7 +121,9 @@ describe("attach", () => {
     await attach();
     expect([...disk.attachments]).toEqual([[vm.id, { active: true, readOnly: false, interface: "virtio_scsi" }]]);
     expect(sent("POST").map(({ status }) => status)).toEqual([201, 409]);
-    expect(await backend.attacher.holders(volume.id, job())).toEqual([{ ...vm, power: "up" }]);
+    expect(await backend.attacher.holders(volume.id, job())).toEqual([
+      { id: vm.id, name: vm.name, status: "up", power: "up" },
+    ]);
   });
 
   test.each(["up", "down"])("names another holder that is %s, and sends nothing", async (status) => {

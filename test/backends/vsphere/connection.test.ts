@@ -38,6 +38,7 @@ ca-file = /etc/ssl/vc.pem
       password: "hunter2",
       tls: { insecure: false },
       datacenters: ["East", "West"],
+      zoneCategories: [],
     });
   });
 
