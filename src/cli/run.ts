@@ -32,10 +32,9 @@ const V8_FLAGS = [
   // A burst would grow the heap by 50 MiB that it has no lasting use for.
   "--semi-space-growth-factor=1",
   "--heap-growing-percent=25",
-  // Helper threads and eager optimising cost a burst of hundreds more CPU than they save.
+  // In a burst of hundreds, helper threads cost more CPU than they save, and so does the interpreter.
   "--no-parallel-scavenge",
   "--always-sparkplug",
-  "--interrupt-budget=2000000",
 ];
 
 export function define(command: Command): void {

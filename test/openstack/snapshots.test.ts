@@ -5,7 +5,7 @@ import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { addWorker, labelled, nodeOf, schedulePod, termsOf, WAITING_CLASS } from "../support/scheduler.ts";
 import { snapshotSuite } from "../support/snapshot-suite.ts";
-import { fromClaim, requestSnapshot, whenReady } from "../support/snapshots.ts";
+import { contentOf, fromClaim, fromSnapshot, requestSnapshot, whenReady } from "../support/snapshots.ts";
 import { until } from "../support/wait.ts";
 
 const ZONE = "topology.cinder.csi.openstack.org/zone";
@@ -55,4 +55,22 @@ scenario("a pod and its volume meet in each of two zones", async ({ stage, expec
   for (const pod of await rig.api.list("Pod", rig.tenant)) {
     await rig.api.delete("Pod", `${rig.tenant}/${pod.metadata.name}`, { gracePeriodSeconds: 0 });
   }
+});
+
+scenario("a snapshot that the replaced driver took is restored and deleted", async ({ stage, expect }) => {
+  const rig = await stage({ backend: "cinder" });
+  const { claim, pv } = await rig.provision();
+  await rig.stowage.stop();
+  const requested = await requestSnapshot(rig, claim);
+  const content = await rig.when(contentOf(requested), ({ metadata }) => metadata.finalizers);
+  // What its sidecar did.
+  const snapshot = { volume_id: volumeIdOf(pv), name: `snapshot-${requested.metadata.uid}` };
+  const { id } = (await rig.sim.member.volume("POST", "/snapshots", { snapshot })).snapshot;
+  await rig.patch(content, { status: { snapshotHandle: id, readyToUse: false } }, "/status");
+
+  await rig.start();
+  await rig.provision(fromSnapshot(requested));
+  await rig.delete(requested);
+  await rig.gone(content, PATIENCE);
+  expect(await rig.sim.snapshots()).toEqual([]);
 });

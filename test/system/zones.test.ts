@@ -1,6 +1,7 @@
 // Zones, attach limits and free space, with Kubernetes' own scheduler.
 import { randomUUID } from "node:crypto";
 import { shippedRbac } from "../support/rbac.ts";
+import { FORMAT_1, releasedCommand } from "../support/released.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario, useOwnControlPlane } from "../support/scenario.ts";
 import {
@@ -87,6 +88,41 @@ scenario("a full zone hands the claim back to the scheduler", async ({ stage, ex
   expect(await nodeOf(rig, pod)).toBe(nameOf(west));
   expect(rig.sim.volumes()).toHaveLength(1);
 });
+
+scenario(
+  "a claim keeps its node while its create may be running, even if the zone has filled up",
+  async ({ stage, expect }) => {
+    const { rig, east } = await twoZones(stage);
+    await labelled(rig, east, ZONE);
+    rig.sim.holdJobs();
+    const claim = await rig.claim();
+    const pod = await schedulePod(rig, claim, { [ZONE]: "east" });
+    await until("the create", () => rig.sim.tasks.length === 1);
+    await rig.stowage.kill();
+    await rig.sim.setDatastore("east", { freeSpace: 0 });
+    await rig.start();
+    await rig.stowage.logged(/Waiting for/);
+    expect((await rig.reread(claim)).metadata.annotations["volume.kubernetes.io/selected-node"]).toBe(nameOf(east));
+    rig.sim.releaseJobs();
+    expect(await nodeOf(rig, pod)).toBe(nameOf(east));
+    expect(rig.stowage.lines.join()).not.toContain("handed back");
+  },
+);
+
+scenario(
+  "a PV of the released build stays unpinned, and its pod is scheduled after the upgrade",
+  async ({ stage, expect }) => {
+    const rig = await stage({ backend: "ovirt", start: false });
+    const worker = await addWorker(rig);
+    await rig.start({}, { command: releasedCommand(FORMAT_1) });
+    const { claim, pv } = await rig.provision();
+    await rig.stowage.stop();
+    await rig.start();
+    await labelled(rig, worker, DATA_CENTER);
+    expect(await nodeOf(rig, await schedulePod(rig, claim))).toBe(nameOf(worker));
+    expect((await rig.reread(pv)).spec.nodeAffinity).toBeUndefined();
+  },
+);
 
 scenario("free space reaches the scheduler and the metrics, and goes with its class", async ({ stage, expect }) => {
   const namespace = unique("storage");
