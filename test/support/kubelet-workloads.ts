@@ -69,9 +69,9 @@ for tool in sh env echo test cat stat sync chown ls wc cut uname basename sed gr
   cp -L $(which $tool) usr/bin/
 done
 cp -L $(which glusterfs) $(which mount.glusterfs) usr/sbin/
-cp -L "$0" usr/bin/node
+cp -L --parents "$0" .; [ -e usr/bin/node ] || ln -s "$0" usr/bin/node
 cp -a --parents /usr/lib/*/glusterfs .
-find usr -type f | xargs ldd 2>/dev/null | grep -o '\\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
+find usr "$0" -type f | xargs ldd 2>/dev/null | grep -o '\\s/[^ ]*' | sort -u | xargs cp -L --parents -t .
 chmod -R a+rX .; tar -cf ../base.tar .; cd ..; rm -r base`;
 
 // $0 is the tag, $1 a built checkout, and the rest are further programs.

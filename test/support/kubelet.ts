@@ -202,14 +202,15 @@ function pluginPod(env) {
     ...["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/mke2fs.conf"]
       .filter((path) => existsSync(path))
       .map((mountPath) => ({ mountPath, readOnly: true })),
-    { mountPath: "/node", path: process.execPath, readOnly: true },
+    // Some builds of Node find their libraries beside it.
+    ...(process.execPath.startsWith("/usr/") ? [] : [{ mountPath: join(process.execPath, "../.."), readOnly: true }]),
     { mountPath: "/stowage", path: ROOT, readOnly: true },
   ];
   return {
     hostPID: true,
     volumes: mounts.map(({ mountPath, path = mountPath, type }, i) => ({ name: `v${i}`, hostPath: { path, type } })),
     container: {
-      command: ["/node", "/stowage/dist/stowage.js", "node"],
+      command: [process.execPath, "/stowage/dist/stowage.js", "node"],
       env: Object.entries({ PATH: "/usr/sbin:/usr/bin", ...env }).map(([name, value]) => ({ name, value })),
       securityContext: { privileged: true },
       volumeMounts: mounts.map(({ path: _path, type: _type, ...mount }, i) => ({ name: `v${i}`, ...mount })),

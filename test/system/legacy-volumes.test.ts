@@ -38,7 +38,7 @@ async function oldBlockVolume(rig, { name, annotations } = {}) {
   });
   const iscsi = {
     targetPortal: rig.sim.hosts[0],
-    iqn: `iqn.2016-12.org.gluster-block:${volume.id}`,
+    iqn: volume.iqn,
     lun: 0,
     fsType: "xfs",
   };
