@@ -42,6 +42,8 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
       replicas: new Replicas(rig),
       random: randomStream(seed, "faults"),
     };
+    await run.replicas.leader();
+    await tenants.startFirstPod();
     const faults = await torment(run, { kills, claims, progress });
 
     progress("waiting for the invariants");

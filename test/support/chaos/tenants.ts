@@ -34,6 +34,16 @@ export class Tenants {
     this.#machines = await Promise.all(Array.from({ length: count }, () => addMachine(this.#rig)));
   }
 
+  /** Only a bound claim can move, and on a slow machine few are bound in time. So one pod runs from the start. */
+  async startFirstPod() {
+    if (this.#machines.length === 0) return;
+    const creation = this.#create(false, false);
+    this.#live.push(creation);
+    await this.#rig.bound(await creation);
+    const { attachment } = await this.#move(creation, this.#machines[0]);
+    await this.#rig.when(attachment, ({ status }) => status.attached);
+  }
+
   /** Throws unless the wanted attachments are the only ones, and each disk is on its node's VM alone. */
   async checkAttachments() {
     const { api, sim, name } = this.#rig;
