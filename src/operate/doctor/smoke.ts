@@ -60,7 +60,8 @@ export async function smokeTest(view: ClusterView, smoke: Smoke, lackingVm: Read
     typeof node === "string" ? writeInPod(view, claim, { ...smoke, nodeName: node, interrupt }) : node;
   // A claim that has taken someone's PV is never written to.
   const isNew = created.status === "ok" && view.claims.get(claim.key)?.volumeName === pvNameFor(claim);
-  return [created, ...(isNew ? [await entry("pod", write())] : []), await entry("delete", remove(view, claim, smoke))];
+  const written = isNew ? [await entry("pod", write())] : [];
+  return [created, ...written, await entry("delete", remove(view, claim, smoke, isNew && nodeName !== undefined))];
 }
 
 async function createClaim(
@@ -117,12 +118,13 @@ async function awaitBinding(
   return problem(`claim ${started.key} was still not bound after ${secondsSince(began)}`, fix);
 }
 
-async function remove(view: ClusterView, started: Claim, { timeoutMs }: Smoke): Promise<Verdict> {
+/** After a pod, the delete has to wait until the node has let the volume go, so its first refusal is no verdict. */
+async function remove(view: ClusterView, started: Claim, { timeoutMs }: Smoke, hadPod: boolean): Promise<Verdict> {
   view.caller.progress(`Removing claim ${started.key} and its volume`);
   const name = pvNameFor(started);
   const began = performance.now();
   let lastFailure: string | undefined;
-  for (; performance.now() - began < timeoutMs && !lastFailure; await sleep(POLL_MS)) {
+  for (; performance.now() - began < timeoutMs && (hadPod || !lastFailure); await sleep(POLL_MS)) {
     const claim = await view.claims.fetch(started, {});
     const volume = await view.pvs.fetch({ name }, {});
     if (!claim && !volume) return ok(`the claim and any volume were gone in ${secondsSince(began)}`);
