@@ -127,7 +127,7 @@ export async function startProxy(target, { tls, record = true } = {}) {
     expireWatches: onWatches((watch) => {
       watch.silent = true;
       watches.delete(watch);
-      watch.response.end(GONE.event.text);
+      if (!watch.response.writableEnded) watch.response.end(GONE.event.text);
     }),
     async close() {
       const closed = server.stop();
