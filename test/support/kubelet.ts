@@ -140,7 +140,7 @@ export async function startKubelet(box, cluster, api, { name = "worker", network
 
   async function started(key) {
     const [namespace] = key.split("/");
-    const id = await until(`pod ${key}`, () => containerOf(key), { interval: 100, timeout: 120_000 }).catch(
+    const id = await until(`pod ${key}`, () => containerOf(key), { interval: 250, timeout: 200_000 }).catch(
       async (error) => {
         const events = await api.list("Event", namespace);
         throw new Error([error.message, ...events.map((event) => `${event.reason}: ${event.message}`)].join("\n"));

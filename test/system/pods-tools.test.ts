@@ -193,9 +193,19 @@ describe.skipIf(skipUnlessRoot)("the tools, when no pod can mount", { timeout: 4
     disks.server.setVmStatus(box.systemUuid, "migrating");
     await first.delete();
     await diskRig.event(claim, "DetachFailed");
-    const returning = run(claim);
+    // Kubernetes stalls for two minutes if the attachment goes just as it tries to attach. Its tries grow rarer, so
+    // Stowage is held until one has just failed.
+    diskRig.stowage.signal("SIGSTOP");
+    const returning = run(claim, "returning");
+    const refusals = () => api.list("Event", diskRig.tenant, "fieldSelector=involvedObject.name=returning");
+    await until(
+      "four tries",
+      async () => (await refusals()).some(({ reason, count }) => reason === "FailedAttachVolume" && count >= 4),
+      { interval: 100 },
+    );
+    diskRig.stowage.signal("SIGCONT");
     await diskRig.event(claim, "Detaching", /Left the disk plugged in/);
-    await diskRig.when(attachment, ({ metadata }) => metadata.uid !== attachment.metadata.uid);
+    await diskRig.when(attachment, ({ metadata }) => metadata.uid !== attachment.metadata.uid, { timeout: 150_000 });
     disks.server.setVmStatus(box.systemUuid, "up");
     expect(await (await returning).shell("cat /data/note")).toBe("kept");
     expect(
