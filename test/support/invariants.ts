@@ -115,12 +115,13 @@ async function snapshotViolations({ api, sim, name }, { retained = [] }) {
 function misdeeds(history, { wantedUntil = new Map(), growths = Infinity }) {
   const ownerOf = new Map();
   const timesGrown = new Map();
-  return history.flatMap(({ event, id, name }, index) => {
+  return history.flatMap(({ event, id, name, isFailedCreate }, index) => {
     if (event === "created") ownerOf.set(id, name.slice(-36));
     const isOnlyOne = () =>
       !history.some((other) => other.event === "created" && other.id !== id && other.name === name);
-    if (event === "deleted" && index < wantedUntil.get(ownerOf.get(id)) && isOnlyOne()) {
-      return `volume ${id} was deleted while its claim was live`;
+    // A volume that went from creating straight to error never held data.
+    if (event === "deleted" && !isFailedCreate && index < wantedUntil.get(ownerOf.get(id)) && isOnlyOne()) {
+      return `volume ${id} (${ownerOf.get(id)}) was deleted while its claim was live`;
     }
     if (event !== "expanded") return [];
     timesGrown.set(id, (timesGrown.get(id) ?? 0) + 1);

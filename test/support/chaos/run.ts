@@ -62,6 +62,7 @@ export async function runChaos(controlPlane, { backend, seed, kills, claims, tak
       attached: tally("attached"),
       detached: tally("detached"),
       deleted: tally("deleted"),
+      "of those, failed creates": rig.sim.history.filter(({ isFailedCreate }) => isFailedCreate).length,
     };
     return {
       faults,

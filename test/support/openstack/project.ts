@@ -7,7 +7,7 @@ import { startGateway } from "./gateway.ts";
 import { serversOf } from "./servers.ts";
 import { grantRole, logIn } from "./session.ts";
 import { REGION } from "./settings.ts";
-import { changeIn, volumesOf } from "./volumes.ts";
+import { changeIn, statusesIn, volumesOf } from "./volumes.ts";
 
 /** One login for each process, which Keystone and the other services then have in their caches. */
 let adminLogin;
@@ -22,11 +22,16 @@ export async function startProject(cloud, { tls } = {}) {
   const member = await logIn(cloud.urls, name, password);
 
   const [history, secrets] = [[], [password]];
+  /** By volume id: each status that Cinder has reported. */
+  const statuses = new Map();
   const gateway = await startGateway(cloud.urls, {
     tls,
     overhear(exchange) {
       const [change, token] = [changeIn(exchange), exchange.headers["x-subject-token"]];
-      if (change) history.push(change);
+      for (const { id, status } of statusesIn(exchange))
+        statuses.set(id, [...new Set([...(statuses.get(id) ?? []), status])]);
+      const isFailedCreate = change?.event === "deleted" && statuses.get(change.id)?.join() === "creating,error";
+      if (change) history.push({ ...change, ...(isFailedCreate && { isFailedCreate }) });
       if (token) secrets.push(token);
     },
   });

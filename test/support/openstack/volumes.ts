@@ -69,6 +69,13 @@ export function volumesOf(member, history) {
   };
 }
 
+/** The volumes that a reply describes. */
+export function statusesIn({ path, status, reply }) {
+  if (!/^\/volume\/.*\/volumes/.test(path) || status >= 300 || !reply) return [];
+  const { volume, volumes = [volume] } = JSON.parse(reply);
+  return volumes.filter((one) => one?.status);
+}
+
 /** The entry for the history, if the gateway's exchange is a change that was accepted. */
 export function changeIn({ method, path, body, status, reply }) {
   const [, vmId, detachedId] = /\/servers\/([^/]+)\/os-volume_attachments\/?(.*)/.exec(path) ?? [];
