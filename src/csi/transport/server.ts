@@ -78,7 +78,9 @@ export async function serve(
   let isStopping = false;
   const accept = (connection: Socket): void => {
     if (isStopping) return void connection.destroy();
-    count(finished(connection, { readable: false })).catch(() => {});
+    // Once our side is written out, the client's is not waited for: it may keep it open for good.
+    const close = (): void => void connection.destroy();
+    count(finished(connection, { readable: false })).then(close, close);
     const readable = pipeline(connection, withLegalAuthority(), () => {});
     injector.injectConnection(Duplex.from({ readable, writable: connection }));
   };
