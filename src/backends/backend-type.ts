@@ -115,8 +115,8 @@ export interface BackendType<Settings = unknown> {
   /** Checks the values. Unknown names have been refused already. Secrets default to `storageNamespace`. */
   parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings>;
 
-  /** Cheap, and makes no request: connections, logins and limits are pooled behind it. Throws on unusable keys. */
-  open(endpoint: Endpoint, credentials: Credentials): Backend<Settings>;
+  /** Cheap, and makes no request: connections, logins and limits are pooled behind it. Rejects unusable keys. */
+  open(endpoint: Endpoint, credentials: Credentials): Promise<Backend<Settings>>;
 
   /** Ends every login, before the process exits. */
   close?(): Promise<void>;

@@ -112,6 +112,11 @@ export interface Change extends Job {
   record(token: string): Promise<void>;
 }
 
+export interface ListCall extends Call {
+  /** Told how far it has come, by a back end that has to read its items one by one. */
+  count?(begun: number, total: number): void;
+}
+
 export interface FindCall extends Call {
   /** The create in doubt. Its deadline is 0 if its request is known to have arrived. */
   earlier?: Attempt;
@@ -152,7 +157,7 @@ export interface Store<Spec, T> {
   get(id: string, call: Call): Promise<T | undefined>;
 
   /** Every item, whoever made it. */
-  list(call: Call): Promise<Listing<T>>;
+  list(call: ListCall): Promise<Listing<T>>;
 
   /**
    * Resolves only on proof that the item is gone. Refuses one that no longer has the recorded name (`NotOwned`), one

@@ -41,7 +41,7 @@ export async function main(): Promise<number> {
     observe: (backend, operation, result, seconds) => log.debug({ backend, operation, result, seconds }, "request"),
   });
 
-  const storage = openStorage(backendTypes, process.env, config.tag);
+  const storage = await openStorage(backendTypes, process.env, config.tag);
   const controller = controllerService(storage, new KeyedMutex());
   const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Controller": controller };
   const stop = await serve(socket, services, log);

@@ -47,9 +47,9 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
   describe(`${name} as a back end`, () => {
     let rig, backendTypes, backendType, settings, backend, observed;
 
-    function open({ parameters }, credentials) {
+    async function open({ parameters }, credentials) {
       const profile = parseClass(backendTypes, parameters, "storage");
-      return { ...profile, backend: profile.backendType.open(profile.endpoint, credentials) };
+      return { ...profile, backend: await profile.backendType.open(profile.endpoint, credentials) };
     }
     const create = async (overrides) => backend.volumes.create(newSpec(settings, overrides), await newJob(backend));
     const expectNoSecret = (value) => {
@@ -60,7 +60,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
       rig = await startRig();
       observed = [];
       backendTypes = createBackendTypes({ observe: (...request) => observed.push(request) });
-      ({ backendType, settings, backend } = open(rig, rig.credentials));
+      ({ backendType, settings, backend } = await open(rig, rig.credentials));
     });
     afterEach(() => rig.stop());
 
@@ -119,7 +119,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
       const owner = newOwner();
       const [mine] = [await create({ owner }), await create(), await rig.plantForeign()];
       backendTypes = createBackendTypes({ observe() {} });
-      const successor = open(rig, rig.credentials).backend;
+      const successor = (await open(rig, rig.credentials)).backend;
       expect(await successor.volumes.find(owner, newCall())).toEqual([mine]);
       expect(await successor.volumes.find(newOwner(), newCall())).toEqual([]);
     });
@@ -207,7 +207,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
     test("takes no other server's word that a volume is gone", async () => {
       const [volume, twin] = [await create(), await startRig()];
       try {
-        const failure = await failureOf(open(twin, twin.credentials).backend.volumes.remove(volume, newCall()));
+        const failure = await failureOf((await open(twin, twin.credentials)).backend.volumes.remove(volume, newCall()));
         expect(failure.code).toBe("NotFound");
       } finally {
         await twin.stop();
@@ -252,12 +252,12 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
     });
 
     test("tries a wrong login for all waiting claims at once, and takes a corrected one at once", async () => {
-      const wrong = open(rig, rig.wrongCredentials).backend;
+      const wrong = (await open(rig, rig.wrongCredentials)).backend;
       const failures = await Promise.all(Array.from({ length: 50 }, () => failureOf(wrong.ready(newCall()))));
       expect(failures[0]).toMatchObject({ code: "Credentials", outcome: "known" });
       expect(observed.length).toBeLessThan(4);
       expectNoSecret(failures[0].explanation);
-      const corrected = open(rig, rig.credentials).backend;
+      const corrected = (await open(rig, rig.credentials)).backend;
       await corrected.ready(newCall());
       expect(corrected.limiter).toBe(wrong.limiter);
     });
@@ -285,7 +285,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
       const good = await backend.check(settings, newCall());
       expect(good.length).toBeGreaterThan(1);
       expect(good.filter(({ ok }) => !ok)).toEqual([]);
-      const bad = await open(rig, rig.wrongCredentials).backend.check(settings, newCall());
+      const bad = await (await open(rig, rig.wrongCredentials)).backend.check(settings, newCall());
       expect(bad.filter(({ ok }) => !ok)).toMatchObject([{ fix: expect.stringMatching(/\w/) }]);
       expectNoSecret([good, bad]);
     });

@@ -1,4 +1,5 @@
 // The Cinder back end, opened on a project of its own through a proxy.
+import { createConnector } from "../../src/backends/cinder/connector.ts";
 import { parseClass } from "../../src/backends/class-config.ts";
 import { createBackendTypes } from "../../src/backends/table.ts";
 import { newCall, newJob, newSpec } from "../backends/calls.ts";
@@ -47,8 +48,8 @@ export async function startProxiedProject({ tls } = {}) {
 /** As a new process would. */
 export function openBackend(credentials, parameters) {
   const types = createBackendTypes({ observe() {} });
-  const { backendType, endpoint, settings } = parseClass(types, { backend: "cinder", ...parameters }, "storage");
-  const backend = backendType.open(endpoint, credentials);
+  const { endpoint, settings } = parseClass(types, { backend: "cinder", ...parameters }, "storage");
+  const backend = createConnector({ observe() {} }).open(endpoint, credentials);
   return {
     backend,
     settings,

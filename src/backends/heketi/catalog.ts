@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
 import { mapLimited } from "../../base/async.ts";
 import { Failure, isOutage } from "../../base/failure.ts";
-import type { FindCall, Listing, Owner, Volume } from "../backend.ts";
+import type { FindCall, ListCall, Listing, Owner, Volume } from "../backend.ts";
 import { SharedRead } from "../shared-read.ts";
 import type { Described, Kind } from "./kind.ts";
 import { isNamedFor } from "./names.ts";
@@ -50,14 +50,17 @@ export class Catalog {
     return described?.isHosting ? undefined : described?.volume;
   }
 
-  async list(signal: AbortSignal): Promise<Listing<Volume>> {
+  async list({ signal, count }: ListCall): Promise<Listing<Volume>> {
     const unreadable: Listing<Volume>["unreadable"] = [];
-    const volumes = await mapLimited(await this.#ids(signal), PARALLEL_READS, (id) =>
-      this.get(id, signal).catch((error: unknown) => {
+    const ids = await this.#ids(signal);
+    let begun = 0;
+    const volumes = await mapLimited(ids, PARALLEL_READS, (id) => {
+      count?.(++begun, ids.length);
+      return this.get(id, signal).catch((error: unknown) => {
         if (!(error instanceof Failure) || isOutage(error)) throw error;
         return void unreadable.push({ id, failure: error });
-      }),
-    );
+      });
+    });
     return { items: volumes.filter((volume) => volume !== undefined), unreadable };
   }
 

@@ -1,4 +1,5 @@
 import { createHash, createSecretKey, type KeyObject } from "node:crypto";
+import jwt from "jsonwebtoken";
 import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
@@ -42,8 +43,6 @@ export class Session {
   readonly #key: KeyObject | undefined;
   readonly #prefix: string;
   readonly #http: HttpClient;
-  /** Loaded with the first session, so that a replica is ready without it. */
-  readonly #jwt = import("jsonwebtoken");
   readonly health = new Health(() => {
     const step = `log in to Heketi at ${this.url}`;
     return this.read({ step, route: "/clusters", schema: ClusterList, timeoutMs: PROBE_TIMEOUT_MS });
@@ -123,7 +122,7 @@ export class Session {
     const path = id === undefined ? route : route.replace(":id", checkedId(id));
     if (deadline !== undefined && this.clock.now() > deadline) throw new DeadlineMissed("Heketi");
     const headers = {
-      ...(await this.#authorization(method, path, deadline)),
+      ...this.#authorization(method, path, deadline),
       ...(body && { "content-type": "application/json" }),
     };
     const sentAt = Date.now();
@@ -150,9 +149,8 @@ export class Session {
   }
 
   /** Heketi serves from the root, so the path that it checks has lost any prefix to a proxy. */
-  async #authorization(method: string, path: string, deadline: number | undefined): Promise<Record<string, string>> {
+  #authorization(method: string, path: string, deadline: number | undefined): Record<string, string> {
     if (!this.#key) return {};
-    const { default: jwt } = await this.#jwt;
     const now = this.clock.now();
     const claims = {
       iss: this.#login.user,

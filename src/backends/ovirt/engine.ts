@@ -8,6 +8,7 @@ import { Health } from "../health.ts";
 import { HttpClient, type HttpReply, type HttpRequest } from "../http.ts";
 import { SharedLogin } from "../login.ts";
 import type { Connection } from "./connection.ts";
+import { LockedDisks } from "./locked-disks.ts";
 import { ENGINE, failureOf, isExpiry } from "./replies.ts";
 import { SignOn } from "./sign-on.ts";
 
@@ -50,6 +51,7 @@ export interface ApiRequest {
 /** The REST API of one engine, as one user. */
 export class Engine {
   readonly connection: Connection;
+  readonly lockedDisks: LockedDisks = new LockedDisks(this);
   readonly #http: HttpClient;
   readonly #signOn: SignOn;
   readonly #login: SharedLogin<string>;

@@ -15,6 +15,8 @@ import { waitFor } from "./waiting.ts";
 const CREATE_LIMIT_MS = 15 * 60_000;
 /** Preallocation may write the whole disk. */
 const PREALLOCATION_MS_PER_GIB = 60_000;
+/** By then its own polls are about as far apart as the shared ones. */
+const SHARE_POLLS_AFTER_MS = 2_000;
 
 /** `stuck` has been locked for longer than a create can take; the engine leaves some failed creates so for good. */
 export type State = "free" | "ready" | "pending" | "stuck" | "illegal" | "foreign";
@@ -61,9 +63,21 @@ export function awaitGenerations(
   call: Call,
   numbers?: readonly number[],
 ): Promise<Generation[]> {
+  const started = Date.now();
+  let pending: Disk[] = [];
   const step = async (): Promise<Generation[] | typeof AGAIN> => {
+    const mayShare = pending.length > 0 && Date.now() - started > SHARE_POLLS_AFTER_MS && pending.every(isNew);
+    if (
+      mayShare &&
+      (await engine.lockedDisks.includesAll(
+        pending.map(({ id }) => id),
+        call,
+      ))
+    )
+      return AGAIN;
     const found = await readGenerations(engine, owner, call, numbers);
-    return disksIn(found, "pending").length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;
+    pending = disksIn(found, "pending");
+    return pending.length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;
   };
   return waitFor(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
 }

@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
-import type { Call, Listing } from "../backend.ts";
+import type { Call, ListCall, Listing } from "../backend.ts";
 import { SharedRead } from "../shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import { Fault, ignoring } from "./faults.ts";
@@ -54,9 +54,9 @@ export class Disks {
     return found.filter((disk) => disk !== undefined).filter(matches);
   }
 
-  async list(call: Call): Promise<Listing<Disk>> {
+  async list(call: ListCall): Promise<Listing<Disk>> {
     const { places, unlisted } = await this.catalog(call);
-    const listing = await this.#retrieveEach(places, call);
+    const listing = await this.#retrieveEach([...places], call);
     for (const datastore of unlisted.filter(({ isAccessible }) => !isAccessible)) {
       const failure = new Failure("Refused", `datastore ${datastore.name} is not accessible`, {
         fix: "Reconnect it in vCenter.",
@@ -95,9 +95,11 @@ export class Disks {
     return found && this.remember(found, datastore);
   }
 
-  async #retrieveEach(places: Iterable<[string, Datastore]>, call: Call): Promise<Listing<Disk>> {
+  async #retrieveEach(places: readonly [string, Datastore][], call: ListCall): Promise<Listing<Disk>> {
     const listing: Listing<Disk> = { items: [], unreadable: [] };
+    let begun = 0;
     await mapLimited(places, PARALLEL_READS, async ([id, datastore]) => {
+      call.count?.(++begun, places.length);
       try {
         const disk = await this.#retrieve(id, datastore, call);
         if (disk) listing.items.push(disk);

@@ -18,7 +18,11 @@ export interface Storage {
 const SECRET = { namespace: "stowage", name: "environment" };
 
 /** Opens the back end whose variables are set. */
-export function openStorage(backendTypes: readonly BackendType[], environment: Environment, tag: string): Storage {
+export async function openStorage(
+  backendTypes: readonly BackendType[],
+  environment: Environment,
+  tag: string,
+): Promise<Storage> {
   const choices = backendTypes.flatMap((backendType) => {
     const { variables } = backendType;
     return variables ? [{ backendType, read: variables.read, variables: Object.keys(variables.help) }] : [];
@@ -26,7 +30,7 @@ export function openStorage(backendTypes: readonly BackendType[], environment: E
   const { backendType, read, variables, values } = selectByVariables(environment, choices);
   try {
     const { endpoint, credentials, parameters } = read(values, SECRET);
-    return { backendType, backend: backendType.open(endpoint, credentials), connection: parameters, tag };
+    return { backendType, backend: await backendType.open(endpoint, credentials), connection: parameters, tag };
   } catch (error) {
     const { message, fix } = asFailure(error);
     const namesVariable = variables.some((variable) => message.includes(variable));

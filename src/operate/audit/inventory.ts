@@ -36,7 +36,9 @@ export function requireWholeView(view: ClusterView): void {
 export async function takeInventory(view: ClusterView): Promise<Inventory> {
   const unreadable = new Map<string, Inventory["unreadable"][number]>();
   const inventory = await gather(view, async (backendRef, backend) => {
-    const listing = await backend.volumes.list(view.call);
+    const count = (begun: number, total: number, what = "volumes"): void =>
+      view.caller.progress(`Reading ${view.describe(backendRef)}: ${begun} of ${total} ${what}`);
+    const listing = await backend.volumes.list({ ...view.call, count });
     const noteUnreadable = (id: string, failure: Failure): undefined =>
       void unreadable.set(id, { backendRef, id, failure });
     for (const { id, failure } of listing.unreadable) noteUnreadable(id, failure);
@@ -51,7 +53,7 @@ export async function takeInventory(view: ClusterView): Promise<Inventory> {
       const mayBeOurs = volume.owner ?? view.pvsReferringTo(referencesTo(volume)).some(({ details }) => details);
       const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, view.call).catch(asFailure) : undefined;
       if (isFailure(holders) && isOutage(holders)) throw holders;
-      view.caller.progress(`Reading ${view.describe(backendRef)}: ${++done} of ${listing.items.length} volumes`);
+      count(++done, listing.items.length, "volumes' holders");
       return {
         backendRef,
         backend,

@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { createConnector } from "../../../src/backends/heketi/connector.ts";
 import { heketiTypes } from "../../../src/backends/heketi/types.ts";
 import { parseClass } from "../../../src/backends/class-config.ts";
 import { startHeketi } from "../../support/heketi/simulator.ts";
@@ -11,10 +12,12 @@ export async function setUp(options = {}, parameters = {}) {
   const heketi = await startHeketi(options);
   onTestFinished(heketi.stop);
   const backendTypes = heketiTypes({ observe() {} });
+  const connector = createConnector({ observe() {} });
   const open = (credentials = { key: heketi.key }, more = {}) => {
     const typed = JSON.parse(JSON.stringify({ resturl: heketi.url, restsecretname: "heketi", ...parameters, ...more }));
     const { backendType, endpoint, settings } = parseClass(backendTypes, typed, "storage");
-    return Object.assign(backendType.open(endpoint, credentials), { settings });
+    const { block, file } = connector.open(endpoint, credentials);
+    return Object.assign(backendType.name === "heketi-file" ? file : block, { settings });
   };
   const backend = open();
   const { settings } = backend;

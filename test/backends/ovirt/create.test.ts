@@ -198,7 +198,7 @@ describe("create", () => {
     const spec = specOf();
     const bothSent = until("both requests", () => engine.requests.filter(({ body }) => body?.alias).length === 2);
     engine.inject({ method: "POST", path: "/disks", count: 2, arriveAfter: bothSent });
-    const rival = newType().open({}, engine.credentials);
+    const rival = await newType().open({}, engine.credentials);
     const [one, other] = await Promise.all([backend, rival].map((each) => each.volumes.create(spec, job())));
     expect(one).toEqual(other);
     expect(engine.volumes().map(({ corrupted }) => corrupted)).toEqual([undefined]);

@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { createConnector } from "../../../src/backends/ovirt/connector.ts";
 import { ovirtTypes } from "../../../src/backends/ovirt/type.ts";
 import { startEngine } from "../../support/ovirt/simulator.ts";
 import { newCall, newSpec } from "../calls.ts";
@@ -13,8 +14,8 @@ export const job = (overrides) => newCall({ deadline: Date.now() + 120_000, read
 export async function setUp(options) {
   const engine = await startEngine(options);
   onTestFinished(() => engine.stop());
-  const backendType = newType();
-  const open = (changes) => backendType.open({}, { ...engine.credentials, ...changes });
+  const connector = createConnector({ observe() {} });
+  const open = (changes) => connector.open({}, { ...engine.credentials, ...changes });
   const backend = open();
   return {
     engine,

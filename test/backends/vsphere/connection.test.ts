@@ -96,13 +96,13 @@ test("a certificate is trusted by its CA or its thumbprint, and nothing is sent 
 
 describe("the login", () => {
   test("is shared, renewed once when it expires, and ended", async () => {
-    const { vcenter, backendType, create } = await setUp();
+    const { vcenter, connector, create } = await setUp();
     const createMany = () => Promise.all(Array.from({ length: 10 }, () => create()));
     await createMany();
     vcenter.dropTokens();
     await createMany();
     expect(vcenter.volumes()).toHaveLength(20);
-    await backendType.close();
+    await connector.close();
     expect(vcenter.logins).toEqual({ accepted: 2, rejected: 0, loggedOut: 1 });
     expect(vcenter.liveSessions()).toBe(0);
   });

@@ -1,6 +1,7 @@
 import { beforeAll, expect, onTestFinished } from "vitest";
 import { parseClass } from "../../../src/backends/class-config.ts";
 import { createBackendTypes } from "../../../src/backends/table.ts";
+import { createConnector } from "../../../src/backends/vsphere/connector.ts";
 import { credentialsOf, startVcenter } from "../../support/vsphere/simulator.ts";
 import { installVcsim } from "../../support/vsphere/vcsim.ts";
 import { newCall, newJob, newSpec } from "../calls.ts";
@@ -11,10 +12,12 @@ beforeAll(installVcsim);
 export function open(credentials, parameters = {}) {
   const types = createBackendTypes({ observe() {} });
   const { backendType, endpoint, settings } = parseClass(types, { backend: "vsphere", ...parameters }, "storage");
-  const backend = backendType.open(endpoint, credentials);
+  const connector = createConnector({ observe() {} });
+  const backend = connector.open(endpoint, credentials);
   const { volumes, attacher, expander } = backend;
   return {
     backendType,
+    connector,
     backend,
     settings,
     volumes,

@@ -71,7 +71,7 @@ describe("VMware's schema", () => {
 
   test("holds for every kind of request that Stowage makes", async () => {
     const parameters = { storagePolicyName: POLICY.name };
-    const { vcenter, backendType, volumes, create, attach, detach, grow, remove } = await setUp({ parameters });
+    const { vcenter, connector, volumes, create, attach, detach, grow, remove } = await setUp({ parameters });
     // More VMs than one page of a reply has.
     const [vm] = await Promise.all(Array.from({ length: 101 }, () => vcenter.addVm()));
     const [volume, plain] = [await create(), await vcenter.plant({ file: "kubevols/old.vmdk" })];
@@ -82,7 +82,7 @@ describe("VMware's schema", () => {
     await volumes.find(newOwner(), newCall());
     await remove(volume);
     await remove(await volumes.get(plain.id, newCall()));
-    await backendType.close();
+    await connector.close();
 
     expect(vcenter.malformed).toEqual([]);
     expect([...new Set(vcenter.requests.map(({ method }) => method))].sort().join(" ")).toBe(

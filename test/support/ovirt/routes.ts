@@ -125,6 +125,7 @@ export function apiPathOf(pathname) {
 /** Only searches by alias are understood. As in the engine, a search that is not understood finds nothing. */
 function matches(disk, { search }) {
   if (search === undefined) return true;
+  if (search.startsWith("status=")) return search === `status=${disk.status}`;
   const wanted = /^(?:alias|name)=([\w.*-]+)$/.exec(search)?.[1];
   return !!wanted && new RegExp(`^${wanted.replaceAll(".", "\\.").replaceAll("*", ".*")}$`, "i").test(disk.name);
 }

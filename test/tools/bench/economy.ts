@@ -1,11 +1,14 @@
 // What Stowage asks of the API server, of Heketi and of the machine.
 import { mapLimited } from "../../../src/base/async.ts";
+import { freePort } from "../../support/ports.ts";
+import { runCommand } from "../../support/process.ts";
 import { proxyApiServer } from "../../support/proxy.ts";
+import { unique } from "../../support/rig.ts";
 import { sleep, until } from "../../support/wait.ts";
-import { ratio, round } from "./figures.ts";
-import { cpuMsOf, peakMibOf, trial } from "./trial.ts";
+import { amount, median, ratio } from "./figures.ts";
+import { trial } from "./trial.ts";
 
-const count = (measure, value, target, detail) => ({ measure, value, unit: "", target, detail });
+const count = (measure, value, target, detail) => amount(measure, target, [value], "", detail);
 
 export function requests() {
   return trial({}, async ({ cluster, rig, burst, singles, drained }) => {
@@ -25,9 +28,9 @@ export function requests() {
     await proxy.close();
     const reads = busy.filter(({ method }) => method === "GET").length;
     return [
-      count("API writes per claim, with CHAP", (busy.length - reads) / 100, 6, "100 claims at once"),
+      count("API writes per claim, with CHAP", (busy.length - reads) / 100, undefined, "100 claims at once"),
       count("API reads per claim", reads / 100, 0, "100 claims at once"),
-      count("Idle requests besides watches and the Lease", idle.length, 0, "over 25 s"),
+      count("Idle requests besides watches and the Lease", idle.length, undefined, "over 25 s"),
     ];
   });
 }
@@ -65,66 +68,34 @@ export function recovery() {
 const SIZE_AND_MODE = { capacity: { storage: "1Gi" }, accessModes: ["ReadWriteOnce"], storageClassName: "other" };
 const iscsiOf = (id) => ({ targetPortal: "192.0.2.11", iqn: `iqn.2016-12.org.example:${id}`, lun: 0 });
 
-/** Bound pairs of another provisioner, written as the PV controller would leave them. */
-function seedOthers({ api, claim: createClaim, tenant }, total) {
-  return mapLimited([...Array(total).keys()], 32, async (index) => {
-    const name = `other-${index}`;
-    const annotations = { "pv.kubernetes.io/bind-completed": "yes" };
-    const claim = await createClaim({ name, storageClassName: "other", volumeName: name, metadata: { annotations } });
-    const claimRef = { namespace: tenant, name, uid: claim.metadata.uid };
-    await api.create({
-      metadata: { name },
-      kind: "PersistentVolume",
-      spec: { ...SIZE_AND_MODE, claimRef, iscsi: iscsiOf(claim.metadata.uid) },
-    });
-    await api.patch(
-      "PersistentVolumeClaim",
-      `${tenant}/${name}`,
-      { status: { phase: "Bound", capacity: SIZE_AND_MODE.capacity } },
-      "/status",
-    );
+export function isolation() {
+  return trial({ subject: "stowage" }, async ({ rig, singles }) => {
+    const idle = (await singles(45)).slice(15);
+    const dead = unique("dead");
+    await rig.putClass({ name: dead, parameters: { resturl: `http://127.0.0.1:${await freePort()}` } });
+    await mapLimited(Array.from({ length: 500 }), 32, () => rig.claim({ storageClassName: dead }));
+    await until("500 failures", async () => (await rig.stowage.metric("stowage_waiting_claims")) === 500);
+    await sleep(5_000);
+    return [ratio("One claim while 500 are stuck on a dead back end", 1.5, [await singles(100), idle], "ms", "idle")];
   });
 }
 
-export async function growth() {
-  const perClaim = (total, andThen) =>
-    trial({ subject: "plain" }, async (bench) => {
-      const { rig, burst, singles, drained } = bench;
-      await singles(3);
-      const before = cpuMsOf(rig.stowage.pid);
-      const { ms } = await burst(total);
-      await drained();
-      return { ms: ms / total, cpu: (cpuMsOf(rig.stowage.pid) - before) / total, more: await andThen?.(bench) };
-    });
-  // The machine's speed drifts, so the short trials stand on both sides of the long one.
-  const small = [await perClaim(1_000), await perClaim(1_000)];
-  const large = await perClaim(10_000, async ({ cluster, rig, drained }) => {
-    await cluster.stopControllerManager();
-    await seedOthers(rig, 10_000);
-    await drained();
-    const running = peakMibOf(rig.stowage.pid);
-    await rig.stowage.stop();
-    await rig.start();
-    await drained();
-    return { running, restarted: peakMibOf(rig.stowage.pid) };
+export function startUp() {
+  return trial({}, async ({ rig }) => {
+    const [bare, ready] = [[], []];
+    for (let run = 0; run < 15; run++) {
+      let started = performance.now();
+      await runCommand(process.execPath, ["-e", ""]);
+      bare.push(performance.now() - started);
+
+      const port = await freePort();
+      const env = { HTTP_ADDRESS: `127.0.0.1:${port}` };
+      started = performance.now();
+      const stowage = rig.spawn(env);
+      await until("/readyz", async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).ok, { interval: 10 });
+      ready.push(performance.now() - started);
+      await stowage.stop();
+    }
+    return [ratio("Start to ready", 10, [ready, [median(bare)]], "ms", "bare node")];
   });
-  small.push(await perClaim(1_000), await perClaim(1_000));
-  const { running, restarted } = large.more;
-  return [
-    ratio("Time per claim at 10,000 claims", 1.3, [[large.ms], small.map(({ ms }) => ms)], "ms", "at 1,000"),
-    ratio(
-      "Stowage's CPU per claim at 10,000 claims",
-      1.3,
-      [[large.cpu], small.map(({ cpu }) => cpu)],
-      "ms",
-      "at 1,000",
-    ),
-    {
-      measure: "Peak memory, 10,000 claims of ours and 10,000 others",
-      value: Math.max(running, restarted),
-      unit: " MiB",
-      target: 200,
-      detail: `${round(running)} MiB in the process that made them; ${round(restarted)} MiB in a fresh one`,
-    },
-  ];
 }

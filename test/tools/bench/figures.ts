@@ -23,9 +23,14 @@ export interface Figure {
   detail: string;
 }
 
-export function ratio(measure, target, [ours, base], unit, baseName = "floor"): Figure {
+export function ratio(measure, target, [ours, base], unit, baseName): Figure {
   const detail = `${spread(ours, unit)}; ${baseName} ${spread(base, unit)}`;
   return { measure, value: median(ours) / median(base), unit: "×", target, detail };
+}
+
+/** The median of the samples themselves. */
+export function amount(measure, target, values, unit, detail = spread(values, unit)): Figure {
+  return { measure, value: median(values), unit: unit && ` ${unit}`, target, detail };
 }
 
 export function tableOf(figures: Figure[]) {
@@ -39,10 +44,10 @@ export function tableOf(figures: Figure[]) {
 /** Each result as a share of its target. */
 export function chartOf(figures: Figure[]) {
   const bars = figures.filter(({ target }) => target);
-  const [left, full, pitch] = [430, 260, 26];
+  const [left, full, pitch] = [440, 260, 26];
   const height = bars.length * pitch + 50;
   const rows = bars.map(({ measure, value, unit, target }, index) => {
-    const [y, width] = [36 + index * pitch, Math.min(1.5, value / target) * full];
+    const [y, width] = [36 + index * pitch, Math.max(0, Math.min(1.5, value / target)) * full];
     return (
       `<text x="${left - 8}" y="${y + 13}" text-anchor="end">${measure}</text>` +
       `<rect x="${left}" y="${y}" width="${width.toFixed(1)}" height="18" fill="${value <= target ? "#2f7d5b" : "#c2571a"}"/>` +
@@ -50,7 +55,7 @@ export function chartOf(figures: Figure[]) {
     );
   });
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" width="960" height="${height}" font-family="sans-serif" font-size="13">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" width="980" height="${height}" font-family="sans-serif" font-size="13">`,
     '<rect width="100%" height="100%" fill="white"/>',
     ...rows,
     `<path d="M${left + full} 28V${height - 14}" stroke="black" stroke-dasharray="4"/>`,

@@ -1,62 +1,57 @@
-// The least that any provisioner must do: watch claims, and write a PV for each. No back end and no safety.
-// With --intent it first writes an intent on the claim, which shows what that one write costs the control plane.
+// The least that any driver must do: write a PV for each claim, and mark each attachment as attached. It has no back
+// end and no safety.
 import { readFileSync } from "node:fs";
 import https from "node:https";
 import { createInterface } from "node:readline";
 
+const NAME = process.env.PROVISIONER_NAME;
 const { clusters, users } = JSON.parse(readFileSync(process.env.KUBECONFIG, "utf8"));
 const { server, "certificate-authority-data": ca } = clusters[0].cluster;
 const options = {
-  agent: new https.Agent({ ca: atob(ca), keepAlive: true, maxSockets: 17 }),
+  agent: new https.Agent({ ca: atob(ca), keepAlive: true }),
   headers: { authorization: `Bearer ${users[0].user.token}` },
 };
+const ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments";
 const served = new Set();
-const INTENT = "stowage.internal/intent-floor";
 
 function send(method, path, type, body) {
   const headers = { ...options.headers, "content-type": type };
-  return new Promise((resolve) =>
-    https
-      .request(`${server}/api/v1/${path}`, { ...options, method, headers }, (reply) => resolve(reply.resume()))
-      .end(JSON.stringify(body)),
-  );
+  https.request(server + path, { ...options, method, headers }, (reply) => reply.resume()).end(JSON.stringify(body));
 }
 
-async function serve({ metadata: { name, namespace, uid, annotations }, spec }) {
-  if (annotations?.["volume.beta.kubernetes.io/storage-provisioner"] !== process.env.PROVISIONER_NAME) return;
-  if (served.has(uid)) return;
+function provision({ metadata: { name, namespace, uid, annotations }, spec }) {
+  if (annotations?.["volume.beta.kubernetes.io/storage-provisioner"] !== NAME || spec.volumeName || served.has(uid))
+    return;
   served.add(uid);
-  if (process.argv.includes("--intent")) {
-    const intent = { metadata: { finalizers: [INTENT], annotations: { [INTENT]: "{}" } } };
-    await send(
-      "PATCH",
-      `namespaces/${namespace}/persistentvolumeclaims/${name}`,
-      "application/strategic-merge-patch+json",
-      intent,
-    );
-  }
-  const volume = {
-    metadata: { name: `pvc-${uid}`, annotations: { "pv.kubernetes.io/provisioned-by": process.env.PROVISIONER_NAME } },
+  send("POST", "/api/v1/persistentvolumes", "application/json", {
+    metadata: { name: `pvc-${uid}`, annotations: { "pv.kubernetes.io/provisioned-by": NAME } },
     spec: {
       capacity: spec.resources.requests,
       accessModes: spec.accessModes,
       storageClassName: spec.storageClassName,
       claimRef: { name, namespace, uid },
-      iscsi: { targetPortal: "192.0.2.11", iqn: `iqn.2016-12.org.example:${uid}`, lun: 0 },
+      csi: { driver: NAME, volumeHandle: uid },
     },
-  };
-  await send("POST", "persistentvolumes", "application/json", volume);
+  });
 }
 
-function watch() {
-  https.get(`${server}/api/v1/persistentvolumeclaims?watch=true`, options, (reply) => {
+function attach({ metadata, spec, status }) {
+  if (spec.attacher !== NAME || status.attached) return;
+  send("PATCH", `${ATTACHMENTS}/${metadata.name}/status`, "application/merge-patch+json", {
+    status: { attached: true },
+  });
+}
+
+function watch(path, serve) {
+  https.get(`${server}${path}?watch=true`, options, (reply) => {
     console.log('{"msg":"provisioning"}');
     createInterface({ input: reply })
       .on("line", (line) => {
         const { type, object } = JSON.parse(line);
-        if (type !== "ERROR") void serve(object);
+        if (type !== "ERROR") serve(object);
       })
-      .on("close", watch);
+      .on("close", () => watch(path, serve));
   });
 }
-watch();
+watch("/api/v1/persistentvolumeclaims", provision);
+watch(ATTACHMENTS, attach);

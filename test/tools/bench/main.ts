@@ -1,32 +1,33 @@
-// Measures the built command against a real control plane and the Heketi simulator. It needs Linux, for /proc.
+// Measures the built command against a real control plane and each back end. It needs Linux, for /proc.
 import { writeFileSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { setup as build } from "../../support/build.ts";
 import { KUBERNETES_VERSION } from "../../support/control-plane.ts";
-import { growth, recovery, requests } from "./economy.ts";
+import { cinder } from "./cinder.ts";
+import { claims, jobs, memory } from "./claims.ts";
+import { isolation, recovery, requests, startUp } from "./economy.ts";
 import { chartOf, tableOf } from "./figures.ts";
-import { burstOf, isolation, single, slowJobs, startUp } from "./speed.ts";
+import { drain, moves } from "./moves.ts";
+import { polls } from "./polls.ts";
+import { SCALE } from "./scale.ts";
 
-const MEASURES = {
-  single,
-  burst300: burstOf(300),
-  burst1000: burstOf(1000),
-  jobs: slowJobs,
-  requests,
-  isolation,
-  recovery,
-  start: startUp,
-  growth,
-};
+const USUAL = { claims, jobs, cinder, moves, drain, polls, memory, ...SCALE };
+const MEASURES = { ...USUAL, requests, isolation, recovery, start: startUp };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { runs: { type: "string", default: "5" }, chart: { type: "string", default: "bench.svg" } },
+  options: {
+    runs: { type: "string", default: "5" },
+    chart: { type: "string", default: "bench.svg" },
+    against: { type: "string" },
+  },
 });
-const chosen = positionals.length > 0 ? positionals : Object.keys(MEASURES);
+const chosen = positionals.length > 0 ? positionals : Object.keys(USUAL);
 if (chosen.some((name) => !Object.hasOwn(MEASURES, name)) || !(Number(values.runs) >= 1)) {
-  console.error(`Usage: npm run bench -- [--runs N] [--chart FILE] [${Object.keys(MEASURES).join(" ")}]`);
+  console.error(
+    `Usage: npm run bench -- [--runs N] [--chart FILE] [--against STOWAGE.js] [${Object.keys(MEASURES).join(" ")}]`,
+  );
   process.exit(2);
 }
 // The control plane is stopped on exit, which a signal's default action would skip.
@@ -35,7 +36,7 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.e
 build();
 const figures = [];
 for (const name of chosen) {
-  const found = await MEASURES[name](Number(values.runs));
+  const found = await MEASURES[name]({ runs: Number(values.runs), against: values.against });
   console.error(`${name}:\n${tableOf(found).split("\n").slice(2).join("\n")}`);
   figures.push(...found);
 }

@@ -1,18 +1,17 @@
-// One trial: a fresh control plane, a provisioner, and a watch that notes when each claim binds.
+// One trial: a fresh control plane, a back end, a provisioner, and the timed steps that measures are made of.
 import { readFileSync } from "node:fs";
-import https from "node:https";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { mapLimited } from "../../../src/base/async.ts";
 import { startControlPlane } from "../../support/control-plane.ts";
+import { requestAttachment } from "../../support/machines.ts";
+import { shippedRbac } from "../../support/rbac.ts";
 import { deploy, unique } from "../../support/rig.ts";
 import { sleep, until } from "../../support/wait.ts";
+import { startPeer } from "./peer.ts";
+import { watchStates } from "./watch.ts";
 
-const FLOOR = [process.execPath, join(import.meta.dirname, "floor.js")];
-const SCRIPTS = { floor: FLOOR, intent: [...FLOOR, "--intent"] };
-const CLIENTS = 32;
+export const CLIENTS = 32;
 const TICKS_PER_SECOND = 100;
-const LONG = { timeout: 1_800_000, interval: 50 };
+export const LONG = { timeout: 1_800_000, interval: 50 };
 
 export function cpuMsOf(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
@@ -23,86 +22,113 @@ export function peakMibOf(pid) {
   return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
 }
 
-/** Notes when each claim first shows as Bound. A watcher that falls behind is cut off, so it resumes. */
-function watchBindings({ server, ca, token }, namespace) {
-  const boundAt = new Map();
-  const waiters = new Map();
-  let [request, version, stopped] = [undefined, "0", false];
-  const note = (line) => {
-    const { object } = JSON.parse(line);
-    version = object.metadata.resourceVersion ?? "0";
-    if (object.status?.phase !== "Bound" || boundAt.has(object.metadata.name)) return;
-    boundAt.set(object.metadata.name, performance.now());
-    waiters.get(object.metadata.name)?.();
-  };
-  const connect = () => {
-    const url = `${server}/api/v1/namespaces/${namespace}/persistentvolumeclaims?watch=true&resourceVersion=${version}`;
-    request = https.get(url, { ca, headers: { authorization: `Bearer ${token}` } }, (input) =>
-      createInterface({ input })
-        .on("line", note)
-        .on("error", () => {})
-        .on("close", () => stopped || connect()),
-    );
-    request.on("error", () => {});
-  };
-  connect();
-  return {
-    async boundAt(name) {
-      if (!boundAt.has(name)) await new Promise((resolve) => waiters.set(name, resolve));
-      return boundAt.get(name);
-    },
-    stop: () => ((stopped = true), request.destroy()),
-  };
+export async function timed(work) {
+  const started = performance.now();
+  await work();
+  return performance.now() - started;
 }
 
-/** `subject` is `floor`, `intent` (the floor with an intent), `plain` (Stowage without CHAP), `chap`, or absent to start nothing. */
-export async function trial({ subject, simulator }, measure) {
+const NAMESPACE = "storage";
+const ALL_CONTROLLERS = { FAILOVER: "true", STORAGE_CAPACITY: "true" };
+const THEIR_RBAC = ["failover", "storage-capacity"].map((option) => `manifests/${option}/rbac.yaml`);
+
+/** What can provision in a trial. Any other subject is the path of another build of Stowage. */
+const SUBJECTS = {
+  stowage: (rig) => rig.spawn().working(),
+  peer: (rig) => startPeer(rig, { makesVolumes: true }),
+  "idle peer": (rig) => startPeer(rig, { makesVolumes: false }),
+};
+
+/** With no `subject`, nothing is started. The other options are those of `deploy`. */
+export async function trial({ subject, ...options }, measure) {
   const cluster = await startControlPlane();
-  const parameters = { chapauthenabled: String(subject === "chap") };
-  const rig = await deploy(cluster.info, { start: false, simulator, storageClass: { parameters } });
-  const bindings = watchBindings(cluster.info.access, rig.tenant);
+  const parameters = (options.backend ?? "heketi-block") === "heketi-block" ? { chapauthenabled: "false" } : {};
+  const rig = await deploy(cluster.info, {
+    name: "bench.example.org",
+    namespace: NAMESPACE,
+    env: ALL_CONTROLLERS,
+    rbac: (objects) => [...objects, ...THEIR_RBAC.flatMap((file) => shippedRbac(NAMESPACE, file))],
+    start: false,
+    storageClass: { parameters },
+    ...options,
+  });
+  const claims = watchStates(cluster.info.access, "PersistentVolumeClaim", ({ status }) => status?.phase);
+  const attachments = watchStates(cluster.info.access, "VolumeAttachment", ({ status }) => status?.attached);
 
   /** Creates claims as fast as the API server takes them; the time runs from the first request to the last Bound. */
-  async function burst(count) {
+  async function burst(count, fields) {
     const names = Array.from({ length: count }, () => unique("claim"));
     const started = performance.now();
-    await mapLimited(names, CLIENTS, (name) => rig.claim({ name }));
-    return { names, ms: Math.max(...(await Promise.all(names.map(bindings.boundAt)))) - started };
+    await mapLimited(names, CLIENTS, (name) => rig.claim({ name, ...fields }));
+    const times = await Promise.all(names.map((name) => claims.reached(name, "Bound")));
+    return { names, started, ms: Math.max(...times) - started };
   }
 
-  async function singles(count) {
+  async function singles(count, fields) {
     const latencies = [];
     for (let index = 0; index < count; index++) {
       await sleep(120);
-      latencies.push((await burst(1)).ms);
+      latencies.push((await burst(1, fields)).ms);
     }
     return latencies;
   }
 
-  /** Waits until Stowage has also done what it put off: finalizers and events. */
-  async function drained() {
-    const { stowage } = rig;
-    await until(
-      "Stowage to go idle",
-      async () => {
-        const before = cpuMsOf(stowage.pid);
-        await sleep(500);
-        return cpuMsOf(stowage.pid) - before <= 10 && (await stowage.metric("stowage_queue_depth")) === 0;
-      },
-      LONG,
+  /** Waits until a process has also done what it put off, such as finalizers and events. */
+  async function drained({ pid } = rig.stowage) {
+    const isIdle = async () => {
+      const before = cpuMsOf(pid);
+      await sleep(500);
+      return cpuMsOf(pid) - before <= 10;
+    };
+    await until("the provisioner to go idle", isIdle, LONG);
+  }
+
+  const pvsOf = (names) =>
+    mapLimited(names, CLIENTS, (name) =>
+      rig.bound({ kind: "PersistentVolumeClaim", metadata: { namespace: rig.tenant, name } }),
     );
+
+  // These two stand in for Kubernetes' attach controller, whose own pauses are no part of what is measured.
+  async function attach(pv, { node }) {
+    const { name } = (await requestAttachment(rig, pv, node)).metadata;
+    await attachments.reached(name, true);
+    return name;
+  }
+  async function detach(name) {
+    await rig.api.delete("VolumeAttachment", name);
+    await attachments.reached(name, "gone");
+  }
+
+  /** The time that a volume takes to leave one machine for another, and its new attachment. */
+  async function move(pv, attachment, machine) {
+    let moved;
+    const ms = await timed(async () => {
+      await detach(attachment);
+      moved = await attach(pv, machine);
+    });
+    return { ms, attachment: moved };
   }
 
   try {
-    if (subject) await rig.spawn({}, { command: SCRIPTS[subject] }).working();
+    if (subject) await (SUBJECTS[subject]?.(rig) ?? rig.spawn({}, { command: [process.execPath, subject] }).working());
     // The benchmark's own TLS handshakes are no part of what it measures.
     await Promise.all(Array.from({ length: CLIENTS }, () => rig.api.request("GET", "/version")));
     // The control plane is still busy with its own start.
     await sleep(1_000);
-    return await measure({ cluster, rig, subject, burst, singles, drained });
+    return await measure({ cluster, rig, subject, burst, singles, drained, pvsOf, attach, detach, move });
   } finally {
-    bindings.stop();
+    claims.stop();
+    attachments.stop();
     await rig.close();
     await cluster.stop();
   }
+}
+
+/** Runs the subjects in turn, so that a drift in the machine's speed strikes them alike. */
+export async function alternate(runs, subjects, run) {
+  const samples = Object.fromEntries(subjects.map((subject) => [subject, []]));
+  for (let round = 0; round < runs; round++) {
+    for (const subject of round % 2 ? subjects.toReversed() : subjects) samples[subject].push(await run(subject));
+  }
+  return samples;
 }

@@ -1,0 +1,58 @@
+import type { BackendContext } from "../backend-type.ts";
+import type { Backend } from "../backend.ts";
+import type { Connector } from "../connector.ts";
+import { Limiter } from "../limiter.ts";
+import { Pool } from "../pool.ts";
+import { createAttacher } from "./attacher.ts";
+import { quotaUsage } from "./causes.ts";
+import { checkCloud } from "./check.ts";
+import type { Settings } from "./class-parameters.ts";
+import { Cloud } from "./cloud.ts";
+import { readConnection } from "./connection.ts";
+import { createVolume, findVolumes } from "./create.ts";
+import { createExpander } from "./expander.ts";
+import { removeVolume } from "./remove.ts";
+import { Snapshots } from "./snapshots.ts";
+
+/** Only the request holds a permit, and a project's requests all wait for one lock on its quota. */
+const REQUESTS_PER_CLOUD = 8;
+
+export function createConnector(context: BackendContext): Connector<Backend<Settings>> {
+  const pool = new Pool<Limiter, Backend<Settings>>(() => new Limiter(REQUESTS_PER_CLOUD));
+  return {
+    open(endpoint, credentials) {
+      const connection = readConnection(credentials, endpoint.user);
+      return pool.open(connection.authUrl, connection, (limiter) =>
+        createBackend(new Cloud(connection, context), limiter),
+      );
+    },
+  };
+}
+
+function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
+  const { volumes } = cloud;
+  return {
+    limiter,
+    ready: ({ signal }) => cloud.health.require(signal),
+    volumes: {
+      create: (spec, change) => createVolume(cloud, spec, change),
+      find: (owner, call) => findVolumes(cloud, owner, call),
+      async get(id, call) {
+        const volume = await volumes.get(id, call);
+        return volume && volumes.present(volume, call);
+      },
+      async list(call) {
+        const { items, unreadable } = await volumes.list({}, call);
+        const lasting = items.filter(({ status }) => status !== "deleting");
+        return { items: await Promise.all(lasting.map((volume) => volumes.present(volume, call))), unreadable };
+      },
+      remove: (ref, job) => removeVolume(cloud, ref, job),
+    },
+    expander: createExpander(cloud),
+    attacher: createAttacher(cloud),
+    snapshots: new Snapshots(cloud),
+    topology: cloud.zones,
+    freeBytes: async (_settings, call) => (await quotaUsage(cloud, call)).freeBytes,
+    check: (settings, call) => checkCloud(cloud, settings, call),
+  };
+}

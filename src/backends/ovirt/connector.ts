@@ -1,0 +1,75 @@
+import { KeyedMutex } from "../../base/keyed-mutex.ts";
+import type { BackendContext } from "../backend-type.ts";
+import type { Backend, Volume } from "../backend.ts";
+import type { Connector } from "../connector.ts";
+import { Limiter } from "../limiter.ts";
+import { Pool } from "../pool.ts";
+import { createAttacher } from "./attacher.ts";
+import { checkEngine } from "./check.ts";
+import type { Settings } from "./class-parameters.ts";
+import { readConnection } from "./connection.ts";
+import { Copies, createSnapshots } from "./copies.ts";
+import { createDisk } from "./create.ts";
+import { Domains } from "./domains.ts";
+import { Engine } from "./engine.ts";
+import { createExpander } from "./expander.ts";
+import { findDisks } from "./generations.ts";
+import { idOf } from "./identity.ts";
+import { removeDisk } from "./remove.ts";
+import { findDisk, listVolumes, volumeOf } from "./resources.ts";
+import { DataCenters } from "./topology.ts";
+
+/** The engine looks at its storage tasks only every ten seconds, so a batch needs many at once. */
+const JOBS_PER_ENGINE = 20;
+
+/** What all logins to one engine share. */
+interface Shared {
+  limiter: Limiter;
+  /** By disk. The engine takes no lock of its own, so two creates at once could both pass. */
+  creates: KeyedMutex;
+}
+
+export function createConnector(context: BackendContext): Connector<Backend<Settings>> {
+  const pool = new Pool<Shared, Backend<Settings>>(() => ({
+    limiter: new Limiter(JOBS_PER_ENGINE),
+    creates: new KeyedMutex(),
+  }));
+  return {
+    open(_endpoint, credentials) {
+      const connection = readConnection(credentials);
+      return pool.open(connection.origin + connection.root, connection, (shared) =>
+        createBackend(new Engine(connection, context), shared),
+      );
+    },
+  };
+}
+
+function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Settings> {
+  const domains = new Domains(engine);
+  const [copies, attacher] = [new Copies(engine, domains), createAttacher(engine)];
+  const dataCenters = new DataCenters(engine, domains, attacher.machineIdsOf);
+  return {
+    limiter,
+    ready: async (call) => void (await engine.ready(call)),
+    volumes: {
+      create: (spec, change) =>
+        spec.source
+          ? copies.create(spec.source.id, { owner: spec.owner }, change).then(volumeOf)
+          : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(engine, domains, spec, change)),
+      find: async (owner, call) =>
+        call.isCopy ? (await copies.find({ owner }, call)).map(volumeOf) : findDisks(engine, domains, owner, call),
+      async get(id, call): Promise<Volume | undefined> {
+        const disk = await findDisk(engine, id, call);
+        return disk && volumeOf(disk);
+      },
+      list: (call) => listVolumes(engine, call),
+      remove: (volume, job) => removeDisk(engine, domains, volume, job),
+    },
+    expander: createExpander(engine),
+    attacher,
+    snapshots: createSnapshots(engine, domains, copies),
+    topology: dataCenters,
+    freeBytes: (settings, call) => dataCenters.freeBytes(settings, call),
+    check: (settings, call) => checkEngine(engine, settings, call),
+  };
+}
