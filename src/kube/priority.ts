@@ -10,8 +10,8 @@ import { inTurn } from "../base/async.ts";
 export type Lane = "lease" | "work" | "notice" | "routine";
 
 const WIDTH = 16;
-/** Long enough for a lone claim to bind first. */
-const SHORTEST_DEFERRAL_MS = 50;
+/** A pause this long means that a burst is over, Kubernetes' own binding of its claims included. */
+const LULL_MS = 50;
 /** Half of the 10 s within which a deferred write is promised, so that a burst's worth has time to go out. */
 const LONGEST_DEFERRAL_MS = 5_000;
 
@@ -20,23 +20,28 @@ export class RequestPriority {
   readonly #lanes = { lease: pLimit(Infinity), work: pLimit(WIDTH), notice: pLimit(4), routine: pLimit(Infinity) };
   readonly #deferred = new Set<{ write(): Promise<void>; since: number }>();
   #running = 0;
+  /** When work last ended, or a write was last put off, as one is for each claim that binds. */
+  #busyAt = 0;
   #timer?: NodeJS.Timeout;
 
   run<T>(lane: Lane, signal: AbortSignal | undefined, request: () => Promise<T>): Promise<T> {
-    return inTurn(this.#lanes[lane], signal, request);
+    const result = inTurn(this.#lanes[lane], signal, request);
+    return lane === "work" ? result.finally(() => (this.#busyAt = performance.now())) : result;
   }
 
-  /** Runs a write that holds nobody up once no work is in flight, or has waited long enough. It must not reject. */
+  /** Runs a write that holds nobody up in the next lull, or once it has waited long enough. It must not reject. */
   defer(write: () => Promise<void>): void {
-    this.#deferred.add({ write, since: performance.now() });
+    this.#busyAt = performance.now();
+    this.#deferred.add({ write, since: this.#busyAt });
     this.#runLater();
   }
 
   #runDeferred(): void {
     for (const entry of this.#deferred) {
       if (this.#running >= WIDTH) return;
-      const deferralMs = this.#lanes.work.activeCount > 0 ? LONGEST_DEFERRAL_MS : SHORTEST_DEFERRAL_MS;
-      if (performance.now() - entry.since < deferralMs) return this.#runLater();
+      const now = performance.now();
+      const isLull = this.#lanes.work.activeCount === 0 && now - this.#busyAt >= LULL_MS;
+      if (!isLull && now - entry.since < LONGEST_DEFERRAL_MS) return this.#runLater();
       this.#deferred.delete(entry);
       this.#running++;
       void entry.write().finally(() => {
@@ -51,6 +56,6 @@ export class RequestPriority {
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
       this.#runDeferred();
-    }, SHORTEST_DEFERRAL_MS / 2);
+    }, LULL_MS / 2);
   }
 }
