@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { abortable, sleep } from "../base/async.ts";
 
 interface Run<Input, Result> {
@@ -25,7 +26,9 @@ export class SharedRead<Result, Input = void> {
 
   #schedule(): Run<Input, Result> {
     const inputs: Input[] = [];
-    const result = this.#rested.then(() => {
+    const result = this.#rested.then(async () => {
+      // Callers whose timers fire together all get in.
+      await setImmediate();
       this.#next = undefined;
       return this.#read(inputs);
     });

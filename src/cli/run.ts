@@ -27,15 +27,8 @@ const HELP = `Runs the controller. The flags are the old provisioner's, and work
   CSI_DRIVER_NAME   the driver of CSI PVs (PROVISIONER_NAME with / as .)
   LOG_LEVEL         trace, debug, info, warn, error, fatal or silent (info)`;
 
-/** V8's defaults suit a long, hot computation. A controller is idle, and then has a short burst of small steps. */
-const V8_FLAGS = [
-  // A burst would grow the heap by 50 MiB that it has no lasting use for.
-  "--semi-space-growth-factor=1",
-  "--heap-growing-percent=25",
-  // In a burst of hundreds, helper threads cost more CPU than they save, and so does the interpreter.
-  "--no-parallel-scavenge",
-  "--always-sparkplug",
-];
+/** Without either of these, a burst of claims grows the heap by some 20 MiB that it has no lasting use for. */
+const V8_FLAGS = ["--semi-space-growth-factor=1", "--heap-growing-percent=25"];
 
 export function define(command: Command): void {
   command

@@ -10,7 +10,10 @@ import { ref } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields, Ref } from "./xml.ts";
 
-const POLL_MS = { first: 25, later: 250, laterFrom: 500 };
+/** Each divides the next, so that waits of any age share ticks. */
+const POLL_PERIODS_MS = [25, 50, 100, 200, 400] as const;
+/** A task's end is seen within this share of its length. */
+const LATENESS = 1 / 20;
 const REST_MS = 10;
 
 const Progress = z.object({ "info.state": z.string(), "info.descriptionId": z.string() });
@@ -98,7 +101,7 @@ export class Tasks {
   async #poll(task: Ref, signal: AbortSignal): Promise<TaskInfo | undefined> {
     for (const began = Date.now(); ;) {
       // All who wait wake on the same tick of the clock, and so share the request.
-      const period = Date.now() - began < POLL_MS.laterFrom ? POLL_MS.first : POLL_MS.later;
+      const period = POLL_PERIODS_MS.findLast((ms) => ms <= (Date.now() - began) * LATENESS) ?? POLL_PERIODS_MS[0];
       await pause(period - (Date.now() % period), signal);
       const info = (await this.#infos.get(task, signal)).find((one) => one.ref.id === task.id)?.info;
       if (!info || hasEnded(info.state)) return info;
