@@ -1,9 +1,10 @@
-import { backOffMs, pause } from "../base/async.ts";
+import { pause } from "../base/async.ts";
 import type { Failure } from "../base/failure.ts";
 import type { Call } from "./backend.ts";
 
-const FIRST_POLL_MS = 20;
-const SLOWEST_POLL_MS = 1_000;
+/** Each divides the next, so that waits of any age share ticks. */
+const PERIODS_MS = [25, 50, 100, 200, 400, 800] as const;
+const EARLY_MS = 2;
 /** A shorter wait is not worth a word. */
 const QUIET_MS = 300;
 
@@ -14,14 +15,26 @@ export interface Wait {
   /** What the user is told, once. */
   message: string;
   limitMs: number;
+  /** As for `nextPoll`. */
+  lateness?: number;
   overdue(): Failure;
+}
+
+/**
+ * Sleeps until a wait of this age is due another look, so that its end is seen within the share `lateness` of its
+ * length. All who wait wake on the same ticks of the clock, and so can share a request.
+ */
+export function nextPoll(ageMs: number, lateness: number, signal: AbortSignal): Promise<void> {
+  const period = PERIODS_MS.findLast((ms) => ms <= ageMs * lateness) ?? PERIODS_MS[0];
+  // A timer can fire a little early, and must not then wait for the same tick again.
+  return pause(period - ((Date.now() + EARLY_MS) % period) + EARLY_MS, signal);
 }
 
 /** Repeats a step, ever more slowly, until it gives a result. */
 export async function poll<T>(call: Call, wait: Wait, step: () => Promise<T | typeof AGAIN>): Promise<T> {
   const started = Date.now();
   let hasTold = false;
-  for (let polls = 1; ; polls++) {
+  for (;;) {
     const result = await step();
     if (result !== AGAIN) return result;
     if (Date.now() - started > wait.limitMs) throw wait.overdue();
@@ -29,6 +42,6 @@ export async function poll<T>(call: Call, wait: Wait, step: () => Promise<T | ty
       call.progress?.(wait.message);
       hasTold = true;
     }
-    await pause(backOffMs(1 + (polls - 1) / 2, FIRST_POLL_MS, SLOWEST_POLL_MS), call.signal);
+    await nextPoll(Date.now() - started, wait.lateness ?? 1 / 2, call.signal);
   }
 }

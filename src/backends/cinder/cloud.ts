@@ -1,4 +1,5 @@
 // One login to one OpenStack project, and the connections that its services share.
+import { LRUCache } from "lru-cache";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { excerpt } from "../../base/text.ts";
 import type { BackendContext } from "../backend-type.ts";
@@ -6,9 +7,11 @@ import type { Call } from "../backend.ts";
 import { Health } from "../health.ts";
 import { HttpClient, type HttpReply } from "../http.ts";
 import { SharedLogin } from "../login.ts";
+import type { SharedRead } from "../shared-read.ts";
 import type { Connection } from "./connection.ts";
 import { Keystone, type Session } from "./keystone.ts";
 import type { Product, Quote } from "./replies.ts";
+import type { Server } from "./servers.ts";
 import { CINDER, NOVA, Service } from "./service.ts";
 import { Volumes } from "./volumes.ts";
 import { Zones } from "./zones.ts";
@@ -19,6 +22,8 @@ export class Cloud {
   readonly nova: Service;
   readonly volumes: Volumes;
   readonly zones: Zones = new Zones(this);
+  /** By server id. No result is kept, only the read in progress. */
+  readonly serverReads = new LRUCache<string, SharedRead<Server | undefined>>({ max: 100 });
   /** Of Keystone and Cinder. Volumes can be made and deleted while Nova is down. */
   readonly health = new Health(() => this.cinder.discover({ signal: UNINTERRUPTED }));
   readonly #context: BackendContext;

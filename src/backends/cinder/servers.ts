@@ -1,9 +1,10 @@
 // Reads Nova's servers, and what became of the actions asked of them.
 import * as z from "zod/mini";
-import { pause } from "../../base/async.ts";
+import { pause, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, parseUuid } from "../../base/text.ts";
 import type { Call, Machine, NodeIdentity } from "../backend.ts";
+import { SharedRead } from "../shared-read.ts";
 import type { Cloud } from "./cloud.ts";
 import { Pending } from "./waiting.ts";
 
@@ -51,7 +52,14 @@ export function serverIdsOf({ providerId = "", systemUuid = "" }: NodeIdentity):
   return [...new Set([provided, systemUuid].flatMap((text) => parseUuid(text) ?? []))];
 }
 
-export async function findServer({ nova }: Cloud, id: string, call: Call): Promise<Server | undefined> {
+/** When a node's pods start, each of their volumes asks after the same server. They share the request. */
+export function findServer(cloud: Cloud, id: string, { signal }: Call): Promise<Server | undefined> {
+  const read = cloud.serverReads.get(id) ?? new SharedRead(0, () => readServer(cloud, id, { signal: UNINTERRUPTED }));
+  cloud.serverReads.set(id, read);
+  return read.get(undefined, signal);
+}
+
+async function readServer({ nova }: Cloud, id: string, call: Call): Promise<Server | undefined> {
   const server = (await nova.find({ route: "/servers/:id", ids: [id] }, OneServer, call))?.server;
   if (!server || server.status === "DELETED") return undefined;
   const task = server["OS-EXT-STS:task_state"] ?? undefined;

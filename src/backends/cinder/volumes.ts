@@ -1,6 +1,6 @@
 // Reads Cinder's volumes.
 import * as z from "zod/mini";
-import { UNINTERRUPTED } from "../../base/async.ts";
+import { pause, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
@@ -10,7 +10,10 @@ import { markOf, ownerIn } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";
 
-const REST_BETWEEN_POLLS_MS = 100;
+/** Polls take Cinder's time from the work that is being waited for, so only a lone wait is watched closely. */
+const REST_BETWEEN_POLLS_MS = 200;
+const MOST_POLLED_ONE_BY_ONE = 3;
+const REST_BETWEEN_SEARCHES_MS = 100;
 /** One request costs Cinder about as much as this many volumes in a list do. */
 const VOLUMES_PER_REQUEST = 25;
 
@@ -44,10 +47,12 @@ export interface CinderVolume {
 }
 
 export class Volumes {
+  /** The ids of those that are being polled. */
+  readonly awaited = new Set<string>();
   readonly #cinder: Service;
-  readonly #polls = new Map<string, SharedRead<Map<string, CinderVolume | undefined>, string>>();
+  readonly #polls = new Map<string, SharedRead<Listing<CinderVolume>>>();
   /** A new leader may search for hundreds of owners at once. Gives the whole project, if that is cheaper for Cinder. */
-  readonly #searches = new SharedRead(REST_BETWEEN_POLLS_MS, async ({ length }) => {
+  readonly #searches = new SharedRead(REST_BETWEEN_SEARCHES_MS, async ({ length }) => {
     if ((length - 1) * VOLUMES_PER_REQUEST <= this.#projectSize) return undefined;
     const { items, unreadable } = await this.list({}, { signal: UNINTERRUPTED });
     this.#projectSize = items.length;
@@ -65,12 +70,17 @@ export class Volumes {
     return reply && this.from(reply.volume);
   }
 
-  /** Like `get`, for polling. All who wait for volumes to leave one status share one list of those that have not. */
+  /** Like `get`, for polling. When many wait for volumes to leave one status, they share one list of those that have not. */
   async again({ id, status }: Pick<CinderVolume, "id" | "status">, call: Call): Promise<CinderVolume | undefined> {
-    const poll = this.#polls.get(status) ?? new SharedRead(REST_BETWEEN_POLLS_MS, (ids) => this.#poll(status, ids));
+    if (this.awaited.size <= MOST_POLLED_ONE_BY_ONE) {
+      if (this.awaited.size > 1) await pause(REST_BETWEEN_POLLS_MS, call.signal);
+      return this.get(id, call);
+    }
+    const list = (): Promise<Listing<CinderVolume>> => this.list({ status }, { signal: UNINTERRUPTED });
+    const poll = this.#polls.get(status) ?? new SharedRead(REST_BETWEEN_POLLS_MS, list);
     this.#polls.set(status, poll);
-    const seen = await poll.get(id, call.signal);
-    return seen.has(id) ? seen.get(id) : this.get(id, call);
+    const { items } = await poll.get(undefined, call.signal);
+    return items.find((volume) => volume.id === id) ?? this.get(id, call);
   }
 
   async ownedBy(owner: Owner, call: Call): Promise<CinderVolume[]> {
@@ -112,12 +122,6 @@ export class Volumes {
     const { items, unreadable } = await this.list({ metadata: JSON.stringify(markOf(owner)) }, call);
     if (unreadable[0]) throw unreadable[0].failure;
     return items;
-  }
-
-  async #poll(status: string, [id = "", ...others]: readonly string[]): Promise<Map<string, CinderVolume | undefined>> {
-    const call = { signal: UNINTERRUPTED };
-    if (others.length === 0) return new Map([[id, await this.get(id, call)]]);
-    return new Map((await this.list({ status }, call)).items.map((volume) => [volume.id, volume]));
   }
 }
 

@@ -8,6 +8,7 @@ import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
 const SLOW_MS = 20_000;
 /** The caller then gives up its turn, and comes back later. */
 const LONGEST_WAIT_MS = 120_000;
+const LATENESS = 1 / 8;
 
 /** A step's answer while it has to wait. */
 export class Pending {
@@ -25,13 +26,13 @@ export class Pending {
 }
 
 /** Repeats a step until it gives a result. */
-export async function waitFor<T>(call: Call, step: () => Promise<T | Pending>): Promise<T> {
+export async function waitFor<T>(call: Call, step: () => Promise<T | Pending>, lateness?: number): Promise<T> {
   const started = Date.now();
   let pending: Pending;
   let warned: string | undefined;
   // A warning stays the last word for as long as its cause lasts.
   const progress = (): void => (warned ? undefined : call.progress?.(`Waiting for ${pending.what}.`));
-  const wait = { message: "", limitMs: LONGEST_WAIT_MS, overdue: () => pending.ifStuck };
+  const wait = { message: "", limitMs: LONGEST_WAIT_MS, lateness, overdue: () => pending.ifStuck };
   return poll<T>({ ...call, progress }, wait, async () => {
     const result = await step();
     if (!(result instanceof Pending)) return result;
@@ -54,12 +55,14 @@ export function waitWhile(
   serverId?: string,
 ): Promise<CinderVolume | undefined> {
   let [status] = statuses;
-  return waitFor(call, async () => {
+  const step = async (): Promise<CinderVolume | Pending | undefined> => {
     const volume = await volumes.again({ id, status }, call);
     if (!volume || !statuses.includes(volume.status)) return volume;
     status = volume.status;
     return stillBusy(volume, serverId);
-  });
+  };
+  volumes.awaited.add(id);
+  return waitFor(call, step, LATENESS).finally(() => volumes.awaited.delete(id));
 }
 
 /** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */

@@ -1,7 +1,8 @@
 import * as z from "zod/mini";
-import { pause, UNINTERRUPTED } from "../../base/async.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
+import { nextPoll } from "../polling.ts";
 import { explained } from "../progress.ts";
 import { SharedRead } from "../shared-read.ts";
 import { Fault, LocalizedFault } from "./faults.ts";
@@ -10,9 +11,7 @@ import { ref } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields, Ref } from "./xml.ts";
 
-/** Each divides the next, so that waits of any age share ticks. */
-const POLL_PERIODS_MS = [25, 50, 100, 200, 400] as const;
-/** A task's end is seen within this share of its length. */
+/** A pod waits for each reconfigure, and asking after a task costs vCenter little. */
 const LATENESS = 1 / 20;
 const REST_MS = 10;
 
@@ -100,9 +99,7 @@ export class Tasks {
 
   async #poll(task: Ref, signal: AbortSignal): Promise<TaskInfo | undefined> {
     for (const began = Date.now(); ;) {
-      // All who wait wake on the same tick of the clock, and so share the request.
-      const period = POLL_PERIODS_MS.findLast((ms) => ms <= (Date.now() - began) * LATENESS) ?? POLL_PERIODS_MS[0];
-      await pause(period - (Date.now() % period), signal);
+      await nextPoll(Date.now() - began, LATENESS, signal);
       const info = (await this.#infos.get(task, signal)).find((one) => one.ref.id === task.id)?.info;
       if (!info || hasEnded(info.state)) return info;
     }

@@ -9,14 +9,14 @@ import { startDatabase } from "./database.ts";
 import { installOpenStack, PREFIX } from "./install.ts";
 import { processesIn, program, wsgiServer } from "./processes.ts";
 import { grantRole, logIn } from "./session.ts";
-import { HOSTS, REGION, urlsOf, writeSettings } from "./settings.ts";
+import { HOSTS, PAGE_SIZE, REGION, urlsOf, writeSettings } from "./settings.ts";
 import { startStubs } from "./stubs.ts";
 
 const LISTENERS = ["keystone", "cinder", "nova", "placement", "stubs", "mysql", "rabbitmq", "epmd", "erlang"];
 export const FLAVOR_ID = "small";
 
 /** Starts an instance, unless OPENSTACK_FOLDER names one that is running. `info` is plain data. */
-export async function startOpenStack() {
+export async function startOpenStack({ pageSize = PAGE_SIZE } = {}) {
   const running = process.env.OPENSTACK_FOLDER;
   if (running) return { info: JSON.parse(readFileSync(join(running, "info.json"), "utf8")), stop: async () => {} };
 
@@ -26,7 +26,7 @@ export async function startOpenStack() {
   const ports = {};
   for (const name of LISTENERS) ports[name] = await freePort();
   const [password, urls, processes] = [randomBytes(12).toString("hex"), urlsOf(ports), processesIn(folder)];
-  const instance = { folder, ports, password, urls, processes };
+  const instance = { folder, ports, password, urls, processes, pageSize };
   const stubs = await startStubs(ports.stubs);
   const stopServers = () => Promise.all([processes.stop(), stubs.stop()]);
 

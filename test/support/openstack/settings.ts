@@ -26,7 +26,7 @@ export const urlsOf = (ports) => ({
   stubs: `http://127.0.0.1:${ports.stubs}`,
 });
 
-export function writeSettings({ folder, ports, password }) {
+export function writeSettings({ folder, ports, password, pageSize }) {
   const urls = urlsOf(ports);
   const database = (name) => ({ connection: `mysql+pymysql://stack:${password}@127.0.0.1:${ports.mysql}/${name}` });
   const login = {
@@ -67,7 +67,7 @@ export function writeSettings({ folder, ports, password }) {
       osapi_volume_listen: "127.0.0.1",
       osapi_volume_listen_port: ports.cinder,
       osapi_volume_workers: 1,
-      osapi_max_limit: PAGE_SIZE,
+      osapi_max_limit: pageSize,
       control_exchange: "cinder",
       periodic_interval: 10,
       service_down_time: 600,

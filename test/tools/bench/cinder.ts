@@ -1,12 +1,16 @@
 // Real Cinder and Nova, against a script that sends the same changes and only waits for their end.
 import { mapLimited } from "../../../src/base/async.ts";
 import { addMachine } from "../../support/machines.ts";
+import { startOpenStack } from "../../support/openstack/cloud.ts";
+import { startProject } from "../../support/openstack/project.ts";
 import { logIn } from "../../support/openstack/session.ts";
 import { until } from "../../support/wait.ts";
 import { amount, median, ratio, spread } from "./figures.ts";
 import { growthOfPolls } from "./polls.ts";
 import { alternate, LONG, timed, trial } from "./trial.ts";
 
+/** Cinder's default. The tests set a far smaller one. */
+const PAGE_SIZE = 1_000;
 const VOLUMES = 50;
 const CREATES_AT_ONCE = 8;
 /** Polls take CPU from OpenStack itself, so a batch is quickest with few. A lone change is watched closely. */
@@ -105,16 +109,17 @@ async function moves({ rig, burst, pvsOf, attach, move }, script, count) {
   return amount("One move on cinder, beyond the script's time", 150, [median(ours) - median(its)], "ms", detail);
 }
 
-export function cinder({ runs }) {
-  return trial({ subject: "stowage", backend: "cinder" }, async (bench) => {
-    const { rig } = bench;
-    await rig.sim.setQuota({ volumes: -1, gigabytes: -1 });
-    await rig.sim.admin.compute("PUT", `/os-quota-sets/${rig.sim.projectId}`, {
-      quota_set: { instances: -1, cores: -1, ram: -1 },
-    });
-    const script = await scriptFor(rig.sim);
-    const move = await moves(bench, script, 2 * runs);
-    const batch = await batches(bench, script, Math.min(runs, 2));
-    return [...batch, move, await growthOfPolls(bench, "creates", rig.sim.fault("create", "hang"))];
+export async function cinder({ runs }) {
+  const cloud = await startOpenStack({ pageSize: PAGE_SIZE });
+  const sim = await startProject(cloud.info);
+  await sim.setQuota({ volumes: -1, gigabytes: -1 });
+  await sim.admin.compute("PUT", `/os-quota-sets/${sim.projectId}`, {
+    quota_set: { instances: -1, cores: -1, ram: -1 },
   });
+  const script = await scriptFor(sim);
+  return trial({ subject: "stowage", backend: "cinder", sim }, async (bench) => {
+    const move = await moves(bench, script, 2 * runs);
+    const batch = await batches(bench, script, Math.min(runs, 3));
+    return [...batch, move, await growthOfPolls(bench, "creates", sim.fault("create", "hang"))];
+  }).finally(() => sim.close().then(cloud.stop));
 }
