@@ -15,7 +15,7 @@ import { startWorker, type Context } from "./controller.ts";
 import { FailoverController } from "./node/controller.ts";
 import { Zones } from "./node/zones.ts";
 import { ProvisionController } from "./provision/controller.ts";
-import { LateCreates } from "./provision/late-creates.ts";
+import { LateCreates } from "./late-creates.ts";
 import { NameMismatchController } from "./provision/name-mismatch.ts";
 import { cloneSources, restoreSources, SourceController } from "./provision/source-protection.ts";
 import { ResizeController } from "./resize/controller.ts";

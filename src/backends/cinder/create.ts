@@ -1,19 +1,17 @@
 // Makes a volume, and finds one whose making was cut short. Cinder takes every create as a new one.
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
-import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
+import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../deadline.ts";
-import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
+import { causeOf, rethrowWithUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
+import { followCreate } from "./follow-create.ts";
 import { metadataOf, nameOf } from "./identity.ts";
 import { deleteAndWait } from "./remove.ts";
 import { requireMultiattach } from "./volume-types.ts";
 import { OneVolume, type CinderVolume } from "./volumes.ts";
 import { awaitCopyable, broken, waitWhile } from "./waiting.ts";
-
-/** Each failed create costs the storage three tries, and a delete. */
-const RETRY_FAILED_CREATE_MS = 5_000;
 
 export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
   const { source, settings } = spec;
@@ -36,27 +34,18 @@ export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, cha
   // Cinder queues the work itself.
   change.ended();
 
-  const result = await finish(cloud, accepted.volume.id, change).catch((error) => {
-    change.signal.throwIfAborted();
-    throw asFailure(error).with({ outcome: "unknown-delivered" });
-  });
-  if (result instanceof Failure) throw result;
-  return result;
-}
-
-/** Resolves with a failure whose outcome it knows better than its caller does. */
-async function finish(cloud: Cloud, id: string, call: Call): Promise<Volume | Failure> {
-  const volume = await waitWhile(cloud.volumes, id, ["creating"], call);
-  if (!volume || volume.status === "deleting") {
-    const fix = "Check for a job that cleans up volumes in this project. Stowage makes another.";
-    // A replica of Cinder's database that lags gives the same answer, so the volume is still looked for.
-    return new Failure("Conflict", `volume ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
-  }
-  if (volume.status !== "error") return cloud.volumes.present(volume, call);
-  const failure = failedTask("create the volume", await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS);
-  call.warn?.(failure);
-  await deleteAndWait(cloud, id, call);
-  return failure;
+  const { id } = accepted.volume;
+  return followCreate(
+    cloud,
+    {
+      kind: "volume",
+      id,
+      outwait: () => waitWhile(cloud.volumes, id, ["creating"], change),
+      present: (made) => cloud.volumes.present(made, change),
+      remove: () => deleteAndWait(cloud, id, change),
+    },
+    change,
+  );
 }
 
 export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise<Volume[]> {

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
 import type { Cloud } from "./cloud.ts";
@@ -8,7 +8,7 @@ import { nameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { isRefusal } from "./replies.ts";
 import type { CinderVolume } from "./volumes.ts";
-import { broken, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
+import { broken, rethrowAsDelivered, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
 
 const HELD_RETRY_MS = 15_000;
 const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];
@@ -46,10 +46,7 @@ async function sendDelete(cloud: Cloud, id: string, call: Call, guard?: () => Pr
 }
 
 async function awaitGone(cloud: Cloud, id: string, call: Call): Promise<void> {
-  const left = await waitWhile(cloud.volumes, id, ["deleting"], call).catch((error) => {
-    call.signal.throwIfAborted();
-    throw asFailure(error).with({ outcome: "unknown-delivered" });
-  });
+  const left = await waitWhile(cloud.volumes, id, ["deleting"], call).catch((error) => rethrowAsDelivered(error, call));
   if (!left) return;
   if (left.status === "error_deleting") throw broken(left);
   throw new Failure("Busy", `Cinder's storage declined to delete volume ${id}, which is ${left.status} again`, {

@@ -1,11 +1,12 @@
 // Cinder's snapshots. As with volumes, every create is a new one, and another project's look deleted.
 import * as z from "zod/mini";
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Change, FindCall, Owner, RemoveJob, Snapshot, SnapshotSpec, Store, VolumeRef } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../deadline.ts";
-import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
+import { rethrowWithUsage } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
+import { followCreate } from "./follow-create.ts";
 import { markOf, ownerIn, snapshotNameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { requireSameProject } from "./remove.ts";
@@ -13,7 +14,6 @@ import { isRefusal } from "./replies.ts";
 import { parseTime } from "./volumes.ts";
 import { awaitCopyable, Pending, waitFor } from "./waiting.ts";
 
-const RETRY_FAILED_CREATE_MS = 5_000;
 const HELD_RETRY_MS = 15_000;
 /** A backup is made from a snapshot, which can be restored meanwhile. */
 const USABLE = ["available", "backing-up"];
@@ -47,12 +47,18 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot> {
       .read({ method: "POST", route: "/snapshots", body: { snapshot }, guard }, One, change)
       .catch((error) => rethrowWithUsage(cloud, error, change));
     change.ended();
-    const result = await this.#finish(accepted.snapshot.id, change).catch((error) => {
-      change.signal.throwIfAborted();
-      throw asFailure(error).with({ outcome: "unknown-delivered" });
-    });
-    if (result instanceof Failure) throw result;
-    return result;
+    const { id } = accepted.snapshot;
+    return followCreate(
+      cloud,
+      {
+        kind: "snapshot",
+        id,
+        outwait: () => this.#outwait(id, "creating", change),
+        present: (made) => this.#present(made, change),
+        remove: () => this.#delete(id, change),
+      },
+      change,
+    );
   }
 
   find(owner: Owner, call: FindCall): Promise<Snapshot[]> {
@@ -90,20 +96,6 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot> {
     if (!item) return requireSameProject(this.#cloud, "snapshot", ref, job);
     if (item.status === "error_deleting") throw unusable(item);
     await this.#delete(ref.id, job, async () => job.confirm(await this.#present(item, job)), job.ended);
-  }
-
-  /** Resolves with a failure whose outcome it knows better than its caller does. */
-  async #finish(id: string, call: Call): Promise<Snapshot | Failure> {
-    const item = await this.#outwait(id, "creating", call);
-    if (!item || item.status === "deleting") {
-      const fix = "Check for a job that cleans up snapshots in this project. Stowage makes another.";
-      return new Failure("Conflict", `snapshot ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
-    }
-    if (item.status !== "error") return this.#present(item, call);
-    const failure = failedTask("take the snapshot", await causeOf(this.#cloud, id, call), RETRY_FAILED_CREATE_MS);
-    call.warn?.(failure);
-    await this.#delete(id, call);
-    return failure;
   }
 
   async #delete(id: string, call: Call, guard?: () => Promise<void>, accepted?: () => void): Promise<void> {

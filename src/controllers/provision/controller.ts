@@ -3,7 +3,6 @@ import type { Affinity, Backend, Source, Store, Volume, VolumeSpec } from "../..
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import { excerpt, isObjectName } from "../../base/text.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
@@ -12,17 +11,18 @@ import { ensure, findExisting, growCopy, volumeBehind, type Creation, type Searc
 import type { LifecycleCall } from "../../lifecycle/locks.ts";
 import { awaitReady } from "../../lifecycle/queue.ts";
 import { isUnwanted, pvNameFor, sourceKeyOf, type Claim } from "../../records/claim.ts";
-import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import { KEYS } from "../../records/keys.ts";
 import { matches, type Node } from "../../records/node.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
 import { about, staleRun } from "../events.ts";
+import type { LateCreates } from "../late-creates.ts";
 import type { Zones } from "../node/zones.ts";
 import { Waits } from "../waits.ts";
 import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
-import type { LateCreates } from "./late-creates.ts";
+import { SelectedNodes } from "./selected-nodes.ts";
 import { holdSource } from "./source-protection.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
@@ -38,14 +38,14 @@ export class ProvisionController implements Controller<Claim> {
   readonly #intents: Intents;
   readonly #lateCreates: LateCreates;
   readonly #zones: Zones;
-  /** The uids of claims that have been handed back once because their node is no machine of the back end. */
-  readonly #handedBack = new Set<string>();
+  readonly #selectedNodes: SelectedNodes;
 
   constructor(context: Context, lateCreates: LateCreates, zones: Zones) {
     this.#zones = zones;
     this.#context = context;
     this.#intents = new Intents(context);
     this.#lateCreates = lateCreates;
+    this.#selectedNodes = new SelectedNodes(context, zones);
     this.cache = context.cluster.claims;
   }
 
@@ -67,7 +67,7 @@ export class ProvisionController implements Controller<Claim> {
 
   forget(claim: Claim): void {
     this.#intents.forget(claim);
-    this.#handedBack.delete(claim.uid);
+    this.#selectedNodes.forget(claim);
   }
 
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {
@@ -84,7 +84,7 @@ export class ProvisionController implements Controller<Claim> {
         return void (await this.cache.edit(claim, { annotations }, this.#context.leaderGuard));
       }
       case "reschedule":
-        return this.#reschedule(claim, step.node);
+        return this.#selectedNodes.reschedule(claim, step.node);
       case "create":
         return this.#create(claim, step, task);
       case "find-existing":
@@ -179,7 +179,8 @@ export class ProvisionController implements Controller<Claim> {
       .catch(async (error: unknown) => {
         const isFull = error instanceof Failure && error.code === "NoSpace";
         const mayMove = node && !source && backend.topology?.followsNode(config.settings);
-        if (isFull && mayMove && attempts.latest().outcome === "known") await this.#handBack(attempts.claim(), error);
+        if (isFull && mayMove && attempts.latest().outcome === "known")
+          await this.#selectedNodes.handBack(attempts.claim(), error);
         throw error;
       });
     if (!attempts.claim().intent) await this.#reclaim(attempts, volumes);
@@ -195,7 +196,7 @@ export class ProvisionController implements Controller<Claim> {
     call: LifecycleCall,
     task: Task,
   ): Promise<{ source?: Source; node?: Node }> {
-    const { cluster, report } = this.#context;
+    const { report } = this.#context;
     if (source) {
       if (source.kind === "volume") task.dependsOn(TOPICS.references(source.pvName));
       return report.step("source", `read the claim's source`, async () => {
@@ -203,37 +204,7 @@ export class ProvisionController implements Controller<Claim> {
         return { source: await holdSource(this.#context, { backend, backendType }, claim, source, call) };
       });
     }
-    const node = cluster.nodes.get(claim.request?.selectedNode ?? "");
-    const { topology } = backend;
-    // A Node that has not said which machine it is cannot be shown to be the wrong one.
-    if (!topology || !node || !(node.systemUuid ?? node.providerId)) return { node };
-    const labels = await report.step("locate", `find the machine of node ${node.name}`, async () => {
-      await awaitReady(backend, call);
-      return this.#zones.labelsOf(node, backendRef, topology, call);
-    });
-    if (labels) return { node };
-    // The scheduler may know no better than to choose that node again. The PV's affinity then tells it.
-    if (this.#handedBack.has(claim.uid)) return {};
-    this.#handedBack.add(claim.uid);
-    const failure = new Failure(
-      "NotFound",
-      `the selected node ${node.name} is no machine of the ${backendType.name} back end`,
-      {
-        fix: "Keep this pod on nodes that are, or check that the Secret's user may see the node's VM.",
-      },
-    );
-    return this.#handBack(claim, failure);
-  }
-
-  /** Lets the scheduler choose again. No create may be running. */
-  async #handBack(claim: Claim, cause: Failure): Promise<never> {
-    const { report, leaderGuard } = this.#context;
-    const latest = this.cache.get(claim.key);
-    if (latest?.uid !== claim.uid || latest.request?.selectedNode !== claim.request?.selectedNode) throw staleRun();
-    await this.cache.edit(latest, { annotations: { [KUBERNETES_KEYS.selectedNode]: null } }, leaderGuard);
-    const fix = `${cause.fix} The claim has been handed back to the scheduler.`;
-    report.fail([about(CLAIMS, claim)], "ProvisioningFailed", cause.with({ fix }));
-    throw staleRun();
+    return { node: await this.#selectedNodes.locate(claim, backendRef, backend, call) };
   }
 
   /** Takes up a volume that the claim has no record of. It may hold data, so a choice between two is not guessed. */
@@ -286,13 +257,5 @@ export class ProvisionController implements Controller<Claim> {
     // An earlier leader's PV may have landed first, with another volume.
     const rival = isNew ? undefined : await cluster.pvs.fetch({ name }, leaderGuard);
     if (rival && !rival.references.includes(volume.id)) await this.#lateCreates.watch(claim, backendRef);
-  }
-
-  async #reschedule(claim: Claim, node: string): Promise<Result> {
-    const { cluster, leaderGuard } = this.#context;
-    if (isObjectName(node) && (await cluster.nodes.fetch({ name: node }, leaderGuard)))
-      return { next: "recheck", afterMs: 100 };
-    const cause = `the selected node ${excerpt(node, 253)} no longer exists`;
-    return this.#handBack(claim, new Failure("NotFound", cause, { fix: "None is needed." }));
   }
 }

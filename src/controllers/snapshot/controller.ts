@@ -29,7 +29,7 @@ import {
 } from "../../records/snapshot.ts";
 import { lifecycleCall, type Context, type Controller } from "../controller.ts";
 import { about, staleRun } from "../events.ts";
-import type { LateCreates } from "../provision/late-creates.ts";
+import type { LateCreates } from "../late-creates.ts";
 import { Waits } from "../waits.ts";
 import { checkSnapshotOwnership, decideContent, type ContentStep } from "./decide.ts";
 import { locateSnapshot } from "./locate.ts";
