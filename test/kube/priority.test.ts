@@ -53,7 +53,7 @@ test("a deferred write lets a lone claim bind first", async () => {
   expect(later.sent).toBe(true);
 });
 
-test("it yields to work, and goes as soon as that has ended", async () => {
+test("it yields to work, and goes in the first lull after that has ended", async () => {
   const priority = new RequestPriority();
   const [[work], [later]] = [send(priority, "work"), send(priority, "later")];
   await pass(2_000);
@@ -61,7 +61,22 @@ test("it yields to work, and goes as soon as that has ended", async () => {
 
   await work.end();
   await pass(25);
+  expect(later.sent).toBe(false);
+
+  await pass(50);
   expect(later.sent).toBe(true);
+});
+
+test("it waits while Kubernetes is still binding a burst, though no work is in flight", async () => {
+  const [priority, writes] = [new RequestPriority(), []];
+  for (let bound = 0; bound < 20; bound++) {
+    writes.push(...send(priority, "later"));
+    await pass(30);
+  }
+  expect(sent(writes)).toBe(0);
+
+  await pass(50);
+  expect(sent(writes)).toBe(16);
 });
 
 test("endless work defers it for half of the promised ten seconds", async () => {

@@ -19,6 +19,13 @@ const warning = (call, pattern) =>
 
 const sqlIn = (advice) => /`(UPDATE .*)`/.exec(advice)[1];
 
+test.concurrent("the volumes that ask after one server together share one request", async (context) => {
+  const { backend, proxy, vm } = await withServer(context);
+  const answers = await Promise.all(Array.from({ length: 10 }, () => backend.attacher.machine(vm.id, newCall())));
+  context.expect(answers.map(({ id }) => id)).toEqual(Array(10).fill(vm.id));
+  context.expect(proxy.calls.filter(({ path }) => path.endsWith(`/servers/${vm.id}`))).toHaveLength(1);
+});
+
 describe.concurrent("a volume", () => {
   test("that is reserved for a server which knows nothing of it is freed, to attach or to delete", async (context) => {
     const { project, create, attach, remove, volume, vm, holders } = await withServer(context);

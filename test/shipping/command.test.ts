@@ -1,20 +1,14 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { parseEnv } from "node:util";
 import { expect, test } from "vitest";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { ROOT, STOWAGE } from "../support/build.ts";
+import { codeLoadedBy } from "../support/loaded-code.ts";
 import { runCommand } from "../support/process.ts";
-import { newFolder, read, succeed } from "./tools.ts";
+import { read, succeed } from "./tools.ts";
 
-/** V8's coverage report lists every file that a process has loaded. */
 async function loadsClusterClient(...args) {
-  const folder = newFolder();
-  await succeed(process.execPath, [STOWAGE, ...args], { env: { NODE_V8_COVERAGE: folder } });
-  const { result } = JSON.parse(readFileSync(join(folder, readdirSync(folder)[0]), "utf8"));
-  const files = result.filter(({ url }) => url.startsWith("file:")).map(({ url }) => fileURLToPath(url));
-  return files.some((file) => readFileSync(file, "utf8").includes("loadFromCluster"));
+  const code = await codeLoadedBy((env) => succeed(process.execPath, [STOWAGE, ...args], { env }));
+  return code.includes("loadFromCluster");
 }
 
 test("--help and the node service load no cluster client, unlike the controller", async () => {

@@ -7,6 +7,13 @@ import { FILE, setUp } from "./rig.ts";
 
 const told = (call, words) => until(`the user to be told ${words}`, () => words.test(call.said));
 
+test("a listing says how far it has come", async () => {
+  const [{ heketi, backend }, told] = [await setUp(), []];
+  for (const name of ["one", "two", "three"]) heketi.plant({ name });
+  await backend.volumes.list(newCall({ count: (begun, total) => told.push(`${begun} of ${total}`) }));
+  expect(told).toEqual(["1 of 3", "2 of 3", "3 of 3"]);
+});
+
 describe("settling a create", () => {
   test("waits for a hidden volume whose job was forgotten", async () => {
     const [{ heketi, backend, create }, owner, call] = [await setUp(), newOwner(), newCall()];

@@ -61,6 +61,26 @@ describe("create", () => {
     });
   });
 
+  test("a crowd of slow creates shares one search, and each still ends on a read of its own disk", async () => {
+    const { engine, create, sent } = await setUp();
+    engine.holdJobs();
+    const creating = many(20, () => create());
+    const isSearch = (request) => request.query.search === "status=locked";
+    await until(
+      "three searches in a row, with no disk read between them",
+      () => sent("GET").length > 3 && sent("GET").slice(-3).every(isSearch),
+      { timeout: 30_000 },
+    );
+    const from = sent("GET").length;
+    engine.releaseJobs();
+    const made = ids(await creating);
+    const read = sent("GET")
+      .slice(from)
+      .map(({ path }) => path.split("/").at(-1));
+    expect(read).toEqual(expect.arrayContaining(made));
+    expect(engine.volumes().map(({ status }) => status)).toEqual(Array(20).fill("ok"));
+  }, 60_000);
+
   test("finds a domain in any letter case or by id, and lists the valid ones for a wrong name", async () => {
     const domains = [{ name: "Fast" }, { name: "slow" }, { name: "isos", type: "iso" }];
     const { engine, create } = await setUp({ domains });
@@ -236,8 +256,8 @@ describe("find", () => {
   test("finds a create that arrives after its first look", async () => {
     const { engine, backend } = await setUp();
     const spec = specOf();
-    const call = job({ progress: () => engine.volumes()[0] ?? plantOurs(engine, spec, 0) });
-    const found = await backend.volumes.find(spec.owner, { ...call, deadline: Date.now() + 500 });
+    const call = job({ deadline: Date.now() + 500, progress: () => engine.volumes()[0] ?? plantOurs(engine, spec, 0) });
+    const found = await backend.volumes.find(spec.owner, call);
     expect(ids(found)).toEqual([idOf("disk", spec.owner, 0)]);
   });
 

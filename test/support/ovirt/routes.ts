@@ -122,7 +122,7 @@ export function apiPathOf(pathname) {
   return `${pathname}/`.startsWith(`${API}/`) ? pathname.slice(API.length) || "/" : undefined;
 }
 
-/** Only searches by alias are understood. As in the engine, a search that is not understood finds nothing. */
+/** Only searches by alias or status are understood. As in the engine, a search that is not understood finds nothing. */
 function matches(disk, { search }) {
   if (search === undefined) return true;
   if (search.startsWith("status=")) return search === `status=${disk.status}`;
