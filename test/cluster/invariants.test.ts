@@ -41,7 +41,7 @@ test("the checker reports each planted violation", async ({ expect, onTestFinish
     [
       `the volume of claim ${nameOf(lost)} does not exist`,
       `the volume of ${lost.pv.metadata.name} was deleted while bound or retained`,
-      `volume ${lostId} was deleted while its claim was live`,
+      `volume ${lostId} (${lost.claim.metadata.uid}) was deleted while its claim was live`,
       `retained volume ${lostId} was deleted`,
       `CHAP Secret stowage-chap-${lostId} has no volume`,
       `a second volume was made for claim ${twinned.claim.metadata.uid}`,
