@@ -41,11 +41,12 @@ function scaleOn(backend) {
     const { cluster, rig, burst, drained } = bench;
     const stowage = rig.stowage;
     await rig.api.create({ kind: "StorageClass", metadata: { name: "floor" }, provisioner: FLOOR });
-    const machine = rig.sim.addVm && (await addMachine(rig));
     const samples = [];
     for (const size of SIZES) {
       for (let missing; (missing = size - rig.sim.volumes().length) > 0;)
         await burst(Math.min(missing, 500), { size: "1Mi" });
+      // A new one each time, since a VM's recent tasks also slow it down, and those are not what is measured.
+      const machine = rig.sim.addVm && (await addMachine(rig));
       await drained(stowage);
       const env = { PROVISIONER_NAME: FLOOR, KUBECONFIG: cluster.info.kubeconfig };
       const floor = rig.spawn(env, { command: [process.execPath, join(import.meta.dirname, "floor.js")] });
@@ -67,7 +68,7 @@ function scaleOn(backend) {
     };
     const audits = samples.map(({ auditMs }) => [auditMs / 1000]).toReversed();
     return [
-      ...(machine ? ["claim", "attach"] : ["claim"]).map(slowdown),
+      ...(rig.sim.addVm ? ["claim", "attach"] : ["claim"]).map(slowdown),
       ratio(`10× the volumes on ${backend}: audit`, 10, audits, "s", "at 500,"),
     ];
   });
