@@ -6,7 +6,7 @@ import { proxyApiServer } from "../../support/proxy.ts";
 import { unique } from "../../support/rig.ts";
 import { sleep, until } from "../../support/wait.ts";
 import { amount, median, ratio } from "./figures.ts";
-import { trial } from "./trial.ts";
+import { peakMibOf, trial } from "./trial.ts";
 
 const count = (measure, value, target, detail) => amount(measure, target, [value], "", detail);
 
@@ -23,7 +23,8 @@ export function requests() {
       return proxy.calls.slice(from).filter(({ isWatch, path }) => !isWatch && !path.includes("/leases/"));
     };
     await singles(1);
-    const busy = await during(() => burst(100));
+    // The look for the snapshot CRDs goes on whether there are claims or not, and is counted as idle.
+    const busy = (await during(() => burst(100))).filter(({ path }) => path !== "/apis");
     const idle = await during(() => sleep(25_000));
     await proxy.close();
     const reads = busy.filter(({ method }) => method === "GET").length;
@@ -32,6 +33,23 @@ export function requests() {
       count("API reads per claim", reads / 100, 0, "100 claims at once"),
       count("Idle requests besides watches and the Lease", idle.length, undefined, "over 25 s"),
     ];
+  });
+}
+
+export function footprint() {
+  return trial({ subject: "stowage" }, async ({ rig, burst, drained }) => {
+    const peakAfterRestart = async () => {
+      await drained();
+      await rig.stowage.stop();
+      await rig.start();
+      await burst(1);
+      await drained();
+      return peakMibOf(rig.stowage.pid);
+    };
+    const empty = await peakAfterRestart();
+    for (let batch = 0; batch < 10; batch++) await burst(500);
+    const full = await peakAfterRestart();
+    return [ratio("Memory after a restart, with 5,000 volumes", undefined, [[full], [empty]], "MiB", "with none,")];
   });
 }
 

@@ -6,14 +6,14 @@ import { setup as build } from "../../support/build.ts";
 import { KUBERNETES_VERSION } from "../../support/control-plane.ts";
 import { cinder } from "./cinder.ts";
 import { claims, jobs, memory } from "./claims.ts";
-import { isolation, recovery, requests, startUp } from "./economy.ts";
+import { footprint, isolation, recovery, requests, startUp } from "./economy.ts";
 import { chartOf, tableOf } from "./figures.ts";
 import { drain, moves } from "./moves.ts";
 import { polls } from "./polls.ts";
 import { SCALE } from "./scale.ts";
 
 const USUAL = { claims, jobs, cinder, moves, drain, polls, memory, ...SCALE };
-const MEASURES = { ...USUAL, requests, isolation, recovery, start: startUp };
+const MEASURES = { ...USUAL, requests, footprint, isolation, recovery, start: startUp };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
