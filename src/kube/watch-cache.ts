@@ -16,6 +16,8 @@ const ECHO_PATIENCE_MS = 2_000;
 /** Listings are what an overloaded API server can least afford. */
 const LONGEST_LIST_BACK_OFF_MS = 30_000;
 const SLOW_MS = 5_000;
+/** An API server that is starting takes connections for longer than this before it answers them. */
+const SLOW_OPEN_MS = 1_000;
 
 export interface Source<Raw, T> {
   resource: Resource;
@@ -77,6 +79,7 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
       onHealth?.();
     };
     let mustList = true;
+    let wasCut = false;
     const listAgain = (): void => {
       mustList = true;
       stop();
@@ -89,14 +92,18 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
       let leastWaitMs = 0;
       try {
         if (mustList) await this.load(signal);
-        mustList = false;
+        const resumesAfterCut = wasCut && !mustList;
+        mustList = wasCut = false;
         heavyListings = 0;
         await this.#follow(() => {
           opened = true;
           setFailure(undefined);
+          // The server may have restarted, on a restored etcd, without ever refusing us.
+          if (resumesAfterCut && performance.now() - began > SLOW_OPEN_MS) listAgain();
         });
       } catch (error) {
         if (signal.aborted) break;
+        wasCut = true;
         leastWaitMs = asFailure(error).retryAfterMs;
         // A refused connection costs the server nothing, and is tried often so that its return is seen at once.
         const isHeavy = hasStatus(error, 429, 500, 503, 504) || performance.now() - began > SLOW_MS;

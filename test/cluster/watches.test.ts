@@ -55,12 +55,23 @@ scenario("a silent watch shows in a metric, and is replaced", async ({ stage, ex
 
 scenario("a broken watch resumes where it was, with no new listing", async ({ stage, expect }) => {
   const rig = await proxied(stage);
-  const closeGap = await openGap(rig);
+  await until("both watches to be silenced", () => rig.kube.silenceWatches(STORAGE) === 2);
   const claim = await rig.claim();
-  closeGap();
+  rig.kube.cutWatches(STORAGE);
 
   await rig.bound(claim);
   expect(rig.kube.calls.filter(isClaimList)).toHaveLength(1);
+});
+
+scenario("one that is slow to reopen, as when the API server restarts, lists again", async ({ stage, expect }) => {
+  const rig = await proxied(stage);
+  const closeGap = await openGap(rig);
+  await sleep(1_100);
+  closeGap();
+
+  await until("a second listing", () => rig.kube.calls.filter(isClaimList).length > 1);
+  await rig.provision();
+  expect(rig.kube.calls.filter(isClaimList)).toHaveLength(2);
 });
 
 scenario("flow control's plain-text 429 is reported as the API server's, and retried", async ({ stage }) => {
