@@ -1,5 +1,5 @@
 import { pause } from "../base/async.ts";
-import type { Failure } from "../base/failure.ts";
+import { asFailure, type Failure } from "../base/failure.ts";
 import type { Call } from "./backend.ts";
 
 /** Each divides the next, so that waits of any age share ticks. */
@@ -44,4 +44,10 @@ export async function poll<T>(call: Call, wait: Wait, step: () => Promise<T | ty
     }
     await nextPoll(Date.now() - started, wait.lateness ?? 1 / 2, call.signal);
   }
+}
+
+/** For a failure while waiting for a change that the back end has accepted, and may still complete. */
+export function rethrowAsDelivered(error: unknown, { signal }: Call): never {
+  signal.throwIfAborted();
+  throw asFailure(error).with({ outcome: "unknown-delivered" });
 }

@@ -1,9 +1,9 @@
 // What follows once Cinder has accepted the create of a volume or a snapshot.
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
+import { rethrowAsDelivered } from "../polling.ts";
 import { causeOf, failedTask } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
-import { rethrowAsDelivered } from "./waiting.ts";
 
 /** Each failed create costs the storage three tries, and a delete. */
 const RETRY_FAILED_CREATE_MS = 5_000;

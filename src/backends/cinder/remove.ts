@@ -2,13 +2,14 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
+import { rethrowAsDelivered } from "../polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { clearLeftovers, describeHolders, readHolds } from "./holds.ts";
 import { nameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { isRefusal } from "./replies.ts";
 import type { CinderVolume } from "./volumes.ts";
-import { broken, rethrowAsDelivered, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
+import { broken, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
 
 const HELD_RETRY_MS = 15_000;
 const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];

@@ -1,5 +1,5 @@
 // Waits for OpenStack's background work, and says what to do about a state that does not end.
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
 import { AGAIN, poll } from "../polling.ts";
 import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
@@ -63,12 +63,6 @@ export function waitWhile(
   };
   volumes.awaited.add(id);
   return waitFor(call, step, LATENESS).finally(() => volumes.awaited.delete(id));
-}
-
-/** For a failure while waiting for a change that Cinder has accepted, and may still complete. */
-export function rethrowAsDelivered(error: unknown, { signal }: Call): never {
-  signal.throwIfAborted();
-  throw asFailure(error).with({ outcome: "unknown-delivered" });
 }
 
 /** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */

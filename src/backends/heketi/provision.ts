@@ -1,6 +1,7 @@
-import { asFailure, Failure, invalid } from "../../base/failure.ts";
+import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
+import { rethrowAsDelivered } from "../polling.ts";
 import { explained } from "../progress.ts";
 import { checkNodes } from "./checks.ts";
 import type { Connection } from "./connection.ts";
@@ -95,8 +96,7 @@ async function runJob(
     }
     return volume;
   } catch (error) {
-    job.signal.throwIfAborted();
-    throw asFailure(error).with({ outcome: "unknown-delivered" });
+    return rethrowAsDelivered(error, job);
   }
 }
 

@@ -1,9 +1,9 @@
 // Clones and snapshots, both as copies of a disk. The engine's own snapshots belong to a VM, and would pin the disk to it.
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { isUuid } from "../../base/text.ts";
 import type { Call, Change, FindCall, Snapshot, SnapshotSpec, Store } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../deadline.ts";
-import { AGAIN } from "../polling.ts";
+import { AGAIN, rethrowAsDelivered } from "../polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";
@@ -36,10 +36,7 @@ export class Copies {
     await waitFor(`unlock disk ${sourceId}`, change, () => this.#send(sourceId, mark, change));
     // The engine locks the source meanwhile, and a copy can take hours.
     change.ended();
-    const [copy] = await this.#search(mark, change, true).catch((error: unknown) => {
-      change.signal.throwIfAborted();
-      throw asFailure(error).with({ outcome: "unknown-delivered" });
-    });
+    const [copy] = await this.#search(mark, change, true).catch((error) => rethrowAsDelivered(error, change));
     if (copy) return copy;
     throw new Failure("Refused", `the oVirt engine failed to copy disk ${sourceId}`, {
       fix: SEE_ENGINE_LOG,
