@@ -87,7 +87,7 @@ export class Cluster implements Deployment {
   readonly attachmentsOnNode: Lookup<Attachment>;
   /** By `spec.volumeName`, whether or not they are bound. */
   readonly claimsNaming: Lookup<Claim>;
-  /** By claim key: the PVs that name it and are not bound. */
+  /** By claim key: the PVs that have a `reservation` for it. */
   readonly pvsReservedFor: Lookup<PV>;
   readonly isGidTaken: (gid: number) => boolean;
 

@@ -50,7 +50,10 @@ export interface PV extends Stored {
   /** The reference that a node would connect to. */
   source?: string;
   references: readonly string[];
-  /** Present while it names a claim that it is not bound to. */
+  /**
+   * Present if it names a claim, unless it was made for that claim and is bound. Being bound is not enough: Kubernetes
+   * marks the PV as Bound first, and until it has written the claim, that one still looks as if it had no volume.
+   */
   reservation?: { claim: ClaimRef; bytes: number; accessModes: readonly string[]; volumeMode: string };
   /** Present when our name provisioned it or our CSI driver serves it. */
   details?: PVDetails;
@@ -123,7 +126,7 @@ export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
     source,
     references: [...new Set([...ids, source, legacy?.handle].filter((one) => one !== undefined))],
     reservation:
-      claim && status?.phase !== "Bound"
+      claim && (status?.phase !== "Bound" || name !== `pvc-${claim.uid}`)
         ? {
             claim,
             bytes: bytesOf(raw),

@@ -1,6 +1,6 @@
-// What only a second cluster, or a restore of etcd, can show.
+// What only a second cluster, a halted controller manager or a restore of etcd can show.
 import { describe, onTestFinished, test } from "vitest";
-import { destroyed, follow, restore, save } from "../support/backups.ts";
+import { destroyed, follow, lose, restore, save } from "../support/backups.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { checkInvariants } from "../support/invariants.ts";
 import { oldVolume } from "../support/old-volumes.ts";
@@ -54,6 +54,33 @@ test("a second cluster destroys none of the first one's volumes until an operato
   await rig.delete(recovered.claim);
   await rig.gone(recovered.pv);
   expect(destroyed(sim)).toEqual([volumeIdOf(recovered.pv)]);
+});
+
+test("a restored claim gets no volume between the binding of its PV and its own", async ({ expect }) => {
+  const rig = await stage();
+  const made = await rig.provision();
+  const { metadata, spec } = await save(rig, made.pv);
+  await lose(rig, made);
+  await rig.stowage.stop();
+  await rig.controlPlane.stopControllerManager();
+
+  // The PV controller marks the PV as Bound first, and only then writes its name on the claim.
+  const assigned = { metadata: { annotations: { "volume.beta.kubernetes.io/storage-provisioner": rig.name } } };
+  const claim = await rig.claim({ name: made.claim.metadata.name, ...assigned });
+  const pv = await rig.api.create({
+    apiVersion: "v1",
+    kind: "PersistentVolume",
+    metadata: { name: metadata.name, annotations: metadata.annotations },
+    spec: { ...spec, claimRef: { ...spec.claimRef, uid: claim.metadata.uid } },
+  });
+  await rig.patch(pv, { status: { phase: "Bound" } }, "/status");
+  await rig.start();
+  await rig.event(await rig.claim(assigned), "ProvisioningSucceeded");
+  expect(rig.sim.volumes()).toHaveLength(2);
+
+  await rig.controlPlane.restartControllerManager();
+  expect(volumeIdOf(await rig.bound(claim))).toBe(volumeIdOf(made.pv));
+  await checkInvariants(rig);
 });
 
 describe.each([
