@@ -142,6 +142,7 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
     }
     this.#moveTo(version);
     this.#firstAnswer.resolve();
+    if (wentBack) this.#announceRestore();
   }
 
   /** Takes in an object that a request has just returned, so that no decision rests on the copy before it. */
@@ -168,8 +169,7 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
   async fetch(name: { namespace?: string; name: string }, options: RequestOptions): Promise<T | undefined> {
     const known = this.get(keyOf(name))?.resourceVersion ?? "";
     const raw = await this.#client.get<Raw>(targetOf(this.source.resource, name), options);
-    // A watch from a version that the server has not reached stays open, and shows nothing.
-    if (raw && isNewer(known, raw.metadata.resourceVersion)) this.#client.onRestore.forEach((listener) => listener());
+    if (raw && isNewer(known, raw.metadata.resourceVersion)) this.#announceRestore();
     return raw && this.observe(raw);
   }
 
@@ -195,6 +195,11 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
       clearInterval(impatience);
       this.#awaitingEcho.delete(echo);
     }
+  }
+
+  /** No other cache may notice: a watch from a version that the server has not reached stays open, and shows nothing. */
+  #announceRestore(): void {
+    for (const listener of this.#client.onRestore) listener();
   }
 
   async #follow(onOpen: () => void): Promise<void> {

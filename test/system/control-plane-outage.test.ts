@@ -2,6 +2,7 @@ import { mapLimited } from "../../src/base/async.ts";
 import { expect, onTestFinished, test } from "vitest";
 import { startControlPlane } from "../support/control-plane.ts";
 import { checkInvariants } from "../support/invariants.ts";
+import { deployProxied } from "../support/proxy-rig.ts";
 import { deploy } from "../support/rig.ts";
 import { sleep, until } from "../support/wait.ts";
 
@@ -50,10 +51,11 @@ test(
   },
 );
 
-test("a replica that outlives a restore of etcd lists everything again", { timeout: 240_000 }, async () => {
+/** A leader that knows of a claim which `restore` takes back. */
+async function stageRestore(deployRig, leaseSeconds) {
   const controlPlane = await startControlPlane();
   onTestFinished(() => controlPlane.stop());
-  const rig = await deploy(controlPlane.info, { env: { LEASE_SECONDS: String(LEASE_SECONDS) } });
+  const rig = await deployRig(controlPlane.info, { env: { LEASE_SECONDS: String(leaseSeconds) } });
   onTestFinished(() => rig.close());
   const lease = await rig.lease();
   const restore = controlPlane.backUp();
@@ -62,8 +64,29 @@ test("a replica that outlives a restore of etcd lists everything again", { timeo
   await mapLimited(Array(1_500).keys(), 4, count);
   const lost = await rig.claim({ accessModes: ["ReadWriteMany"] });
   await rig.event(lost, "ProvisioningFailed");
+  return { rig, restore };
+}
 
+test("a replica that outlives a restore of etcd lists everything again", { timeout: 240_000 }, async () => {
+  const { rig, restore } = await stageRestore(deploy, LEASE_SECONDS);
   await restore();
+  await rig.provision();
+  expect(await rig.stowage.metric("stowage_waiting_claims")).toBe(0);
+  await checkInvariants(rig);
+});
+
+test("it does so too when a load balancer hides the restore from all but one watch", { timeout: 240_000 }, async () => {
+  const { rig, restore } = await stageRestore(deployProxied, 600);
+  // Fresh watches do not time out during the restore.
+  const before = rig.kube.calls.length;
+  const count = rig.kube.cutWatches();
+  const reopened = () => rig.kube.calls.slice(before).filter(({ isWatch, reply }) => isWatch && reply);
+  await until("the watches to reopen", () => reopened().length >= count);
+  rig.kube.silenceWatches();
+  await restore();
+  rig.kube.cutWatches(/^(?!.*leases)/);
+  rig.kube.expireWatches(/leases/);
+
   await rig.provision();
   expect(await rig.stowage.metric("stowage_waiting_claims")).toBe(0);
   await checkInvariants(rig);
