@@ -2,6 +2,7 @@ import { addMachine, readiness, requestAttachment, setNodeStatus } from "../supp
 import { keyOf, unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { asController, report } from "../support/tools.ts";
+import { until } from "../support/wait.ts";
 
 const explain = (rig, claim, env) => report(rig, ["explain", keyOf(claim)], env);
 const stepsOf = ({ withCode }) => withCode("next").map(({ facts }) => facts.step);
@@ -12,6 +13,7 @@ const hasFailed = ({ metadata }) => metadata.annotations?.["stowage.internal/las
 scenario("with no controller, it says so and why one would fail", async ({ stage, expect }) => {
   const rig = await stage({ start: false, secret: { type: "Opaque" } });
   const claim = await assigned(rig, await rig.claim());
+  await until("the PV controller's event", async () => (await rig.api.list("Event", rig.tenant)).length > 0);
 
   for (const env of [{}, asController(rig)]) {
     const result = await explain(rig, claim, env);

@@ -142,6 +142,9 @@ scenario("free space reaches the scheduler and the metrics, and goes with its cl
       (one) => `${one.nodeTopology.matchLabels[ZONE]} ${one.capacity}`,
     );
   await until("both zones' capacity", async () => (await published()).toSorted().join() === "east 5Gi,west 50Gi");
+  // Read before there is a disk, since the simulator takes a disk's size off the free space when it is attached.
+  const metric = (name) => rig.stowage.metric(`stowage_class_${name}_bytes{storageclass="${rig.className}"}`);
+  expect(await until("the free bytes", () => metric("free"))).toBe(50 * GIB);
   await rig.api.create({
     apiVersion: "storage.k8s.io/v1",
     kind: "CSIDriver",
@@ -153,8 +156,6 @@ scenario("free space reaches the scheduler and the metrics, and goes with its cl
   rig.expected.pending.push(huge);
   expect(await nodeOf(rig, await schedulePod(rig, fitting))).toBe(nameOf(west));
   await unschedulable(rig, await schedulePod(rig, huge), /not have enough free storage/);
-  const metric = (name) => rig.stowage.metric(`stowage_class_${name}_bytes{storageclass="${rig.className}"}`);
-  await until("the free bytes", async () => (await metric("free")) === 50 * GIB);
   expect(await metric("provisioned")).toBe(10 * GIB);
 
   await rig.api.delete("StorageClass", rig.className);
