@@ -7,6 +7,7 @@ eventlet.monkey_patch()
 import gc
 import importlib
 import sys
+import threading
 import time
 import types
 
@@ -24,10 +25,24 @@ amqpdriver.time = types.SimpleNamespace(sleep=lambda seconds: time.sleep(min(sec
 # Much of a start is otherwise spent collecting garbage among modules that never go away.
 gc.set_threshold(50_000, 20, 100)
 
+
+def one_at_a_time(application):
+    lock = threading.Lock()
+
+    def serve(environ, start_response):
+        with lock:
+            return application(environ, start_response)
+
+    return serve
+
+
 if sys.argv[1] == "--serve":
     _, _, port, module = sys.argv
     del sys.argv[1:]
     application = importlib.import_module(module).application
+    # Keystone keeps a request's token on its middleware, where a concurrent request would replace it.
+    if module.startswith("keystone."):
+        application = one_at_a_time(application)
     eventlet.wsgi.server(eventlet.listen(("127.0.0.1", int(port)), reuse_port=False), application)
 else:
     sys.exit(importlib.import_module(sys.argv.pop(1)).main())
