@@ -3,6 +3,7 @@ import { once } from "node:events";
 import http from "node:http";
 import { connect } from "node:net";
 import { pipeline } from "node:stream";
+import { freePort } from "./ports.ts";
 
 /** `login` is USER:PASSWORD. `asked` lists each tunnel and each forwarded request. */
 export async function startHttpProxy({ login } = {}) {
@@ -27,7 +28,7 @@ export async function startHttpProxy({ login } = {}) {
     pipeline(client, connect(Number(request.url.split(":").at(-1)), "127.0.0.1"), client, () => {});
   });
   server.on("connection", (socket) => sockets.add(socket.on("error", () => {})));
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(await freePort(), "127.0.0.1"), "listening");
   return {
     host: `127.0.0.1:${server.address().port}`,
     asked,
