@@ -20,6 +20,7 @@ export async function serveOnLoopback({ port, tls }, serve, forget = () => {}) {
   await start();
 
   return {
+    server,
     port,
     origin: `${tls ? "https" : "http"}://127.0.0.1:${port}`,
     restart,
