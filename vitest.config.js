@@ -1,5 +1,6 @@
 import { defineConfig } from "vitest/config";
 
+const CHAOS = "test/system/chaos.test.ts";
 const project = (name, test) => ({ test: { name, testTimeout: 180_000, hookTimeout: 600_000, ...test } });
 
 export default defineConfig({
@@ -11,7 +12,7 @@ export default defineConfig({
       project("unit", { include: ["test/**/*.test.ts"], exclude: ["test/{cluster,system,openstack}/**"] }),
       project("cluster", { include: ["test/cluster/**/*.test.ts"], globalSetup: "test/support/shared-cluster.ts" }),
       // Each of these starts components of its own: a control plane to break, kubelet, Gluster or Nomad.
-      project("system", { include: ["test/system/**/*.test.ts"] }),
+      project("system", { include: ["test/system/**/*.test.ts"], exclude: [CHAOS] }),
       // OpenStack's services can keep a small machine busy, so these wait until the others have ended.
       project("openstack", {
         include: ["test/openstack/**/*.test.ts"],
@@ -19,6 +20,8 @@ export default defineConfig({
         sequence: { groupOrder: 1 },
         testTimeout: 300_000,
       }),
+      // Its short Lease cannot be renewed while other files starve the API server, so it runs alone.
+      project("chaos", { include: [CHAOS], sequence: { groupOrder: 2 } }),
     ],
   },
 });
