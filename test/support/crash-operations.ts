@@ -176,7 +176,8 @@ export async function crashEverywhere(cluster, backend, operation, { stage, expe
     expect(steps).toContainEqual(expect.stringMatching(landmark));
   }
   const subjects = await test.crashAt(steps, { sample, seed });
-  console.log(`${backend} ${operation}: ${subjects.length} crashes at ${steps.length} calls`);
+  const crashes = subjects.filter(({ reached }) => reached).length;
+  console.log(`${backend} ${operation}: ${crashes} crashes for ${subjects.length} points at ${steps.length} calls`);
 
   expect(test.strayWrites).toEqual([]);
   if (operation !== "expand") return;

@@ -12,6 +12,8 @@ import { unique } from "./rig.ts";
 import { sleep, until } from "./wait.ts";
 
 const RECORDED_RUNS = 3;
+/** Longer than a routine write can be put off. */
+const QUIET_MS = 8_000;
 const CUT_OFF = { answer: { status: 502, type: "text/html", text: "<h1>Cut off</h1>" } };
 
 export interface Operation {
@@ -71,13 +73,16 @@ export class CrashTest {
     for (const random = randomStream(seed, `points ${rig.backend}`); points.length > sample;) random.takeFrom(points);
     const subjects = await this.#prepare(points);
 
+    const lastWrite = steps.findLast((step) => !/ after |\/events/.test(step));
     this.#isVictimAlive = true;
     await mapLimited(subjects, 4, async (subject) => {
       subject.begunAt = Date.now();
       await operation.begin(subject);
-      await until(`the crash point ${subject.timing} ${subject.step}`, () => subject.reached).catch((error) => {
+      const isSettled = () => subject.reached || endedWithoutStep(subject, lastWrite);
+      await until(`the crash point ${subject.timing} ${subject.step}`, isSettled).catch((error) => {
         throw new Error(`${error.message}; the claim's calls were:\n${[...subject.trace.steps].join("\n")}`);
       });
+      if (!subject.reached) Object.assign(subject, { step: undefined, varied: false });
     });
     await rig.stowage.kill();
     await mapLimited(subjects, 8, (subject) => subject.varied && operation.meanwhile(subject));
@@ -136,10 +141,19 @@ export class CrashTest {
       return { before, after: () => isVolume && this.#subjects.forEach(({ trace }) => trace.overhear(call)) };
     }
     if (this.#isVictimAlive && subject.isCutOff) return CUT_OFF;
+    subject.calledAt = Date.now();
     const name = subject.trace.nameOf(call);
     if (this.#isVictimAlive && name === subject.step) return stopAt(subject, call);
     return { before, after: () => subject.trace.answered(call, name) };
   }
+}
+
+/**
+ * Polls and progress events are only made when the back end is slow. A busy machine can put one in every recorded run,
+ * and then a quicker run has no such point.
+ */
+function endedWithoutStep({ trace: { steps }, step, isCutOff, calledAt }, lastWrite) {
+  return !isCutOff && steps.has(lastWrite) && !steps.has(step) && Date.now() > calledAt + QUIET_MS;
 }
 
 /**
