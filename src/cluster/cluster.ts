@@ -29,7 +29,6 @@ import { readClaim, sourceKeyOf, type Claim } from "../records/claim.ts";
 import { KEYS } from "../records/keys.ts";
 import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
 import { listsInUse, readNode, type Node } from "../records/node.ts";
-import { looksCopied } from "../records/provenance.ts";
 import { readPV, type PV } from "../records/pv.ts";
 import { canonicalId } from "../records/references.ts";
 import { readSecret, type Secret } from "../records/secret.ts";
@@ -94,8 +93,6 @@ export class Cluster implements Deployment {
   readonly #client: KubeClient;
   readonly #pvsByReference: Lookup<PV>;
   readonly #attachmentsByVolumeId: Lookup<Attachment>;
-  /** The uids of copied PVs that have been bound, until that is noted on them. */
-  readonly #boundCopies = new Set<string>();
   #deletedEntries: Readonly<Record<string, string>> = {};
   #id?: string;
 
@@ -148,11 +145,6 @@ export class Cluster implements Deployment {
     const intentsWithGid = this.claims.index(({ intent }) => [intent?.parsed?.gid]);
     this.isGidTaken = (gid) => pvsWithGid(gid).length + intentsWithGid(gid).length > 0;
 
-    this.pvs.subscribe(UNINTERRUPTED, (_, after, before) => {
-      const isCopy = after?.details !== undefined && looksCopied(after.uid, after.details.provenance);
-      if (before && !(isCopy && after.uid === before.uid)) this.#boundCopies.delete(before.uid);
-      if (isCopy && after.details?.phase === "Bound") this.#boundCopies.add(after.uid);
-    });
     this.allowlists.subscribe(UNINTERRUPTED, (_, after, before) => {
       const deleted = Object.entries({ ...this.#deletedEntries, ...(before?.uid !== after?.uid && before?.texts) });
       this.#deletedEntries = Object.fromEntries(deleted.filter(([key]) => !after?.entries.has(key)));
@@ -194,10 +186,6 @@ export class Cluster implements Deployment {
     if (tag === this.ownerTag) return this.names.provisioner;
     const names = Array.from(this.leases.values(), ({ annotations }) => annotations[KEYS.provisioner] ?? "");
     return names.find((name) => ownerTag(this.#id ?? "", name) === tag);
-  }
-
-  wasSeenBound({ uid }: PV): boolean {
-    return this.#boundCopies.has(uid);
   }
 
   backendTypeNamed(name: string): BackendType | undefined {

@@ -7,9 +7,9 @@ import { looksCopied } from "../records/provenance.ts";
 import { claimKeyOf, mounts, type ManagedPV, type PV } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** A copy, from a backup or another cluster, that no claim has bound. Its old claim's absence says nothing. */
-export function isUnboundCopy(cluster: Cluster, pv: ManagedPV): boolean {
-  return looksCopied(pv.uid, pv.details.provenance) && !cluster.wasSeenBound(pv);
+/** A copy, from a backup or another cluster, that no claim is known to have bound. Its release says nothing. */
+export function isUnboundCopy(pv: ManagedPV): boolean {
+  return looksCopied(pv.uid, pv.details.provenance);
 }
 
 /** The tag of the deployment that made the volume, as far as it is known. */
@@ -40,7 +40,7 @@ export function checkOriginal(cluster: Cluster, pv: ManagedPV, found: Volume | u
       },
     );
   }
-  if (!isUnboundCopy(cluster, pv)) return undefined;
+  if (!isUnboundCopy(pv)) return undefined;
   const cause = `the PV is a copy that no claim has bound, as after a restore, so volume ${pv.volumeId} is not deleted`;
   const fix = `To use the data, restore claim ${claimKeyOf(pv.details)} and follow its event. ${keepOrAccept(cluster, pv)}`;
   return new Failure("NotOwned", cause, { fix });

@@ -174,10 +174,15 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
   }
 
   /** Like `fetch`, for a collection that we may list but not get. It takes in the object only if that exists. */
-  async refresh({ namespace, name }: { namespace?: string; name: string }, signal: AbortSignal): Promise<void> {
-    await this.#client.list<Raw>({ resource: this.source.resource, namespace }, named(name), signal, (raw) =>
-      this.observe(raw),
-    );
+  async refresh(
+    { namespace, name }: { namespace?: string; name: string },
+    signal: AbortSignal,
+  ): Promise<T | undefined> {
+    let item: T | undefined;
+    await this.#client.list<Raw>({ resource: this.source.resource, namespace }, named(name), signal, (raw) => {
+      item = this.observe(raw);
+    });
+    return item;
   }
 
   /** Resolves once the watch has delivered this write, and so every change to the collection before it. */

@@ -16,7 +16,7 @@ import {
   type LegacyPV,
   type LegacyRecord,
 } from "./legacy.ts";
-import { readProvenance, type Provenance } from "./provenance.ts";
+import { looksCopied, readProvenance, type Provenance } from "./provenance.ts";
 import { canonicalId, referencesTo, sourceReference } from "./references.ts";
 import { classNameOf } from "./storage-class.ts";
 
@@ -52,7 +52,8 @@ export interface PV extends Stored {
   references: readonly string[];
   /**
    * Present if it names a claim, unless it was made for that claim and is bound. Being bound is not enough: Kubernetes
-   * marks the PV as Bound first, and until it has written the claim, that one still looks as if it had no volume.
+   * marks the PV as Bound first, and until it has written the claim, that one still looks as if it had no volume. And
+   * a copy can show as Bound to a claim that is gone.
    */
   reservation?: { claim: ClaimRef; bytes: number; accessModes: readonly string[]; volumeMode: string };
   /** Present when our name provisioned it or our CSI driver serves it. */
@@ -116,6 +117,9 @@ export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
   const claim = claimRefOf(raw);
   const ours = isProvisionedBy(raw, reader);
   const served = names.csiDriver !== undefined && (spec.csi?.driver ?? legacy?.routedTo) === names.csiDriver;
+  const details =
+    ours || served ? readDetails(raw, ours, legacy ?? readBareHandle(raw, source, backendTypes)) : undefined;
+  const isCopy = details !== undefined && looksCopied(uid, details.provenance);
   return {
     key,
     name,
@@ -126,7 +130,7 @@ export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
     source,
     references: [...new Set([...ids, source, legacy?.handle].filter((one) => one !== undefined))],
     reservation:
-      claim && (status?.phase !== "Bound" || name !== `pvc-${claim.uid}`)
+      claim && (status?.phase !== "Bound" || name !== `pvc-${claim.uid}` || isCopy)
         ? {
             claim,
             bytes: bytesOf(raw),
@@ -134,7 +138,7 @@ export function readPV(raw: Wire<V1PersistentVolume>, reader: Reader): PV {
             volumeMode: spec.volumeMode ?? "Filesystem",
           }
         : undefined,
-    details: ours || served ? readDetails(raw, ours, legacy ?? readBareHandle(raw, source, backendTypes)) : undefined,
+    details,
   };
 }
 

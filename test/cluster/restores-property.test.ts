@@ -29,7 +29,12 @@ const ACTIONS = {
   removeClaimByForce: (rig, { claim }) => force(rig, claim),
   removePVByForce: (rig, { pv }) => force(rig, pv),
   restoreClaim: (rig, { claim }) => create(rig, claim),
-  restorePV: (rig, { pv }) => create(rig, pv),
+  async restorePV(rig, subject) {
+    await create(rig, subject.pv);
+    // Kubernetes binds the copy to the original claim, if that is still there.
+    const { uid, deletionTimestamp } = (await rig.reread(subject.claim))?.metadata ?? {};
+    subject.wasRebound ||= uid === subject.claim.metadata.uid && !deletionTimestamp;
+  },
   retain: setPolicy("Retain"),
   stopRetaining: setPolicy("Delete"),
   async rebind(rig, subject) {

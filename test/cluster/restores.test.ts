@@ -1,7 +1,8 @@
 // Saved, copied and hand-written PVs. None of them may cost a volume.
-import { describe } from "vitest";
+import { describe, inject } from "vitest";
 import { destroyed, follow, lose, restore, save } from "../support/backups.ts";
 import { addMachine, inUse, requestAttachment, setNodeStatus } from "../support/machines.ts";
+import { deployProxied } from "../support/proxy-rig.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { report } from "../support/tools.ts";
@@ -73,6 +74,44 @@ scenario(
     expect(destroyed(rig.sim)).toEqual([id]);
   },
 );
+
+describe("a copy that shows as Bound keeps its volume", () => {
+  const untilPhase = (rig, pv, phase) => rig.when(pv, ({ status }) => status.phase === phase);
+  async function expectKept(rig, copy, expect) {
+    await rig.event(copy, "VolumeFailedDelete", /is a copy that no claim has bound/);
+    await rig.delete(copy);
+    await rig.gone(copy);
+    expect(destroyed(rig.sim)).toEqual([]);
+    rig.expected.retained.push(volumeIdOf(copy));
+  }
+
+  scenario("if its claim was gone, and only caches still had that", async ({ stage, expect }) => {
+    const rig = await deployProxied(inject("cluster"), {}, stage);
+    const made = await rig.provision();
+    const saved = await save(rig, made.pv);
+    rig.kube.silenceWatches(/persistentvolumeclaims/);
+    await lose(rig, made);
+    const copy = await untilPhase(rig, await restore(rig, saved), "Released");
+
+    // This is what the PV controller writes while its queue of claims has yet to reach the deleted one.
+    await rig.patch(copy, { status: { phase: "Bound" } }, "/status");
+    await untilPhase(rig, copy, "Released");
+    rig.kube.cutWatches(/persistentvolumeclaims/);
+    await expectKept(rig, copy, expect);
+  });
+
+  scenario("if its claim was already being deleted", async ({ stage, expect }) => {
+    const rig = await stage();
+    const { claim, pv } = await rig.provision({ metadata: { finalizers: ["example.com/hold"] } });
+    const saved = await save(rig, pv);
+    for (const object of [claim, pv]) await rig.delete(object);
+    await rig.patch(pv, { metadata: { finalizers: null } });
+    const copy = await untilPhase(rig, await restore(rig, saved), "Bound");
+
+    await rig.patch(claim, { metadata: { finalizers: null } });
+    await expectKept(rig, copy, expect);
+  });
+});
 
 scenario("--accept refuses what it cannot find, and changes nothing", async ({ stage, expect }) => {
   const rig = await stage();

@@ -32,6 +32,7 @@ test("a second cluster destroys none of the first one's volumes until an operato
     const restored = { claim: await restore(rig, claim), pv: await restore(rig, pv) };
     await follow(rig, await rig.event(restored.claim, "VolumeFailedDelete", /kubectl patch/));
     await rig.bound(restored.claim);
+    await rig.when(restored.pv, ({ metadata }) => metadata.annotations["stowage.internal/bound-uid"] === metadata.uid);
     return restored;
   };
 
@@ -79,6 +80,26 @@ test("a restored claim gets no volume between the binding of its PV and its own"
   expect(rig.sim.volumes()).toHaveLength(2);
 
   await rig.controlPlane.restartControllerManager();
+  expect(volumeIdOf(await rig.bound(claim))).toBe(volumeIdOf(made.pv));
+  await checkInvariants(rig);
+});
+
+test("a claim is offered a restored PV that shows as Bound to a deleted claim of its name", async ({ expect }) => {
+  const rig = await stage();
+  const made = await rig.provision();
+  const saved = await save(rig, made.pv);
+  await lose(rig, made);
+  await rig.controlPlane.stopControllerManager();
+  await rig.stowage.stop();
+
+  await rig.patch(await restore(rig, saved), { status: { phase: "Bound" } }, "/status");
+  const annotations = { "volume.beta.kubernetes.io/storage-provisioner": rig.name };
+  const claim = await rig.claim({ name: made.claim.metadata.name, metadata: { annotations } });
+  await rig.start();
+  const event = await rig.event(claim, "ProvisioningFailed", /has been restored for an earlier claim/);
+
+  await rig.controlPlane.restartControllerManager();
+  await follow(rig, event);
   expect(volumeIdOf(await rig.bound(claim))).toBe(volumeIdOf(made.pv));
   await checkInvariants(rig);
 });

@@ -137,7 +137,7 @@ export function decideReserved(cluster: Cluster, claim: Claim): ClaimStep | unde
         `Recreate the claim to fit that PV. ${otherwise}`,
       );
     }
-    if (isManaged(pv) && isUnboundCopy(cluster, pv)) {
+    if (isManaged(pv) && isUnboundCopy(pv)) {
       const fix = `${otherwise} To bind the two: ${rebindCommand(pv, claim)}`;
       return refuse(`PV ${name} has been restored for an earlier claim of this name, and may hold its data`, fix);
     }

@@ -1,9 +1,11 @@
 import type { Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { addressOf } from "../../cluster/endpoints.ts";
+import { isUnboundCopy } from "../../cluster/ownership.ts";
 import { PVS } from "../../kube/resources.ts";
-import { looksCopied, provenanceAnnotations } from "../../records/provenance.ts";
-import { isManaged, type PV } from "../../records/pv.ts";
+import type { Task } from "../../kube/work-queue.ts";
+import { provenanceAnnotations } from "../../records/provenance.ts";
+import { isManaged, type ManagedPV, type PV } from "../../records/pv.ts";
 import type { Context, Controller } from "../controller.ts";
 import { about } from "../events.ts";
 
@@ -23,30 +25,37 @@ export class BindingController implements Controller<PV> {
     );
   }
 
-  /** Until a copy has the note, a successor would take it for one that was never bound. */
+  /** Until a copy has the note, it counts as one that was never bound. */
   canWait(pv: PV): boolean {
-    return this.needsWork(pv) && isManaged(pv) && !looksCopied(pv.uid, pv.details.provenance);
+    return this.needsWork(pv) && isManaged(pv) && !isUnboundCopy(pv);
   }
 
   wakes(): boolean {
     return false;
   }
 
-  async reconcile(pv: PV): Promise<void> {
+  async reconcile(pv: PV, task: Task): Promise<void> {
     if (!isManaged(pv) || !this.needsWork(pv)) return;
     const { cluster, leaderGuard, ownerTag, report } = this.#context;
     const { provenance, record } = pv.details;
     const annotations = provenanceAnnotations({
       boundUid: pv.uid,
-      ownerTag: provenance.ownerTag ?? (looksCopied(pv.uid, provenance) ? undefined : ownerTag),
+      ownerTag: provenance.ownerTag ?? (isUnboundCopy(pv) ? undefined : ownerTag),
       address: addressOf(cluster, record?.endpoint ?? ""),
     });
-    await report.step("note", "note the PV's uid on it", () =>
-      this.cache.edit(pv, { annotations, unconditional: true }, { ...leaderGuard, lane: "routine" }),
-    );
+    await report.step("note", "note the PV's uid on it", async () => {
+      if (isUnboundCopy(pv) && !(await this.#hasLiveClaim(pv, task))) return;
+      await this.cache.edit(pv, { annotations, unconditional: true }, { ...leaderGuard, lane: "routine" });
+    });
   }
 
   async recordFailure(pv: PV, failure: Failure): Promise<void> {
     this.#context.report.fail([about(PVS, pv)], "VolumeNeedsAttention", failure);
+  }
+
+  /** The phase is no proof: Kubernetes sets it from a cache, which can still hold a claim that went before the restore. */
+  async #hasLiveClaim({ name, details: { claim: ref } }: ManagedPV, task: Task): Promise<boolean> {
+    const claim = ref && (await this.#context.cluster.claims.refresh(ref, task.interrupt));
+    return claim !== undefined && claim.uid === ref?.uid && !claim.deleting && (claim.volumeName ?? name) === name;
   }
 }

@@ -60,6 +60,7 @@ async function accept(view: ClusterView, pv: ManagedPV, isNamed: boolean): Promi
   const annotations = provenanceAnnotations({ acceptedBy: view.ownerTag, boundUid: isNamed ? pv.uid : undefined });
   await view.pvs.edit(pv, { annotations, unconditional: true }, {});
   const accepted = `volume ${pv.volumeId} is now this cluster's`;
-  if (!isNamed && isUnboundCopy(view, pv)) return `${accepted}, and is kept until a claim has bound this PV`;
+  const needsClaim = !isNamed && isUnboundCopy(pv) && pv.details.phase !== "Bound";
+  if (needsClaim) return `${accepted}, and is kept until a claim has bound this PV`;
   return shouldDelete(view, pv) ? `${accepted}, and is destroyed as soon as nothing uses it` : accepted;
 }
