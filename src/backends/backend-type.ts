@@ -2,8 +2,8 @@
 import type { V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import { invalid, type Failure } from "../base/failure.ts";
 import type { Access, Backend } from "./backend.ts";
-import type { RejectionLog } from "./login.ts";
-import type { Parameters } from "./parameters.ts";
+import type { RejectionLog } from "./shared/login.ts";
+import type { Parameters } from "./shared/parameters.ts";
 
 export interface SecretName {
   namespace: string;

@@ -1,7 +1,7 @@
 // The port: what an opened back end does. Everything here throws `Failure`, or the signal's reason once it fires.
 // backend-type.ts has what is known of a back end without opening it.
 import type { Failure } from "../base/failure.ts";
-import type { Limiter } from "./limiter.ts";
+import type { Limiter } from "./shared/limiter.ts";
 
 /** The mark that a volume carries in the back end, by which it is found again. */
 export interface Owner {

@@ -1,7 +1,7 @@
 import { excerpt, nearest } from "../base/text.ts";
 import { typeReplacing, type BackendType, type ClassConfig } from "./backend-type.ts";
-import { CSI_KEYS, CSI_PREFIX } from "./csi-keys.ts";
-import { badParameter, isSpellingOf, Parameters } from "./parameters.ts";
+import { CSI_KEYS, CSI_PREFIX } from "./shared/csi-keys.ts";
+import { badParameter, isSpellingOf, Parameters } from "./shared/parameters.ts";
 
 export interface ParsedClass extends ClassConfig {
   backendType: BackendType;

@@ -1,6 +1,6 @@
 import type { V1Secret } from "@kubernetes/client-node";
 import type { Credentials, SecretName } from "../backends/backend-type.ts";
-import type { RejectionLog } from "../backends/login.ts";
+import type { RejectionLog } from "../backends/shared/login.ts";
 import { abortable } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";

@@ -1,7 +1,7 @@
 // Which endpoint a claim or a PV may be taken to. Credentials go only to those in the allowlist.
 import type { BackendType } from "../backends/backend-type.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
-import { Parameters } from "../backends/parameters.ts";
+import { Parameters } from "../backends/shared/parameters.ts";
 import { Failure } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 import { keyOf } from "../kube/objects.ts";

@@ -1,6 +1,6 @@
 // Whether a PV gives this deployment the right to destroy a volume.
 import type { Volume } from "../backends/backend.ts";
-import { ownerTagOf } from "../backends/marks.ts";
+import { ownerTagOf } from "../backends/shared/marks.ts";
 import { Failure } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
 import type { Claim } from "../records/claim.ts";

@@ -1,7 +1,7 @@
 // Replicas, restarts and tool runs count rejected logins in one ConfigMap, so that together they lock no account.
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import type { RejectionLog } from "../backends/login.ts";
+import type { RejectionLog } from "../backends/shared/login.ts";
 import { parseJson } from "../base/json.ts";
 import { digest } from "../base/text.ts";
 import type { KubeClient } from "../kube/client.ts";

@@ -1,7 +1,7 @@
 // A change that is unsafe to repeat, a create or an expansion, is put on record before it is sent. Whoever comes next
 // then knows that it may have happened, and how long to wait before looking.
 import type { Attempt, Backend, Change } from "../backends/backend.ts";
-import { DeadlineMissed } from "../backends/deadline.ts";
+import { DeadlineMissed } from "../backends/shared/deadline.ts";
 import { asFailure, type Outcome } from "../base/failure.ts";
 import type { LifecycleCall } from "./locks.ts";
 import { awaitReady } from "./queue.ts";

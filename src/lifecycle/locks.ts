@@ -1,6 +1,6 @@
 // One change at a time per volume, and per machine. A volume's lock is always taken before a machine's.
 import type { Call } from "../backends/backend.ts";
-import { explained } from "../backends/progress.ts";
+import { explained } from "../backends/shared/progress.ts";
 import { deferred } from "../base/async.ts";
 import { KeyedMutex } from "../base/keyed-mutex.ts";
 

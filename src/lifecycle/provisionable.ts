@@ -12,7 +12,7 @@ import type {
   VolumeRef,
   VolumeSpec,
 } from "../backends/backend.ts";
-import { isAsCreated } from "../backends/marks.ts";
+import { isAsCreated } from "../backends/shared/marks.ts";
 import { removeSnapshot, removeVolume, type Removal } from "./remove.ts";
 
 export type Item = VolumeRef & Marked;

@@ -1,7 +1,7 @@
 // Waiting for a back end: for it to answer, and for a turn at it.
 import type { Backend, Call } from "../backends/backend.ts";
-import type { Lane } from "../backends/limiter.ts";
-import { explained } from "../backends/progress.ts";
+import type { Lane } from "../backends/shared/limiter.ts";
+import { explained } from "../backends/shared/progress.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure } from "../base/failure.ts";
 import type { LifecycleCall } from "./locks.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Parameters } from "../../src/backends/parameters.ts";
+import { Parameters } from "../../src/backends/shared/parameters.ts";
 import { parseClass } from "../../src/backends/class-config.ts";
 import { createBackendTypes } from "../../src/backends/table.ts";
 import { failureOf } from "./calls.ts";

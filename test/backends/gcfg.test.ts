@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readGcfg } from "../../src/backends/gcfg.ts";
+import { readGcfg } from "../../src/backends/shared/gcfg.ts";
 import { failureOf } from "./calls.ts";
 
 const valueOf = (line) => readGcfg(`[Global]\n${line}\n`, "the file")[0].values.get("key");

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { HttpClient } from "../../src/backends/http.ts";
+import { HttpClient } from "../../src/backends/shared/http.ts";
 import { retryAfterMs } from "../../src/base/retry-after.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { readOptionalProxyRule, readProxyRule } from "../../src/base/proxy.ts";

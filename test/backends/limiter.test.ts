@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Limiter } from "../../src/backends/limiter.ts";
+import { Limiter } from "../../src/backends/shared/limiter.ts";
 
 const { signal } = new AbortController();
 const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { nextPoll } from "../../src/backends/polling.ts";
+import { nextPoll } from "../../src/backends/shared/polling.ts";
 import { UNINTERRUPTED } from "../../src/base/async.ts";
 
 vi.mock("node:timers/promises", () => ({ setTimeout: async (ms) => void vi.setSystemTime(Date.now() + ms) }));

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { HttpClient } from "../../src/backends/http.ts";
+import { HttpClient } from "../../src/backends/shared/http.ts";
 import { deferred } from "../../src/base/async.ts";
 import { startHeketi } from "../support/heketi/simulator.ts";
 import { until } from "../support/wait.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SharedRead } from "../../src/backends/shared-read.ts";
+import { SharedRead } from "../../src/backends/shared/shared-read.ts";
 import { deferred, UNINTERRUPTED } from "../../src/base/async.ts";
 
 test("a caller never gets the result of a read that began before it asked", async () => {

@@ -1,7 +1,7 @@
 // The order in which changes take their turn and their locks, on a back end that ends each job when it is told to.
 import { randomUUID } from "node:crypto";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Limiter } from "../../src/backends/limiter.ts";
+import { Limiter } from "../../src/backends/shared/limiter.ts";
 import { Outcomes } from "../../src/lifecycle/attempt.ts";
 import { ensure } from "../../src/lifecycle/ensure.ts";
 import { expand } from "../../src/lifecycle/expand.ts";

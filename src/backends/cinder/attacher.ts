@@ -1,7 +1,7 @@
 // Attaches and detaches through Nova. Each looks until it is done or free to ask, asks, and checks what came of it.
 import { Failure } from "../../base/failure.ts";
 import type { Attacher, AttachmentCall, AttachOptions } from "../backend.ts";
-import { explained } from "../progress.ts";
+import { explained } from "../shared/progress.ts";
 import type { Cloud } from "./cloud.ts";
 import { clearLeftovers, describeHolders, readHolds, type Holder } from "./holds.ts";
 import { requireSameProject } from "./remove.ts";

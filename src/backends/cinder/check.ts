@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../checks.ts";
+import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
 import { quotaUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";

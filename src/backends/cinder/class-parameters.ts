@@ -1,5 +1,5 @@
 import type { ClassConfig } from "../backend-type.ts";
-import type { Parameters } from "../parameters.ts";
+import type { Parameters } from "../shared/parameters.ts";
 
 export const DEFAULT_FS_TYPE = "ext4";
 const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];

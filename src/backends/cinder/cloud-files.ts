@@ -4,7 +4,7 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, parseBoolean } from "../../base/text.ts";
 import type { Credentials } from "../backend-type.ts";
-import { readGcfg } from "../gcfg.ts";
+import { readGcfg } from "../shared/gcfg.ts";
 
 /** Each setting's key in cloud.conf, and then its keys in clouds.yaml. */
 const KEYS = {

@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { clean, parseBoolean } from "../../base/text.ts";
 import type { Credentials } from "../backend-type.ts";
-import { readCa, readInsecure, type TlsSettings } from "../tls.ts";
+import { readCa, readInsecure, type TlsSettings } from "../shared/tls.ts";
 import { readCloudFiles, spelling, unusable, type CloudSettings, type Setting } from "./cloud-files.ts";
 
 export interface Connection {

@@ -1,8 +1,8 @@
 import type { BackendContext } from "../backend-type.ts";
 import type { Backend } from "../backend.ts";
-import type { Connector } from "../connector.ts";
-import { Limiter } from "../limiter.ts";
-import { Pool } from "../pool.ts";
+import type { Connector } from "../shared/connector.ts";
+import { Limiter } from "../shared/limiter.ts";
+import { Pool } from "../shared/pool.ts";
 import { createAttacher } from "./attacher.ts";
 import { quotaUsage } from "./causes.ts";
 import { checkCloud } from "./check.ts";

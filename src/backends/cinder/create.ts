@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
 import { causeOf, rethrowWithUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";

@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { requireInTime } from "../deadline.ts";
+import { requireInTime } from "../shared/deadline.ts";
 import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
 import { isRefusal } from "./replies.ts";

@@ -1,7 +1,7 @@
 // What follows once Cinder has accepted the create of a volume or a snapshot.
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { rethrowAsDelivered } from "../polling.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import { causeOf, failedTask } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
 

@@ -1,6 +1,6 @@
 // How a volume shows whose it is. Stored volumes depend on the mark and the name, so neither may ever change.
 import type { CurrentOwner, Marked, Owner, VolumeSpec } from "../backend.ts";
-import { currentOwnerText, parseCurrentOwner } from "../marks.ts";
+import { currentOwnerText, parseCurrentOwner } from "../shared/marks.ts";
 
 const OWNER_KEY = "stowage.internal/owner";
 /** The id of the request's source. A copy inherits this key, and has another source. */

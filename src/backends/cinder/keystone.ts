@@ -3,8 +3,8 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { excerpt } from "../../base/text.ts";
-import type { HttpClient } from "../http.ts";
-import { RETRIED_RARELY, type LoginSteps } from "../login.ts";
+import type { HttpClient } from "../shared/http.ts";
+import { RETRIED_RARELY, type LoginSteps } from "../shared/login.ts";
 import type { Connection } from "./connection.ts";
 import { failureOf, faultIn, type Quote } from "./replies.ts";
 

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
-import { rethrowAsDelivered } from "../polling.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { clearLeftovers, describeHolders, readHolds } from "./holds.ts";
 import { nameOf } from "./identity.ts";

@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
-import type { HttpReply } from "../http.ts";
+import type { HttpReply } from "../shared/http.ts";
 
 export type Product = "Keystone" | "Cinder" | "Nova";
 

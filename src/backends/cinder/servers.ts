@@ -4,7 +4,7 @@ import { pause, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, parseUuid } from "../../base/text.ts";
 import type { Call, Machine, NodeIdentity } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import type { Cloud } from "./cloud.ts";
 import { listAll } from "./lists.ts";
 import { Pending } from "./waiting.ts";

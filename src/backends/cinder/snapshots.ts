@@ -13,7 +13,7 @@ import type {
   SnapshotSpec,
   Store,
 } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
 import { rethrowWithUsage } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
 import { followCreate } from "./follow-create.ts";

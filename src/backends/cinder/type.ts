@@ -1,7 +1,7 @@
 import { GIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
 import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
-import { loadOnFirstUse } from "../connector.ts";
+import { loadOnFirstUse } from "../shared/connector.ts";
 import {
   CONNECTION_PARAMETERS,
   DEFAULT_FS_TYPE,

@@ -5,7 +5,7 @@ import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, Listing, Marked, Owner, Volume } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import { markOf, SOURCE_KEY, volumeMarks } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";

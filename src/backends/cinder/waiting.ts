@@ -1,7 +1,7 @@
 // Waits for OpenStack's background work, and says what to do about a state that does not end.
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { AGAIN, poll } from "../polling.ts";
+import { AGAIN, poll } from "../shared/polling.ts";
 import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
 
 /** A state that is older than this is worth a warning, though it may yet end by itself. */

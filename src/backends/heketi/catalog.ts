@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { mapLimited } from "../../base/async.ts";
 import { Failure, isOutage } from "../../base/failure.ts";
 import type { FindCall, ListCall, Listing, Owner, Volume } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import type { Described, Kind } from "./kind.ts";
 import { isNamedFor } from "./names.ts";
 import { Id, isDamagedRecord, isIdNotFound, listOf } from "./replies.ts";

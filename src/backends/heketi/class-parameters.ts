@@ -1,7 +1,7 @@
 // The parameters that block and file classes have in common.
 import { splitList } from "../../base/text.ts";
 import type { Endpoint } from "../backend-type.ts";
-import { badParameter, label, type Names, type Parameters } from "../parameters.ts";
+import { badParameter, label, type Names, type Parameters } from "../shared/parameters.ts";
 import { ID_PATTERN } from "./replies.ts";
 
 const EXAMPLE_URL = "Heketi's address, such as http://heketi.storage.svc:8080";

@@ -1,10 +1,10 @@
 import { invalid } from "../../base/failure.ts";
 import type { BackendContext } from "../backend-type.ts";
 import type { Backend } from "../backend.ts";
-import type { Connector } from "../connector.ts";
-import { Limiter } from "../limiter.ts";
-import { Pool } from "../pool.ts";
-import { withoutRepeats } from "../progress.ts";
+import type { Connector } from "../shared/connector.ts";
+import { Limiter } from "../shared/limiter.ts";
+import { Pool } from "../shared/pool.ts";
+import { withoutRepeats } from "../shared/progress.ts";
 import { blockKind } from "./block.ts";
 import { Catalog } from "./catalog.ts";
 import { checkHeketi, roomIn } from "./checks.ts";

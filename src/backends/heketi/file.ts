@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { GIB } from "../../base/quantity.ts";
 import { splitList } from "../../base/text.ts";
 import { SINGLE_NODE_MODES, type BackendType, type ClassConfig, type Variables } from "../backend-type.ts";
-import { badParameter, Parameters } from "../parameters.ts";
+import { badParameter, Parameters } from "../shared/parameters.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
 import { readGlusterfsPV } from "./legacy-pvs.ts";

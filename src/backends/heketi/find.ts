@@ -1,6 +1,6 @@
 import { pause } from "../../base/async.ts";
 import type { Attempt, Call, FindCall, Owner, Volume, VolumeRef } from "../backend.ts";
-import { explained } from "../progress.ts";
+import { explained } from "../shared/progress.ts";
 import { Barrier } from "./barrier.ts";
 import type { Connection } from "./connection.ts";
 import { READING_OPERATIONS, type Operation } from "./operations.ts";

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Credentials, Endpoint } from "../backend-type.ts";
-import { readCa, readInsecure } from "../tls.ts";
+import { readCa, readInsecure } from "../shared/tls.ts";
 
 const KEY = "key";
 export const CA_KEY = "ca.crt";

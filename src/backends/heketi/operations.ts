@@ -4,7 +4,7 @@ import { refusedFrom } from "./clock.ts";
 import type { JobRunner } from "./jobs.ts";
 import { Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 
 export const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
 const STEP = "read Heketi's operations";

@@ -1,8 +1,8 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeRef, VolumeSpec } from "../backend.ts";
-import { rethrowAsDelivered } from "../polling.ts";
-import { explained } from "../progress.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
+import { explained } from "../shared/progress.ts";
 import { checkNodes } from "./checks.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";

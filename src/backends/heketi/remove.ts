@@ -2,7 +2,7 @@ import { pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, RemoveJob, Volume, VolumeRef } from "../backend.ts";
-import { explained } from "../progress.ts";
+import { explained } from "../shared/progress.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
 import { ID_PATTERN } from "./replies.ts";

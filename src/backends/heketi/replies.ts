@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { parseJson } from "../../base/json.ts";
-import type { HttpReply } from "../http.ts";
+import type { HttpReply } from "../shared/http.ts";
 
 /** Heketi's ids are hex. This is what matters: one can go into a path as it is. */
 export const ID_PATTERN = /^[\w-]{1,64}$/;

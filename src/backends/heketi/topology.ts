@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { mapLimited } from "../../base/async.ts";
 import { ClusterList, Id, listOf } from "./replies.ts";
 import type { Session } from "./session.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 
 const STEP = "read Heketi's clusters";
 const KIB = 1024;

@@ -1,6 +1,6 @@
 import { invalid } from "../../base/failure.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
-import { loadOnFirstUse } from "../connector.ts";
+import { loadOnFirstUse } from "../shared/connector.ts";
 import { blockClass } from "./block.ts";
 import { fileClass } from "./file.ts";
 import type { CommonSettings } from "./kind.ts";

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
-import { AGAIN } from "../polling.ts";
+import { AGAIN } from "../shared/polling.ts";
 import type { Domains } from "./domains.ts";
 import type { ApiRequest, Engine } from "./engine.ts";
 import { listMachines } from "./machine-list.ts";

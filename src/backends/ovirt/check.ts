@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../checks.ts";
+import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
 import type { Connection } from "./connection.ts";
 import { Domains, type Domain } from "./domains.ts";
 import { versionFailure, type Engine, type EngineInfo } from "./engine.ts";

@@ -1,5 +1,5 @@
 import type { ClassConfig } from "../backend-type.ts";
-import { badParameter, label, type Parameters } from "../parameters.ts";
+import { badParameter, label, type Parameters } from "../shared/parameters.ts";
 
 export const DEFAULT_FS_TYPE = "ext4";
 const DOMAIN = ["storageDomainName", "ovirtStorageDomain"];

@@ -1,7 +1,7 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { clean } from "../../base/text.ts";
 import type { Credentials, Variables } from "../backend-type.ts";
-import { readCa, readInsecure } from "../tls.ts";
+import { readCa, readInsecure } from "../shared/tls.ts";
 
 const MEANING_OF_KEYS = "The Secret needs the keys ovirt_url, ovirt_username and ovirt_password.";
 

@@ -1,9 +1,9 @@
 import { KeyedMutex } from "../../base/keyed-mutex.ts";
 import type { BackendContext } from "../backend-type.ts";
 import type { Backend, Volume } from "../backend.ts";
-import type { Connector } from "../connector.ts";
-import { Limiter } from "../limiter.ts";
-import { Pool } from "../pool.ts";
+import type { Connector } from "../shared/connector.ts";
+import { Limiter } from "../shared/limiter.ts";
+import { Pool } from "../shared/pool.ts";
 import { createAttacher } from "./attacher.ts";
 import { checkEngine } from "./check.ts";
 import type { Settings } from "./class-parameters.ts";

@@ -2,8 +2,8 @@
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Change, FindCall, Snapshot, SnapshotRef, SnapshotSpec, Store } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../deadline.ts";
-import { AGAIN, rethrowAsDelivered } from "../polling.ts";
+import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
+import { AGAIN, rethrowAsDelivered } from "../shared/polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";

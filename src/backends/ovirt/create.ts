@@ -1,7 +1,7 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, MIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime } from "../deadline.ts";
+import { requireInTime } from "../shared/deadline.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Domains } from "./domains.ts";
 import { versionFailure, type Engine } from "./engine.ts";

@@ -4,8 +4,8 @@ import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
-import { badParameter } from "../parameters.ts";
-import { Recent } from "../recent.ts";
+import { badParameter } from "../shared/parameters.ts";
+import { Recent } from "../shared/recent.ts";
 import type { Engine } from "./engine.ts";
 import { findById, Flag, Integer, Links } from "./resources.ts";
 

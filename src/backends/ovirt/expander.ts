@@ -1,8 +1,8 @@
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../deadline.ts";
-import { AGAIN } from "../polling.ts";
+import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
+import { AGAIN } from "../shared/polling.ts";
 import { wireSize } from "./create.ts";
 import type { Engine } from "./engine.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";

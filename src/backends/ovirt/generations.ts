@@ -2,8 +2,8 @@
 import { Failure, isOutage } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, FindCall, Owner, Volume } from "../backend.ts";
-import { searchPastDeadline } from "../deadline.ts";
-import { AGAIN } from "../polling.ts";
+import { searchPastDeadline } from "../shared/deadline.ts";
+import { AGAIN } from "../shared/polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { aliasOf, GENERATIONS, idOf } from "./identity.ts";

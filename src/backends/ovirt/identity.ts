@@ -1,7 +1,7 @@
 // Stored disks depend on these ids and on the mark, so neither may ever change.
 import { digest } from "../../base/text.ts";
 import type { CurrentOwner, Owner, VolumeSpec } from "../backend.ts";
-import { currentOwnerText, parseCurrentOwner } from "../marks.ts";
+import { currentOwnerText, parseCurrentOwner } from "../shared/marks.ts";
 import type { Settings } from "./class-parameters.ts";
 
 /** An owner has a few ids to choose from, so that a disk that the engine failed to finish does not block it. */

@@ -1,6 +1,6 @@
 import { UNINTERRUPTED } from "../../base/async.ts";
 import type { Call } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import type { Engine } from "./engine.ts";
 import { listDisks } from "./resources.ts";
 

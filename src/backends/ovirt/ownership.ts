@@ -1,5 +1,5 @@
 import type { Call, CurrentOwner } from "../backend.ts";
-import { AGAIN } from "../polling.ts";
+import { AGAIN } from "../shared/polling.ts";
 import type { Engine } from "./engine.ts";
 import { withCurrentOwner } from "./identity.ts";
 import { requireDisk } from "./resources.ts";

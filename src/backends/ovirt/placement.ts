@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
-import { badParameter } from "../parameters.ts";
+import { badParameter } from "../shared/parameters.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Domain, Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";

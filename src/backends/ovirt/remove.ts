@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
-import { AGAIN } from "../polling.ts";
+import { AGAIN } from "../shared/polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { SEE_ENGINE_LOG } from "./replies.ts";

@@ -1,7 +1,7 @@
 import { parseJson } from "../../base/json.ts";
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
-import type { HttpReply } from "../http.ts";
+import type { HttpReply } from "../shared/http.ts";
 import { DISCARD } from "./identity.ts";
 
 /** The engine refused because of a lock that will clear by itself. */

@@ -2,8 +2,8 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { clean, excerpt } from "../../base/text.ts";
-import type { HttpClient, HttpReply } from "../http.ts";
-import { RETRIED_RARELY, type LoginSteps } from "../login.ts";
+import type { HttpClient, HttpReply } from "../shared/http.ts";
+import { RETRIED_RARELY, type LoginSteps } from "../shared/login.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, describeStray } from "./replies.ts";
 

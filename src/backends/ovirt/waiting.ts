@@ -1,6 +1,6 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { AGAIN, poll } from "../polling.ts";
+import { AGAIN, poll } from "../shared/polling.ts";
 import { Locked } from "./replies.ts";
 
 const LOCK_LIMIT_MS = 5 * 60_000;

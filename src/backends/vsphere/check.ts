@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB, MIB } from "../../base/quantity.ts";
 import type { Call, Check, VolumeSpec } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../checks.ts";
+import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Connection } from "./connection.ts";
 import type { Inventory } from "./inventory.ts";

@@ -1,5 +1,5 @@
 import type { ClassConfig } from "../backend-type.ts";
-import { badParameter, type Parameters } from "../parameters.ts";
+import { badParameter, type Parameters } from "../shared/parameters.ts";
 import { lastName } from "./connection.ts";
 
 export const DEFAULT_FS_TYPE = "ext4";

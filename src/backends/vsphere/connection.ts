@@ -3,9 +3,9 @@ import { isIPv6 } from "node:net";
 import { Failure, invalid } from "../../base/failure.ts";
 import { clean, splitList } from "../../base/text.ts";
 import type { Credentials, Variables } from "../backend-type.ts";
-import { readGcfg } from "../gcfg.ts";
-import { labelValue } from "../labels.ts";
-import { readCa, readInsecure, readThumbprint, type TlsSettings } from "../tls.ts";
+import { readGcfg } from "../shared/gcfg.ts";
+import { labelValue } from "../shared/labels.ts";
+import { readCa, readInsecure, readThumbprint, type TlsSettings } from "../shared/tls.ts";
 
 export const CONFIG_KEY = "csi-vsphere.conf";
 const CA_KEY = "ca.crt";

@@ -1,9 +1,9 @@
 import * as z from "zod/mini";
 import type { BackendContext } from "../backend-type.ts";
 import type { Backend, Listing, Volume } from "../backend.ts";
-import type { Connector } from "../connector.ts";
-import { Limiter } from "../limiter.ts";
-import { Pool } from "../pool.ts";
+import type { Connector } from "../shared/connector.ts";
+import { Limiter } from "../shared/limiter.ts";
+import { Pool } from "../shared/pool.ts";
 import { createAttacher } from "./attacher.ts";
 import { checkVcenter } from "./check.ts";
 import type { Settings } from "./class-parameters.ts";

@@ -3,7 +3,7 @@
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
 import { PROVISIONING_TYPES, type Settings } from "./class-parameters.ts";
 import type { Datastore } from "./datastores.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";

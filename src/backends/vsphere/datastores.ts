@@ -4,7 +4,7 @@ import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import { readAll, readObjects } from "./properties.ts";
 import { flag, integer, many, ref } from "./shapes.ts";
 import type { Vcenter } from "./vcenter.ts";

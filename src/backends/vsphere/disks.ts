@@ -4,7 +4,7 @@ import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { isUuid } from "../../base/text.ts";
 import type { Call, ListCall, Listing } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import { Fault, ignoring } from "./faults.ts";
 import { parseFile, wwnOf, type DiskFile } from "./identity.ts";

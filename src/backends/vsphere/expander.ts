@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../deadline.ts";
+import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
 import { wholeMebibytes } from "./create.ts";
 import { checkRoom } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";

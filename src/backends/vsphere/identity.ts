@@ -1,7 +1,7 @@
 // How disks and VMs are named. Stored disks and PVs depend on these spellings, so none may ever change.
 import { parseUuid } from "../../base/text.ts";
 import type { CurrentOwner, NodeIdentity, Owner } from "../backend.ts";
-import { currentOwnerText, parseCurrentOwner } from "../marks.ts";
+import { currentOwnerText, parseCurrentOwner } from "../shared/marks.ts";
 
 const OWNED_NAME = /^stowage-([\da-f]{8})-(\S+)$/;
 /** The in-tree plugin took a datastore cluster or a folder before the datastore's name, and a file with no extension. */

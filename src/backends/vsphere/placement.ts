@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, VolumeSpec } from "../backend.ts";
-import { badParameter } from "../parameters.ts";
+import { badParameter } from "../shared/parameters.ts";
 import type { Settings } from "./class-parameters.ts";
 import { checkRoom, namesOf, type Datastore } from "./datastores.ts";
 import type { Inventory } from "./inventory.ts";

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
-import { badParameter } from "../parameters.ts";
+import { badParameter } from "../shared/parameters.ts";
 import { namesOf, type Datastore } from "./datastores.ts";
 import { many, ref } from "./shapes.ts";
 import type { Vcenter } from "./vcenter.ts";

@@ -2,7 +2,7 @@
 import { abortable, backOffMs, deferred, sleep, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { explained } from "../progress.ts";
+import { explained } from "../shared/progress.ts";
 import { DeviceChanges, type DiskChange } from "./devices.ts";
 import { Fault } from "./faults.ts";
 import type { RunningTask, Tasks } from "./tasks.ts";

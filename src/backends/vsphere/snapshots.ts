@@ -13,7 +13,7 @@ import type {
   SnapshotSpec,
   Store,
 } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../deadline.ts";
+import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
 import { diskNameOf, ownerOf, parseSnapshotId } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";

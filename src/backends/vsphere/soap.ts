@@ -3,7 +3,7 @@ import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { BackendContext } from "../backend-type.ts";
-import { HttpClient } from "../http.ts";
+import { HttpClient } from "../shared/http.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault, readSoapFault, VCENTER } from "./faults.ts";
 import { decodeMessage, encodeRequest, type Fields } from "./xml.ts";

@@ -2,7 +2,7 @@
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { digest } from "../../base/text.ts";
 import type { Topology } from "../backend.ts";
-import { Recent } from "../recent.ts";
+import { Recent } from "../shared/recent.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Inventory } from "./inventory.ts";
 

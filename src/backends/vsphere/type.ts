@@ -1,6 +1,6 @@
 import { MIB } from "../../base/quantity.ts";
 import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
-import { loadOnFirstUse } from "../connector.ts";
+import { loadOnFirstUse } from "../shared/connector.ts";
 import {
   DEFAULT_FS_TYPE,
   OWN_PARAMETERS,

@@ -3,7 +3,7 @@ import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { parseBoolean } from "../../base/text.ts";
 import type { Call, ListedMachine, Machine, NodeIdentity } from "../backend.ts";
-import { SharedRead } from "../shared-read.ts";
+import { SharedRead } from "../shared/shared-read.ts";
 import { Device, deviceFor, diskDevicesOf, namesOfDevice, type DiskIdentity } from "./devices.ts";
 import { machineIdsOf } from "./identity.ts";
 import { isDeleted, readAll, readObjects, type Found } from "./properties.ts";

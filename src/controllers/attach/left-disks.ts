@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { V1VolumeAttachment } from "@kubernetes/client-node";
 import type { Attacher } from "../../backends/backend.ts";
-import { SharedRead } from "../../backends/shared-read.ts";
+import { SharedRead } from "../../backends/shared/shared-read.ts";
 import type { Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { identifyDisk, isWantedOn, nodesOn, usersOfDisk, type Disk } from "../../cluster/holders.ts";

@@ -1,5 +1,5 @@
 import { abortable } from "../../base/async.ts";
-import { Recent } from "../../backends/recent.ts";
+import { Recent } from "../../backends/shared/recent.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
 import type { Context } from "../controller.ts";
 

@@ -1,6 +1,6 @@
 // Finds out from the back ends whether a silent node's VM is off or deleted.
 import type { Attacher, Call, Machine } from "../../backends/backend.ts";
-import { SharedRead } from "../../backends/shared-read.ts";
+import { SharedRead } from "../../backends/shared/shared-read.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Backends, Dependent } from "../../cluster/backends.ts";

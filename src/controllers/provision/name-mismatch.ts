@@ -1,4 +1,4 @@
-import { isSpellingOf } from "../../backends/parameters.ts";
+import { isSpellingOf } from "../../backends/shared/parameters.ts";
 import { Failure } from "../../base/failure.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";

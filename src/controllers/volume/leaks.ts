@@ -1,5 +1,5 @@
 import type { Volume } from "../../backends/backend.ts";
-import { Recent } from "../../backends/recent.ts";
+import { Recent } from "../../backends/shared/recent.ts";
 import { trustedBackends, type BackendRef } from "../../cluster/endpoints.ts";
 import { Standings } from "../../cluster/standings.ts";
 import type { Context } from "../controller.ts";

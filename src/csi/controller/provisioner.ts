@@ -2,7 +2,7 @@
 // and takes any process before it to have had an attempt in flight.
 import { snapshotsOf, type ClassConfig } from "../../backends/backend-type.ts";
 import type { Attempt, Backend, Call, Snapshot, SnapshotSpec, Volume, VolumeSpec } from "../../backends/backend.ts";
-import { ownerTagOf } from "../../backends/marks.ts";
+import { ownerTagOf } from "../../backends/shared/marks.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";

@@ -2,7 +2,7 @@
 import * as z from "zod/mini";
 import { snapshotsOf } from "../../backends/backend-type.ts";
 import type { Call, Snapshot, Source } from "../../backends/backend.ts";
-import { Parameters } from "../../backends/parameters.ts";
+import { Parameters } from "../../backends/shared/parameters.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { excerpt } from "../../base/text.ts";

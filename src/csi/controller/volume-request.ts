@@ -2,7 +2,7 @@
 import { checkModes, type BackendType, type ClassConfig } from "../../backends/backend-type.ts";
 import type { Owner } from "../../backends/backend.ts";
 import { parseClass } from "../../backends/class-config.ts";
-import { isSpellingOf, Parameters } from "../../backends/parameters.ts";
+import { isSpellingOf, Parameters } from "../../backends/shared/parameters.ts";
 import { asFailure, invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity, GIB } from "../../base/quantity.ts";
 import { digest } from "../../base/text.ts";

@@ -3,7 +3,7 @@ import { Duplex, pipeline } from "node:stream";
 import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status, type handleUnaryCall } from "@grpc/grpc-js";
-import { withoutRepeats } from "../../backends/progress.ts";
+import { withoutRepeats } from "../../backends/shared/progress.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 import type { Logger } from "../../base/log.ts";
 import { excerpt } from "../../base/text.ts";

@@ -3,7 +3,7 @@ import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/cl
 import { ANY_FS_TYPE, checkModes } from "../../backends/backend-type.ts";
 import type { Backend, Volume } from "../../backends/backend.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
-import { isSpellingOf, Parameters } from "../../backends/parameters.ts";
+import { isSpellingOf, Parameters } from "../../backends/shared/parameters.ts";
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";

@@ -1,5 +1,5 @@
 // Node labels from a back end's own names, which may hold any character.
-import { digest } from "../base/text.ts";
+import { digest } from "../../base/text.ts";
 
 const LONGEST = 63;
 

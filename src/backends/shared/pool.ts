@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Backend } from "./backend.ts";
+import type { Backend } from "../backend.ts";
 
 /** Each change to a Secret leaves a login behind. */
 const MOST_LOGINS = 32;

@@ -1,4 +1,4 @@
-import { abortable } from "../base/async.ts";
+import { abortable } from "../../base/async.ts";
 
 /** How long a good reply shows that the address and the login work. */
 const HEALTHY_FOR_MS = 10_000;

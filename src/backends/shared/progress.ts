@@ -1,5 +1,5 @@
 // What a call tells the user while it waits.
-import type { Call } from "./backend.ts";
+import type { Call } from "../backend.ts";
 
 /** Soon enough for the event to reach the claim within a second. */
 const EXPLAIN_AFTER_MS = 650;

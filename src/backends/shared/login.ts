@@ -1,5 +1,5 @@
-import { abortable } from "../base/async.ts";
-import { asFailure, Failure } from "../base/failure.ts";
+import { abortable } from "../../base/async.ts";
+import { asFailure, Failure } from "../../base/failure.ts";
 
 const MINUTE_MS = 60_000;
 /** Directories commonly lock an account at five failures in a row, so the fifth try comes a day late. */

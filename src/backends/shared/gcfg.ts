@@ -1,5 +1,5 @@
 // The INI dialect of Go's gcfg, in which cloud.conf and csi-vsphere.conf are written.
-import { Failure } from "../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 
 const MOST_CHARACTERS = 2 ** 18;
 const HEADER = /^\[\s*([\w.-]+)(?:\s*"((?:[^"\\]|\\.)*)"|\s+([^\s"\]]+))?\s*\]\s*(?:[#;].*)?$/;

@@ -2,8 +2,8 @@
 import { X509Certificate } from "node:crypto";
 import https from "node:https";
 import type { TLSSocket } from "node:tls";
-import { Failure } from "../base/failure.ts";
-import { clean, parseBoolean } from "../base/text.ts";
+import { Failure } from "../../base/failure.ts";
+import { clean, parseBoolean } from "../../base/text.ts";
 
 export interface TlsSettings {
   /** PEM certificates to trust in place of the system's. */

@@ -1,7 +1,7 @@
 // Deadlines on our own clock, for a server that has no way to refuse a late request. `product` names it in messages.
-import { pause } from "../base/async.ts";
-import { Failure } from "../base/failure.ts";
-import type { Attempt, Call, Change, FindCall } from "./backend.ts";
+import { pause } from "../../base/async.ts";
+import { Failure } from "../../base/failure.ts";
+import type { Attempt, Call, Change, FindCall } from "../backend.ts";
 
 /** How long a request that has been sent may take to show at the server. */
 const TRANSIT_MS = 3_000;

@@ -1,4 +1,4 @@
-import { abortable } from "../base/async.ts";
+import { abortable } from "../../base/async.ts";
 
 /** A read whose result all callers share for a while. A failure is not kept. */
 export class Recent<T> {

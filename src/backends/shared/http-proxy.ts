@@ -7,8 +7,8 @@ import { isIPv6 } from "node:net";
 import { unescape } from "node:querystring";
 import type { Duplex } from "node:stream";
 import { urlToHttpOptions } from "node:url";
-import { invalid } from "../base/failure.ts";
-import { readOptionalProxyRule } from "../base/proxy.ts";
+import { invalid } from "../../base/failure.ts";
+import { readOptionalProxyRule } from "../../base/proxy.ts";
 
 export interface HttpProxy {
   /** With no user or password, so fit for messages. */

@@ -1,5 +1,5 @@
-import { invalid, type Failure } from "../base/failure.ts";
-import { clean, excerpt, isObjectName, parseBoolean } from "../base/text.ts";
+import { invalid, type Failure } from "../../base/failure.ts";
+import { clean, excerpt, isObjectName, parseBoolean } from "../../base/text.ts";
 import { CSI_PREFIX, csiKeysFor } from "./csi-keys.ts";
 
 /** A parameter's name, or its name and aliases. */

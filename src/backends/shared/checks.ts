@@ -1,6 +1,6 @@
 // The lines of `stowage doctor` that every back end has.
-import type { Failure, FailureCode } from "../base/failure.ts";
-import type { Check } from "./backend.ts";
+import type { Failure, FailureCode } from "../../base/failure.ts";
+import type { Check } from "../backend.ts";
 
 /** The stages of connecting that a failure points to. Any other failure is the address's. */
 const STAGES_OF: Partial<Record<FailureCode, readonly string[]>> = {

@@ -1,4 +1,4 @@
-import type { Credentials, Endpoint } from "./backend-type.ts";
+import type { Credentials, Endpoint } from "../backend-type.ts";
 import type { RejectionLog } from "./login.ts";
 
 /** The half of a back end that talks to its servers. It pools their connections, logins and limits. */

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { abortable, sleep } from "../base/async.ts";
+import { abortable, sleep } from "../../base/async.ts";
 
 interface Run<Input, Result> {
   inputs: Input[];

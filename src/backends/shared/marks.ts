@@ -1,5 +1,5 @@
 // The mark that says who owns a volume now. Stored volumes depend on its spelling, so that may never change.
-import type { CurrentOwner, Marked } from "./backend.ts";
+import type { CurrentOwner, Marked } from "../backend.ts";
 
 export function currentOwnerText({ tag, isRetained }: CurrentOwner): string {
   return isRetained ? `${tag}:retained` : tag;

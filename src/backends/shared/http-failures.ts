@@ -1,6 +1,6 @@
 // Puts a request that got no whole reply into words.
-import { Failure, messageOf } from "../base/failure.ts";
-import { MIB } from "../base/quantity.ts";
+import { Failure, messageOf } from "../../base/failure.ts";
+import { MIB } from "../../base/quantity.ts";
 import { WRONG_THUMBPRINT } from "./tls.ts";
 
 export const MAX_REPLY_BYTES = 16 * MIB;

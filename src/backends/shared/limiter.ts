@@ -1,4 +1,4 @@
-import { abortable, deferred, type Deferred } from "../base/async.ts";
+import { abortable, deferred, type Deferred } from "../../base/async.ts";
 
 /** Lanes take turns. `retry` is for deletes that have failed before, and is kept narrow. */
 export type Lane = "create" | "delete" | "retry";

@@ -1,6 +1,6 @@
-import { pause } from "../base/async.ts";
-import { asFailure, type Failure } from "../base/failure.ts";
-import type { Call } from "./backend.ts";
+import { pause } from "../../base/async.ts";
+import { asFailure, type Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
 
 /** Each divides the next, so that waits of any age share ticks. */
 const PERIODS_MS = [25, 50, 100, 200, 400, 800] as const;
