@@ -1,7 +1,6 @@
 // The port: what an opened back end does. Everything here throws `Failure`, or the signal's reason once it fires.
 // backend-type.ts has what is known of a back end without opening it.
 import type { Failure } from "../base/failure.ts";
-import type { Limiter } from "./shared/limiter.ts";
 
 /** The mark that a volume carries in the back end, by which it is found again. */
 export interface Owner {
@@ -75,8 +74,11 @@ export interface VolumeRef {
   location: string;
 }
 
-/** The same for a snapshot. Its name, source and owner, where they are known, serve to tell what it was called. */
-export type SnapshotRef = Pick<Snapshot, "id" | "location"> & Partial<Pick<Snapshot, "name" | "sourceId" | "owner">>;
+/** What is to be removed. A caller that has recorded no name judges the item in `RemoveJob.confirm` alone. */
+export type RemovalRef = Pick<VolumeRef, "id" | "location"> & { name?: string };
+
+/** With a snapshot's source and owner, a message can say what a renamed snapshot used to be called. */
+export type SnapshotRef = RemovalRef & Partial<Pick<Snapshot, "sourceId" | "owner">>;
 
 export interface IscsiAccess {
   kind: "iscsi";
@@ -110,10 +112,30 @@ export interface Call {
   warn?(failure: Failure): void;
 }
 
-/** A call that holds one of the `limiter`'s permits. */
+/** A create, an expansion or a delete, which holds a turn in the back end's `queue` until it returns. */
 export interface Job extends Call {
-  /** Gives the permit back early, as when the back end's work has ended and only reads follow. */
-  ended(): void;
+  /**
+   * Says that the server has queued or finished the work, and that the rest of the call only waits and reads. The next
+   * job then need not wait for this one to return.
+   */
+  ended?(): void;
+}
+
+/** Lanes take turns. `retry` is for deletes that have failed before, and few of those run at once. */
+export type Lane = "create" | "delete" | "retry";
+
+/** One job's place in the queue, and then its permission to run. */
+export interface Permit {
+  /** How many jobs were waiting or running when it joined; 0 when it need not wait. */
+  readonly ahead: number;
+  /** Resolves when the job may run. */
+  take(signal: AbortSignal): Promise<void>;
+  /** Gives up the permit or the place. It may be called more than once. */
+  release(): void;
+}
+
+export interface JobQueue {
+  join(lane: Lane): Permit;
 }
 
 /** What is put on record before a change that is unsafe to repeat, so that a successor can find out how it ended. */
@@ -164,7 +186,7 @@ export interface Listing<T> {
 }
 
 /** The things of one kind that a back end makes for an owner. */
-export interface Store<Spec, T, Ref = VolumeRef> {
+export interface Store<Spec, T, Ref = RemovalRef> {
   /** Resolves when the item can be used. A failure's `outcome` says whether one may exist nonetheless. */
   create(spec: Spec, change: Change): Promise<T>;
 
@@ -197,7 +219,7 @@ export interface Check {
 
 export interface Backend<Settings = unknown> {
   /** Limits creates, expansions and deletes. Every class and login at this address shares it. */
-  readonly limiter: Limiter;
+  readonly queue: JobQueue;
 
   /**
    * Resolves once the back end is known to answer and to accept the login. It makes no request while recent calls

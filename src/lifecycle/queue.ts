@@ -1,6 +1,5 @@
 // Waiting for a back end: for it to answer, and for a turn at it.
-import type { Backend, Call } from "../backends/backend.ts";
-import type { Lane } from "../backends/shared/limiter.ts";
+import type { Backend, Call, Lane } from "../backends/backend.ts";
 import { explained } from "../backends/shared/progress.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure } from "../base/failure.ts";
@@ -27,7 +26,7 @@ export async function whenAdmitted<T>(
   work: (ended: () => void) => Promise<T>,
 ): Promise<T> {
   await awaitReady(backend, call);
-  const permit = backend.limiter.join(lane);
+  const permit = backend.queue.join(lane);
   try {
     call.queued?.(permit.ahead);
     await awaitTurn(backend, call, permit.take(call.interrupt ?? call.signal));

@@ -1,5 +1,5 @@
 import { snapshotsOf } from "../backends/backend-type.ts";
-import type { Backend, RemoveJob, Snapshot, SnapshotRef, Volume, VolumeRef } from "../backends/backend.ts";
+import type { Backend, RemovalRef, RemoveJob, Snapshot, SnapshotRef, Volume } from "../backends/backend.ts";
 import { Failure } from "../base/failure.ts";
 import { freeFrom, type DetachCheck } from "./attachment.ts";
 import { withVolumeLock, type LifecycleCall } from "./locks.ts";
@@ -18,7 +18,7 @@ export interface Removal<T = Volume> extends LifecycleCall {
  */
 export function removeVolume(
   backend: Backend,
-  ref: VolumeRef,
+  ref: RemovalRef,
   removal: Removal,
   checkHolder?: DetachCheck,
 ): Promise<void> {
@@ -29,7 +29,7 @@ export function removeVolume(
     } catch (error) {
       if (!attacher || !checkHolder || !(error instanceof Failure) || error.code !== "InUse") throw error;
       const [found, holders] = await Promise.all([volumes.get(ref.id, removal), attacher.holders(ref.id, removal)]);
-      if (found?.name !== ref.name || !holders?.length) throw error;
+      if (!found || found.name !== (ref.name ?? found.name) || !holders?.length) throw error;
       await freeFrom(attacher, ref.id, holders, removal, async (machine) => {
         await removal.prove(found);
         await checkHolder(machine);

@@ -198,6 +198,13 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
       expect(await rig.volumeIds()).toHaveLength(2);
     });
 
+    test("leaves a volume with no recorded name to the confirmation", async () => {
+      const [{ id, location, owner }, shown] = [await create(), []];
+      await backend.volumes.remove({ id, location }, newCall({ confirm: async (found) => void shown.push(found) }));
+      expect(shown[0]).toMatchObject({ id, owner });
+      expect(await rig.volumeIds()).toEqual([]);
+    });
+
     test("counts a volume that someone else removed as gone", async () => {
       const volume = await create();
       await rig.removeBehindBack(volume.id);
@@ -259,7 +266,7 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
       expectNoSecret(failures[0].explanation);
       const corrected = (await open(rig, rig.credentials)).backend;
       await corrected.ready(newCall());
-      expect(corrected.limiter).toBe(wrong.limiter);
+      expect(corrected.queue).toBe(wrong.queue);
     });
 
     test("knows that a refused connection changed nothing, and proves nothing from it", async () => {

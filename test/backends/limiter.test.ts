@@ -73,3 +73,11 @@ test("stuck deletes hold back other deletes, but no creates", async () => {
   await pass();
   expect(states(jobs)).toBe("waiting holding holding");
 });
+
+test("a slow create gives up its slot where the back end asks for that", async () => {
+  const jobs = join(new Limiter(1, 30_000), "create", "create");
+  await pass(29_000);
+  expect(states(jobs)).toBe("holding waiting");
+  await pass(1_000);
+  expect(states(jobs)).toBe("holding holding");
+});

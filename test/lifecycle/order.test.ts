@@ -18,7 +18,7 @@ function setUp(slots) {
   const job = (name) => (begun.push(name), new Promise((resolve) => endings.push(() => resolve({ id: name }))));
   const volumes = { create: job, remove: () => job("delete") };
   const backend = {
-    limiter: new Limiter(slots),
+    queue: new Limiter(slots),
     ready: async () => {},
     volumes,
     expander: { expand: () => job("grow") },

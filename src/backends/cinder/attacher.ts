@@ -1,14 +1,15 @@
 // Attaches and detaches through Nova. Each looks until it is done or free to ask, asks, and checks what came of it.
 import { Failure } from "../../base/failure.ts";
 import type { Attacher, AttachmentCall, AttachOptions } from "../backend.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import type { Cloud } from "./cloud.ts";
 import { clearLeftovers, describeHolders, readHolds, type Holder } from "./holds.ts";
 import { requireSameProject } from "./remove.ts";
 import { isRefusal } from "./replies.ts";
-import { failedAction, findServer, listServers, objectionOf, serverIdsOf, wasDeleted, type Server } from "./servers.ts";
+import { objectionOf, serverIdsOf, type Server } from "./servers.ts";
 import { missingVolume, type CinderVolume } from "./volumes.ts";
-import { broken, forgetInNova, isBroken, Pending, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+import { broken, forgetInNova, isBroken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
 
 /** Nova waits a minute for a silent host, and then undoes its half of the attach. Its answer is worth having. */
 const ATTACH_TIMEOUT_MS = 90_000;
@@ -21,9 +22,9 @@ type Finding = typeof DONE | Pending | Server;
 export function createAttacher(cloud: Cloud): Attacher {
   return {
     machineIdsOf: serverIdsOf,
-    machine: (id, call) => findServer(cloud, id, call),
-    machines: (call) => listServers(cloud, call),
-    wasDeleted: ({ machineId }, call) => wasDeleted(cloud, machineId, call),
+    machine: (id, call) => cloud.servers.find(id, call),
+    machines: (call) => cloud.servers.list(call),
+    wasDeleted: ({ machineId }, call) => cloud.servers.wasDeleted(machineId, call),
     requireGone: (volume, call) => requireSameProject(cloud, "volume", volume, call),
     async holders(volumeId, call) {
       const volume = await cloud.volumes.get(volumeId, call);
@@ -47,13 +48,13 @@ async function reach(
   look: () => Promise<Finding>,
   send: (server: Server) => Promise<void>,
 ): Promise<void> {
-  const server = await waitFor(call, look);
+  const server = await waitFor(call, TIMING, look);
   if (server === DONE) return;
   try {
     await call.exclusively(() => send(server));
   } catch (error) {
     // Nearly every conflict is a 400 in the same words, so another look says more. It may also find the work done.
-    if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, look)) !== DONE) throw error;
+    if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, TIMING, look)) !== DONE) throw error;
   }
 }
 
@@ -79,7 +80,7 @@ async function lookBeforeAttach(
     return stillBusy(volume, here?.id);
   }
 
-  const server = await findServer(cloud, serverId, call);
+  const server = await cloud.servers.find(serverId, call);
   if (!server) {
     throw new Failure("NotFound", `Nova has no server ${serverId} in this project`, {
       fix: "Check that the node is a server of the Secret's project and region.",
@@ -93,7 +94,7 @@ async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: 
   const body = { volumeAttachment: { volumeId } };
   const request = { route: ATTACHMENTS, ids: [server.id], body, timeoutMs: ATTACH_TIMEOUT_MS };
   const answer = cloud.nova.change({ method: "POST", ...request, guard: () => call.confirm() }, call);
-  const requestId = await explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch(
+  const accepted = await explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch(
     (error) => {
       // Nova alone can hold a volume, and only this refusal then says for which server.
       const [, holder] = (isRefusal(error, 400) && /attached to instances: ([\da-f-]{36})/.exec(error.message)) || [];
@@ -106,7 +107,7 @@ async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: 
   );
   const after = await waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call, server.id);
   if (after?.attachedTo.includes(server.id)) return;
-  throw await failedAction(cloud, `attach volume ${volumeId} to server ${server.name}`, server, requestId, call);
+  throw await cloud.servers.failedAction(`attach volume ${volumeId} to server ${server.name}`, server, accepted, call);
 }
 
 async function lookBeforeDetach(
@@ -119,7 +120,7 @@ async function lookBeforeDetach(
   if (!volume) return DONE;
   const here = (await readHolds(cloud, volume, call)).holders.find(({ id }) => id === serverId);
   if (!here) {
-    const server = await findServer(cloud, serverId, call);
+    const server = await cloud.servers.find(serverId, call);
     return server?.volumeIds.includes(volumeId) ? awaitNova(volume, server) : DONE;
   }
   if (!here.server || !here.isListed) {
@@ -134,14 +135,19 @@ async function lookBeforeDetach(
 
 async function sendDetach(cloud: Cloud, volumeId: string, server: Server, call: AttachmentCall): Promise<void> {
   const request = { route: `${ATTACHMENTS}/:id`, ids: [server.id, volumeId], guard: () => call.confirm() };
-  const requestId = await cloud.nova.change({ method: "DELETE", ...request }, call);
+  const accepted = await cloud.nova.change({ method: "DELETE", ...request }, call);
   const after = await waitWhile(cloud.volumes, volumeId, ["detaching"], call);
   if (after?.attachedTo.includes(server.id)) {
-    throw await failedAction(cloud, `detach volume ${volumeId} from server ${server.name}`, server, requestId, call);
+    throw await cloud.servers.failedAction(
+      `detach volume ${volumeId} from server ${server.name}`,
+      server,
+      accepted,
+      call,
+    );
   }
   // Nova lets go last, and refuses an attach elsewhere until it has.
-  await waitFor(call, async () => {
-    const isListed = after && (await findServer(cloud, server.id, call))?.volumeIds.includes(volumeId);
+  await waitFor(call, TIMING, async () => {
+    const isListed = after && (await cloud.servers.find(server.id, call))?.volumeIds.includes(volumeId);
     return isListed ? awaitNova(after, server) : DONE;
   });
 }
@@ -151,7 +157,7 @@ function awaitNova({ id, unchangedForMs }: CinderVolume, server: Server): Pendin
   const stuck = new Failure("Conflict", `Nova lists volume ${id} on server ${server.name}, but Cinder does not`, {
     fix: forgetInNova(id, server.id),
   });
-  return new Pending(`Nova and Cinder to agree on volume ${id}`, stuck, unchangedForMs);
+  return new Pending(`Waiting for Nova and Cinder to agree on volume ${id}.`, stuck, unchangedForMs);
 }
 
 function unknownToNova({ id }: CinderVolume, holder: Holder): Failure {

@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
+import { failedCheck, passedChecks, stagesUntil, verdict } from "../shared/checks.ts";
 import { quotaUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
@@ -12,10 +12,11 @@ import { zonesOf } from "./zones.ts";
 type Finding = Omit<Check, "subject">;
 
 export async function checkCloud(cloud: Cloud, settings: Settings, call: Call): Promise<Check[]> {
-  const session = await cloud.session(call).catch(onlyFailure);
-  if (session instanceof Failure) return stagesUntil(session, passedStages(cloud.connection, ""));
+  const { connection, login } = cloud.keystone;
+  const session = await login.session(call.signal).catch(onlyFailure);
+  if (session instanceof Failure) return stagesUntil(session, passedStages(connection, ""));
   const { userName, project } = session;
-  const passed = passedStages(cloud.connection, `logged in as ${userName}, in project ${project.name} (${project.id})`);
+  const passed = passedStages(connection, `logged in as ${userName}, in project ${project.name} (${project.id})`);
   const check = async (subject: string, find: () => Promise<Finding>): Promise<Check> => {
     const finding = await find().catch(onlyFailure);
     if (finding instanceof Failure) return failedCheck(subject, finding);
@@ -43,12 +44,11 @@ export async function checkCloud(cloud: Cloud, settings: Settings, call: Call): 
 
 function passedStages({ authUrl, tls }: Connection, login: string): Check[] {
   const verified = tls.insecure ? "not verified, as the Secret asks" : "trusted";
-  const details = {
+  return passedChecks({
     address: `${authUrl} answers`,
     certificate: authUrl.startsWith("https:") ? verified : "none: the login travels unencrypted",
     login,
-  };
-  return Object.entries(details).map(([subject, detail]) => ({ subject, ok: true, detail }));
+  });
 }
 
 async function checkType({ cinder }: Cloud, settings: Settings, call: Call): Promise<Finding> {

@@ -7,14 +7,15 @@ import { createAttacher } from "./attacher.ts";
 import { quotaUsage } from "./causes.ts";
 import { checkCloud } from "./check.ts";
 import type { Settings } from "./class-parameters.ts";
-import { Cloud } from "./cloud.ts";
+import { cloudOf, type Cloud } from "./cloud.ts";
 import { readConnection } from "./connection.ts";
 import { createVolume, findVolumes } from "./create.ts";
 import { createExpander } from "./expander.ts";
 import { currentOwnerMark } from "./identity.ts";
+import { Keystone } from "./keystone.ts";
 import { removeVolume } from "./remove.ts";
 import { Snapshots } from "./snapshots.ts";
-import { awaitCopyable } from "./waiting.ts";
+import { awaitCopyable } from "./statuses.ts";
 
 /** Only the request holds a permit, and a project's requests all wait for one lock on its quota. */
 const REQUESTS_PER_CLOUD = 8;
@@ -25,7 +26,7 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
     open(endpoint, credentials, rejections) {
       const connection = readConnection(credentials, endpoint.user);
       return pool.open(connection.authUrl, connection, (limiter) =>
-        createBackend(new Cloud(connection, context, rejections), limiter),
+        createBackend(cloudOf(new Keystone(connection, context, rejections)), limiter),
       );
     },
   };
@@ -34,19 +35,20 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
 function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
   const { volumes } = cloud;
   return {
-    limiter,
-    ready: ({ signal }) => cloud.health.require(signal),
+    queue: limiter,
+    // Nova is left out, since volumes can be made and deleted while it is down.
+    ready: ({ signal }) => cloud.cinder.health.require(signal),
     volumes: {
       create: (spec, change) => createVolume(cloud, spec, change),
       find: (owner, call) => findVolumes(cloud, owner, call),
       async get(id, call) {
         const volume = await volumes.get(id, call);
-        return volume && volumes.present(volume, call);
+        return volume && volumes.toVolume(volume, call);
       },
       async list(call) {
         const { items, unreadable } = await volumes.list({}, call);
         const lasting = items.filter(({ status }) => status !== "deleting");
-        return { items: await Promise.all(lasting.map((volume) => volumes.present(volume, call))), unreadable };
+        return { items: await Promise.all(lasting.map((volume) => volumes.toVolume(volume, call))), unreadable };
       },
       remove: (ref, job) => removeVolume(cloud, ref, job),
     },

@@ -2,16 +2,16 @@
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
-import { causeOf, rethrowWithUsage } from "./causes.ts";
+import { searchPastDeadline } from "../shared/deadline.ts";
+import { causeOf } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
-import { followCreate } from "./follow-create.ts";
+import { followCreate, submit } from "./changes.ts";
 import { metadataOf, nameOf } from "./identity.ts";
 import { deleteAndWait } from "./remove.ts";
 import { requireMultiattach } from "./volume-types.ts";
 import { OneVolume, type CinderVolume } from "./volumes.ts";
-import { awaitCopyable, broken, waitWhile } from "./waiting.ts";
+import { awaitCopyable, broken, waitWhile } from "./statuses.ts";
 
 export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
   const { source, settings } = spec;
@@ -27,21 +27,17 @@ export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, cha
     snapshot_id: source?.kind === "snapshot" ? source.id : undefined,
     source_volid: source?.kind === "volume" ? source.id : undefined,
   };
-  const guard = (): void => requireInTime(change, "Cinder");
-  const accepted = await cloud.cinder
-    .read({ method: "POST", route: "/volumes", body: { volume }, guard }, OneVolume, change)
-    .catch((error) => rethrowWithUsage(cloud, error, change));
-  // Cinder queues the work itself.
-  change.ended();
-
+  const accepted = await submit(cloud, change, (guard) =>
+    cloud.cinder.read({ method: "POST", route: "/volumes", body: { volume }, guard }, OneVolume, change),
+  );
   const { id } = accepted.volume;
   return followCreate(
     cloud,
     {
       kind: "volume",
       id,
-      outwait: () => waitWhile(cloud.volumes, id, ["creating"], change),
-      present: (made) => cloud.volumes.present(made, change),
+      waitUntilMade: () => waitWhile(cloud.volumes, id, ["creating"], change),
+      convert: (made) => cloud.volumes.toVolume(made, change),
       remove: () => deleteAndWait(cloud, id, change),
     },
     change,
@@ -61,7 +57,7 @@ export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise
         listed.status === "creating" ? await waitWhile(cloud.volumes, listed.id, ["creating"], call) : listed;
       if (!volume || volume.status === "deleting") continue;
       const isUsable = call.isRecorded(volume.id) || !["error", "error_deleting"].includes(volume.status);
-      if (isUsable) found.push(await cloud.volumes.present(volume, call));
+      if (isUsable) found.push(await cloud.volumes.toVolume(volume, call));
       else await clearAway(cloud, volume, call);
     }
     return found;

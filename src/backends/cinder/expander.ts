@@ -2,12 +2,13 @@
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { requireInTime } from "../shared/deadline.ts";
-import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
+import { waitFor } from "../shared/polling.ts";
+import { causeOf, failedTask } from "./causes.ts";
+import { submit } from "./changes.ts";
 import type { Cloud } from "./cloud.ts";
-import { isRefusal } from "./replies.ts";
+import { isRefusal, requestIdOf } from "./replies.ts";
 import { missingVolume, type CinderVolume } from "./volumes.ts";
-import { broken, isBroken, stillBusy, waitFor, waitWhile } from "./waiting.ts";
+import { broken, isBroken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
 
 const GROWS_IN_USE_FROM = 42;
 const RETRY_FAILED_EXTEND_MS = 5_000;
@@ -21,7 +22,7 @@ export function createExpander(cloud: Cloud): Expander {
 
 async function expand(cloud: Cloud, { id }: VolumeRef, bytes: number, change: Change): Promise<Volume> {
   const before = await atRest(cloud, id, bytes, change);
-  if (before.bytes >= bytes) return cloud.volumes.present(before, change);
+  if (before.bytes >= bytes) return cloud.volumes.toVolume(before, change);
   if (before.status === "in-use" && (await cloud.cinder.microversion(change)) < GROWS_IN_USE_FROM) {
     throw new Failure("InUse", `this Cinder is too old to grow volume ${id} while it is attached`, {
       fix: "Stop the pods that use the claim. It grows once the volume is detached.",
@@ -29,23 +30,20 @@ async function expand(cloud: Cloud, { id }: VolumeRef, bytes: number, change: Ch
   }
 
   const body = { "os-extend": { new_size: Math.ceil(bytes / GIB) } };
-  const guard = (): void => requireInTime(change, "Cinder");
   let requestId: string | undefined;
   try {
-    requestId = await cloud.cinder.change(
-      { method: "POST", route: "/volumes/:id/action", ids: [id], body, guard },
-      change,
-    );
+    const request = { method: "POST", route: "/volumes/:id/action", ids: [id], body } as const;
+    requestId = requestIdOf(await submit(cloud, change, (guard) => cloud.cinder.change({ ...request, guard }, change)));
   } catch (error) {
     // An earlier request may have arrived just ahead of this one.
     const now = isRefusal(error, 400) && (await atRest(cloud, id, bytes, change));
-    return now && now.bytes >= bytes ? cloud.volumes.present(now, change) : rethrowWithUsage(cloud, error, change);
+    if (!now || now.bytes < bytes) throw error;
+    return cloud.volumes.toVolume(now, change);
   }
-  change.ended();
 
   const after = await waitWhile(cloud.volumes, id, ["extending"], change);
   if (!after) throw missingVolume(id);
-  if (after.bytes >= bytes) return cloud.volumes.present(after, change);
+  if (after.bytes >= bytes) return cloud.volumes.toVolume(after, change);
   // With no room for it, the volume goes back to its old status and size.
   const cause = await causeOf(cloud, id, change, requestId);
   throw isBroken(after) ? broken(after, cause?.words) : failedTask(`grow volume ${id}`, cause, RETRY_FAILED_EXTEND_MS);
@@ -53,7 +51,7 @@ async function expand(cloud: Cloud, { id }: VolumeRef, bytes: number, change: Ch
 
 /** The volume, once it is large enough or can be grown. */
 function atRest(cloud: Cloud, id: string, bytes: number, call: Call): Promise<CinderVolume> {
-  return waitFor(call, async () => {
+  return waitFor(call, TIMING, async () => {
     const volume = await cloud.volumes.get(id, call);
     if (!volume) throw missingVolume(id);
     if (volume.bytes >= bytes || volume.status === "available" || volume.status === "in-use") return volume;

@@ -4,12 +4,11 @@ import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import type { Call, Machine } from "../backend.ts";
+import { Pending } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { listAll } from "./lists.ts";
-import { isRefusal } from "./replies.ts";
-import { findServer, wasDeleted, type Server } from "./servers.ts";
+import type { Server } from "./servers.ts";
 import type { CinderVolume } from "./volumes.ts";
-import { Pending } from "./waiting.ts";
 
 /** When it boots a server, Nova reserves the volumes a moment before it shows the server. */
 const LEFTOVER_AFTER_MS = 10_000;
@@ -78,12 +77,12 @@ async function compareWithNova(
   for (const id of new Set([...volume.attachedTo, ...records.flatMap(({ instance }) => instance ?? [])])) {
     const own = records.filter(({ instance }) => instance === id);
     const recordIds = own.map((record) => record.id);
-    const server = await findServer(cloud, id, call);
+    const server = await cloud.servers.find(id, call);
     const isListed = server?.volumeIds.includes(volume.id) ?? false;
     const isNeverConnected = own.every(({ status }) => status === "reserved");
     const isVoid = server
       ? !isListed && isNeverConnected && server.power !== "busy"
-      : isNeverConnected || (await wasDeleted(cloud, id, call));
+      : isNeverConnected || (await cloud.servers.wasDeleted(id, call));
     if (isVoid) holds.leftovers.push(...recordIds);
     else {
       const machine = server ?? { id, name: id, power: "up", status: "not visible to this project" };
@@ -117,12 +116,10 @@ export async function clearLeftovers(
   guard?: () => Promise<void>,
 ): Promise<Pending> {
   for (const id of volume.unchangedForMs < LEFTOVER_AFTER_MS ? [] : recordIds) {
-    await cloud.cinder
-      .change({ method: "DELETE", route: "/attachments/:id", ids: [id], guard }, call)
-      .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+    await cloud.cinder.delete({ route: "/attachments/:id", ids: [id], guard }, call);
   }
   const stuck = new Failure("Busy", `volume ${volume.id} has an attachment record that Nova knows nothing of`, {
     fix: `Delete it: \`${deleteCommand(recordIds)}\`.`,
   });
-  return new Pending(`the removal of a left-over attachment record of volume ${volume.id}`, stuck);
+  return new Pending(`Waiting for the removal of a left-over attachment record of volume ${volume.id}.`, stuck);
 }

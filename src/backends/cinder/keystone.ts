@@ -3,10 +3,12 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { excerpt } from "../../base/text.ts";
-import type { HttpClient } from "../shared/http.ts";
-import { RETRIED_RARELY, type LoginSteps } from "../shared/login.ts";
+import type { BackendContext } from "../backend-type.ts";
+import { hideSecrets, type Quote } from "../shared/http-failures.ts";
+import { HttpClient } from "../shared/http.ts";
+import { RETRIED_RARELY, SharedLogin, type LoginSteps, type RejectionLog } from "../shared/login.ts";
 import type { Connection } from "./connection.ts";
-import { failureOf, faultIn, type Quote } from "./replies.ts";
+import { addressSettingOf, failureOf, faultIn, type Product } from "./replies.ts";
 
 const OPERATION = "POST /auth/tokens";
 /** Nova uses the caller's token until an attach has ended, so one that is near its end is not sent. */
@@ -43,24 +45,48 @@ export interface Session {
 }
 
 export class Keystone implements LoginSteps<Session> {
-  readonly #connection: Connection;
-  readonly #http: HttpClient;
-  readonly #quote: Quote;
+  readonly connection: Connection;
+  readonly login: SharedLogin<Session>;
+  readonly #context: BackendContext;
+  readonly #clients = new Map<string, HttpClient>();
 
-  constructor(connection: Connection, http: HttpClient, quote: Quote) {
-    this.#connection = connection;
-    this.#http = http;
-    this.#quote = quote;
+  constructor(connection: Connection, context: BackendContext, rejections?: RejectionLog) {
+    this.connection = connection;
+    this.#context = context;
+    this.login = new SharedLogin(this, rejections);
+  }
+
+  readonly quote: Quote = (text) => excerpt(hideSecrets(text, [this.connection.secret, this.login.current?.token]));
+
+  clientFor(product: Product, { origin }: URL): HttpClient {
+    const key = `${product} ${origin}`;
+    const client =
+      this.#clients.get(key) ??
+      new HttpClient({
+        product,
+        origin,
+        ...this.connection.tls,
+        addressSetting: addressSettingOf(product),
+        caSetting: "the Secret's key ca.crt",
+        observe: (operation, result, seconds) => this.#context.observe("cinder", operation, result, seconds),
+      });
+    this.#clients.set(key, client);
+    return client;
+  }
+
+  isNearExpiry({ renewAt }: Session): boolean {
+    return Date.now() > renewAt;
   }
 
   async logIn(): Promise<Session> {
     const askedAt = Date.now();
-    const reply = await this.#http.send({
+    const url = new URL(this.connection.authUrl);
+    const reply = await this.clientFor("Keystone", url).send({
       method: "POST",
-      path: `${new URL(this.#connection.authUrl).pathname}/auth/tokens`,
+      path: `${url.pathname}/auth/tokens`,
       operation: OPERATION,
       headers: { Accept: "application/json", "Content-Type": "application/json" },
-      body: JSON.stringify({ auth: this.#connection.auth }),
+      body: JSON.stringify({ auth: this.connection.auth }),
     });
     const token = reply.headers["x-subject-token"];
     const issued = reply.status === 201 ? parseJson(Issued, reply.text)?.token : undefined;
@@ -68,7 +94,7 @@ export class Keystone implements LoginSteps<Session> {
       const words = faultIn(reply);
       // An application credential that does not exist gets 404. So does a wrong path, but not in these words.
       const isRejected = reply.status === 404 ? /could not find/i.test(words ?? "") : [400, 401].includes(reply.status);
-      throw isRejected && words ? this.#rejection(words) : failureOf("Keystone", OPERATION, reply, this.#quote);
+      throw isRejected && words ? this.#rejection(words) : failureOf("Keystone", OPERATION, reply, this.quote);
     }
     // Cinder would show such a token no volumes, as if all had been deleted.
     if (!issued.project) {
@@ -88,11 +114,11 @@ export class Keystone implements LoginSteps<Session> {
   }
 
   #rejection(words: string): Failure {
-    const { auth } = this.#connection;
+    const { auth } = this.connection;
     const suspects = auth.identity.password
       ? "the user, password, project and domains in the Secret, and that the user has a role in the project"
       : "the application credential in the Secret, and that it has not expired or been deleted";
-    return new Failure("Credentials", `Keystone rejected the login: ${this.#quote(words)}`, {
+    return new Failure("Credentials", `Keystone rejected the login: ${this.quote(words)}`, {
       fix: `Check ${suspects}. ${RETRIED_RARELY}`,
     });
   }

@@ -2,8 +2,9 @@
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
+import type { RestRequest } from "../shared/rest.ts";
 import { isRefusal } from "./replies.ts";
-import type { ApiRequest, Service } from "./service.ts";
+import type { Service } from "./service.ts";
 
 const MOST_RESTARTS = 5;
 
@@ -12,7 +13,7 @@ const Links = z.array(z.object({ rel: z.string(), href: z.string() }));
 /** The items under `key`. Cinder may ignore a filter in the query, so callers check each item themselves. */
 export async function listAll<T>(
   cinder: Service,
-  request: ApiRequest,
+  request: RestRequest,
   key: string,
   item: z.ZodMiniType<T>,
   call: Call,
@@ -48,7 +49,7 @@ function nextMarker(page: Record<string, unknown>): string | undefined {
   return new URLSearchParams(next?.href.split("?")[1]).get("marker") ?? undefined;
 }
 
-function endless({ route }: ApiRequest): Failure {
+function endless({ route }: RestRequest): Failure {
   return new Failure("BadReply", `Cinder's pages of GET ${route} go round in a circle`, {
     fix: "Check that no proxy in front of Cinder drops a request's query or caches replies.",
   });

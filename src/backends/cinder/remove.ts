@@ -1,35 +1,36 @@
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
-import { rethrowAsDelivered } from "../shared/polling.ts";
+import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
+import { requireName } from "../shared/guards.ts";
+import { rethrowAsDelivered, waitFor, type Pending } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { clearLeftovers, describeHolders, readHolds } from "./holds.ts";
 import { nameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { isRefusal } from "./replies.ts";
 import type { CinderVolume } from "./volumes.ts";
-import { broken, stillBusy, waitFor, waitWhile, type Pending } from "./waiting.ts";
+import { broken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
 
 const HELD_RETRY_MS = 15_000;
 const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];
 
 const Snapshot = z.object({ id: z.string(), name: z.nullish(z.string()), volume_id: z.string() });
 
-export async function removeVolume(cloud: Cloud, ref: VolumeRef, job: RemoveJob): Promise<void> {
-  const volume = await waitFor(job, () => lookBeforeDelete(cloud, ref, job));
+export async function removeVolume(cloud: Cloud, ref: RemovalRef, job: RemoveJob): Promise<void> {
+  const volume = await waitFor(job, TIMING, () => lookBeforeDelete(cloud, ref, job));
   if (!volume) return requireSameProject(cloud, "volume", ref, job);
-  const guard = async (): Promise<void> => job.confirm(await cloud.volumes.present(volume, job));
+  const guard = async (): Promise<void> => job.confirm(await cloud.volumes.toVolume(volume, job));
   try {
     await sendDelete(cloud, ref.id, job, guard);
   } catch (error) {
     if (!isRefusal(error, 400)) throw error;
     // The refusal lists every possible reason, so the real one has to be looked for.
     await requireNoSnapshots(cloud, volume, job);
-    if (await waitFor(job, () => lookBeforeDelete(cloud, ref, job))) throw error;
+    if (await waitFor(job, TIMING, () => lookBeforeDelete(cloud, ref, job))) throw error;
     return;
   }
-  job.ended();
+  job.ended?.();
   await awaitGone(cloud, ref.id, job);
 }
 
@@ -41,9 +42,7 @@ export async function deleteAndWait(cloud: Cloud, id: string, call: Call): Promi
 
 /** Cinder itself refuses, in one step, a volume that is attached or has snapshots. `cascade` and `force` would not. */
 async function sendDelete(cloud: Cloud, id: string, call: Call, guard?: () => Promise<void>): Promise<void> {
-  await cloud.cinder
-    .change({ method: "DELETE", route: "/volumes/:id", ids: [id], guard }, call)
-    .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+  await cloud.cinder.delete({ route: "/volumes/:id", ids: [id], guard }, call);
 }
 
 async function awaitGone(cloud: Cloud, id: string, call: Call): Promise<void> {
@@ -59,7 +58,7 @@ async function awaitGone(cloud: Cloud, id: string, call: Call): Promise<void> {
 /** The volume, once nothing stands in the way; `undefined` if Cinder does not show it. */
 async function lookBeforeDelete(
   cloud: Cloud,
-  ref: VolumeRef,
+  ref: RemovalRef,
   call: RemoveJob,
 ): Promise<CinderVolume | Pending | undefined> {
   const volume = await cloud.volumes.get(ref.id, call);
@@ -77,25 +76,25 @@ async function lookBeforeDelete(
     });
   }
   // The records may be another cluster's, so they go only once the volume is proven to be ours to destroy.
-  const guard = async (): Promise<void> => call.confirm(await cloud.volumes.present(volume, call));
+  const guard = async (): Promise<void> => call.confirm(await cloud.volumes.toVolume(volume, call));
   if (leftovers.length > 0) return clearLeftovers(cloud, volume, leftovers, call, guard);
   return DELETABLE.includes(volume.status) ? volume : stillBusy(volume);
 }
 
 /** People rename volumes in the dashboard. One that carries its mark is still the same. */
-function requireSameVolume({ id, name, marks }: CinderVolume, ref: VolumeRef): void {
+function requireSameVolume({ id, name, marks }: CinderVolume, ref: RemovalRef): void {
   const mark = marks.owner ?? marks.copiedMark;
-  if (name === ref.name || (mark && nameOf(mark) === ref.name)) return;
-  throw new Failure("NotOwned", `volume ${id} is named "${excerpt(name, 80)}", not "${excerpt(ref.name, 80)}"`, {
-    fix: "If it is the same volume and may go, give it its old name with `openstack volume set --name`. Otherwise set the PV's reclaim policy to Retain.",
-  });
+  if (mark && nameOf(mark) === ref.name) return;
+  const fix =
+    "If it is the same volume and may go, give it its old name with `openstack volume set --name`. Otherwise set the PV's reclaim policy to Retain.";
+  requireName({ id, name }, ref, fix);
 }
 
 /** `what` is "volume" or "snapshot". */
 export async function requireSameProject(
   cloud: Cloud,
   what: string,
-  { id, location }: Pick<VolumeRef, "id" | "location">,
+  { id, location }: RemovalRef,
   call: Call,
 ): Promise<void> {
   const here = await cloud.cinder.location(call);

@@ -2,12 +2,9 @@
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
-import type { HttpReply } from "../shared/http.ts";
+import { strayReply, type HttpReply, type Quote } from "../shared/http-failures.ts";
 
 export type Product = "Keystone" | "Cinder" | "Nova";
-
-/** Makes a server's words safe to show: short, and without a password or a token. */
-export type Quote = (text: string) => string;
 
 /** The service itself, and no proxy, has answered with an error. */
 export class Refusal extends Failure {
@@ -47,6 +44,10 @@ const BY_STATUS: Readonly<Record<number, readonly [FailureCode, fix: string]>> =
   429: ["Busy", "Stowage retries by itself. If this lasts, have the cloud's rate limit raised."],
 };
 
+export function addressSettingOf(product: Product): string {
+  return product === "Keystone" ? "the Secret's auth URL" : "its address in Keystone's catalog";
+}
+
 export function faultIn({ status, text }: HttpReply): string | undefined {
   return status >= 400 ? Object.values(parseJson(Fault, text) ?? {})[0]?.message : undefined;
 }
@@ -58,18 +59,9 @@ export function requestIdOf({ headers }: HttpReply): string | undefined {
 
 /** Classifies a reply that is not the expected success. */
 export function failureOf(product: Product, operation: string, reply: HttpReply, quote: Quote): Failure {
-  const { status, headers, text } = reply;
+  const { status } = reply;
   const words = faultIn(reply);
-  const isHarmless = status >= 300 && status < 500;
-  if (words === undefined) {
-    const shown = quote(headers.location ? `redirect to ${headers.location.split("?")[0]}` : text);
-    const message = `${product} answered ${operation} with an unexpected HTTP ${status}${shown && ` (${shown})`}`;
-    const address = product === "Keystone" ? "the auth URL in the Secret" : "its address in Keystone's catalog";
-    return new Failure(status === 429 ? "Busy" : status < 500 ? "BadReply" : "Unreachable", message, {
-      fix: `Check that ${product} is running, ${address}, and any proxy in front of it.`,
-      outcome: isHarmless ? "known" : "unknown",
-    });
-  }
+  if (words === undefined) return strayReply({ product, address: addressSettingOf(product) }, operation, reply, quote);
 
   const seeLog = `Stowage retries by itself. If this lasts, an administrator finds the cause in ${product}'s log.`;
   const [code, fix] = BY_STATUS[status] ?? (["Refused", seeLog] as const);
@@ -78,7 +70,7 @@ export function failureOf(product: Product, operation: string, reply: HttpReply,
   const steady = words.replace(/\s*\(Request-ID: [^)]*\)/g, "");
   const refusal = new Refusal(knownCode, `${product} refused ${operation} (HTTP ${status}): ${quote(steady)}`, {
     fix: knownFix,
-    outcome: isHarmless ? "known" : "unknown-delivered",
+    outcome: status < 500 ? "known" : "unknown-delivered",
   });
   return Object.assign(refusal, { status });
 }

@@ -1,13 +1,16 @@
 // Reads Nova's servers, and what became of the actions asked of them.
+import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
-import { pause, UNINTERRUPTED } from "../../base/async.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, parseUuid } from "../../base/text.ts";
 import type { Call, Machine, NodeIdentity } from "../backend.ts";
+import type { HttpReply, Quote } from "../shared/http-failures.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import { SharedRead } from "../shared/shared-read.ts";
-import type { Cloud } from "./cloud.ts";
 import { listAll } from "./lists.ts";
-import { Pending } from "./waiting.ts";
+import { requestIdOf } from "./replies.ts";
+import type { Service } from "./service.ts";
 
 const ServerReply = z.object({
   id: z.string(),
@@ -35,8 +38,8 @@ const POWER: Readonly<Record<string, Machine["power"]>> = {
 };
 
 /** Nova records a failure just after it has put the volume back. */
-const LOOKS_FOR_REASON = 8;
-const BETWEEN_LOOKS_MS = 100;
+const POLLS_FOR_REASON = 8;
+const BETWEEN_POLLS_MS = 100;
 
 export interface Server extends Machine {
   task?: string;
@@ -52,22 +55,58 @@ export function serverIdsOf({ providerId = "", systemUuid = "" }: NodeIdentity):
   return [...new Set([provided, systemUuid].flatMap((text) => parseUuid(text) ?? []))];
 }
 
-/** When a node's pods start, each of their volumes asks after the same server. They share the request. */
-export function findServer(cloud: Cloud, id: string, { signal }: Call): Promise<Server | undefined> {
-  const read = cloud.serverReads.get(id) ?? new SharedRead(0, () => readServer(cloud, id, { signal: UNINTERRUPTED }));
-  cloud.serverReads.set(id, read);
-  return read.get(undefined, signal);
-}
+export class Servers {
+  readonly #nova: Service;
+  readonly #quote: Quote;
+  /** By server id. When a node's pods start, all their volumes share one request for the node's server. */
+  readonly #reads = new LRUCache<string, SharedRead<Server | undefined>>({ max: 100 });
 
-async function readServer({ nova }: Cloud, id: string, call: Call): Promise<Server | undefined> {
-  const server = (await nova.find({ route: "/servers/:id", ids: [id] }, OneServer, call))?.server;
-  return server && server.status !== "DELETED" ? serverOf(server) : undefined;
-}
+  constructor(nova: Service, quote: Quote) {
+    this.#nova = nova;
+    this.#quote = quote;
+  }
 
-/** Nova lists only the id of a server whose cell is down. Such a server is left out, like any that is not visible. */
-export async function listServers({ nova }: Cloud, call: Call): Promise<Server[]> {
-  const listed = await listAll(nova, { route: "/servers/detail" }, "servers", z.unknown(), call);
-  return listed.flatMap((item) => ServerReply.safeParse(item).data ?? []).map(serverOf);
+  find(id: string, { signal }: Call): Promise<Server | undefined> {
+    const read = this.#reads.get(id) ?? new SharedRead(0, () => this.#read(id, { signal: UNINTERRUPTED }));
+    this.#reads.set(id, read);
+    return read.get(undefined, signal);
+  }
+
+  /** Nova lists only the id of a server whose cell is down. Such a server is left out, like any that is not visible. */
+  async list(call: Call): Promise<Server[]> {
+    const listed = await listAll(this.#nova, { route: "/servers/detail" }, "servers", z.unknown(), call);
+    return listed.flatMap((item) => ServerReply.safeParse(item).data ?? []).map(serverOf);
+  }
+
+  /** Nova answers 404 both for another project's server and for a deleted one, but only the latter has a history. */
+  async wasDeleted(id: string, call: Call): Promise<boolean> {
+    const history = await this.#nova.find({ route: "/servers/:id/os-instance-actions", ids: [id] }, Actions, call);
+    return history?.instanceActions.some(({ action }) => action === "delete") ?? false;
+  }
+
+  /** For an attach or a detach that Nova accepted, and then silently undid. `what` completes "Nova failed to". */
+  async failedAction(what: string, { id }: Server, accepted: HttpReply, call: Call): Promise<Failure> {
+    const requestId = requestIdOf(accepted);
+    const failed = requestId && (await this.#failedEvent(id, requestId, call));
+    const reason = failed ? `${failed.event} ended in ${failed.details ?? failed.result}` : "it recorded no reason";
+    return new Failure("Refused", `Nova failed to ${what}: ${this.#quote(reason)}`, {
+      fix: `Stowage retries by itself. An administrator sees the cause with \`openstack server event list ${id}\` and \`openstack server event show\`.`,
+      retryAfterMs: 2_000,
+    });
+  }
+
+  #failedEvent(serverId: string, requestId: string, call: Call): Promise<z.infer<typeof Event> | undefined> {
+    const request = { route: "/servers/:id/os-instance-actions/:id", ids: [serverId, requestId] };
+    return waitFor(call, { gapMs: () => BETWEEN_POLLS_MS }, async (polls) => {
+      const events = (await this.#nova.find(request, OneAction, call))?.instanceAction.events;
+      return events?.find(({ result }) => result === "Error") ?? (polls < POLLS_FOR_REASON ? new Pending() : undefined);
+    });
+  }
+
+  async #read(id: string, call: Call): Promise<Server | undefined> {
+    const server = (await this.#nova.find({ route: "/servers/:id", ids: [id] }, OneServer, call))?.server;
+    return server && server.status !== "DELETED" ? serverOf(server) : undefined;
+  }
 }
 
 function serverOf(server: z.infer<typeof ServerReply>): Server {
@@ -85,12 +124,6 @@ function serverOf(server: z.infer<typeof ServerReply>): Server {
   };
 }
 
-/** Nova hides another project's server just as it does a deleted one, but it keeps the history of the latter. */
-export async function wasDeleted({ nova }: Cloud, id: string, call: Call): Promise<boolean> {
-  const history = await nova.find({ route: "/servers/:id/os-instance-actions", ids: [id] }, Actions, call);
-  return history?.instanceActions.some(({ action }) => action === "delete") ?? false;
-}
-
 /** Throws, or says what to wait for, if Nova would refuse to attach or detach now. */
 export function objectionOf({ id, name, status, power, task, isLocked }: Server): Pending | undefined {
   if (isLocked) {
@@ -102,38 +135,6 @@ export function objectionOf({ id, name, status, power, task, isLocked }: Server)
   const busy = new Failure("Busy", `server ${name} is ${status}, so Nova changes none of its volumes`, {
     fix: `Bring it to ACTIVE or SHUTOFF; \`openstack server event list ${id}\` shows what was last done to it.`,
   });
-  if (task) return new Pending(`server ${name}, which is ${status}`, busy);
+  if (task) return new Pending(`Waiting for server ${name}, which is ${status}.`, busy);
   throw busy;
-}
-
-/** For an attach or a detach that Nova accepted, and then silently undid. `what` completes "Nova failed to". */
-export async function failedAction(
-  cloud: Cloud,
-  what: string,
-  { id }: Server,
-  requestId: string | undefined,
-  call: Call,
-): Promise<Failure> {
-  const failed = requestId && (await failedEvent(cloud, id, requestId, call));
-  const reason = failed ? `${failed.event} ended in ${failed.details ?? failed.result}` : "it recorded no reason";
-  return new Failure("Refused", `Nova failed to ${what}: ${cloud.quote(reason)}`, {
-    fix: `Stowage retries by itself. An administrator sees the cause with \`openstack server event list ${id}\` and \`openstack server event show\`.`,
-    retryAfterMs: 2_000,
-  });
-}
-
-async function failedEvent(
-  { nova }: Cloud,
-  serverId: string,
-  requestId: string,
-  call: Call,
-): Promise<z.infer<typeof Event> | undefined> {
-  const request = { route: "/servers/:id/os-instance-actions/:id", ids: [serverId, requestId] };
-  for (let looks = 0; looks < LOOKS_FOR_REASON; looks++) {
-    const events = (await nova.find(request, OneAction, call))?.instanceAction.events;
-    const failed = events?.find(({ result }) => result === "Error");
-    if (failed) return failed;
-    await pause(BETWEEN_LOOKS_MS, call.signal);
-  }
-  return undefined;
 }

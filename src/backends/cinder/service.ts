@@ -1,14 +1,12 @@
 // Requests to Cinder or Nova: at the catalog's address, with the shared token, in a microversion that both sides know.
 import * as z from "zod/mini";
 import { abortable, UNINTERRUPTED } from "../../base/async.ts";
-import { asFailure, Failure, isOutage } from "../../base/failure.ts";
-import { parseJson } from "../../base/json.ts";
+import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import type { Health } from "../shared/health.ts";
-import type { HttpReply, HttpRequest } from "../shared/http.ts";
-import type { Cloud } from "./cloud.ts";
-import { findEndpoint, type Session } from "./keystone.ts";
-import { failureOf, isRefusal, requestIdOf, type Product } from "./replies.ts";
+import type { HttpReply } from "../shared/http.ts";
+import { RestClient, type RestRequest, type RestTarget } from "../shared/rest.ts";
+import { findEndpoint, type Keystone, type Session } from "./keystone.ts";
+import { failureOf, faultIn, type Product } from "./replies.ts";
 
 interface Api {
   product: Product;
@@ -47,33 +45,18 @@ export const NOVA: Api = {
 const Version = z.object({ version: z.string() });
 const Versions = z.union([z.object({ version: Version }), z.object({ versions: z.array(Version) })]);
 
-export interface ApiRequest {
-  method?: HttpRequest["method"];
-  /** Such as `/volumes/:id`; each `:id` takes the next of `ids`. */
-  route: string;
-  ids?: readonly string[];
-  query?: Record<string, string>;
-  body?: object;
-  timeoutMs?: number;
-  /** Awaited after any login, straight before each sending. It throws to veto. */
-  guard?(): Promise<void> | void;
-}
+const DISCOVERY: RestRequest = { route: "/", timeoutMs: 10_000 };
 
-const DISCOVERY: ApiRequest = { route: "/", timeoutMs: 10_000 };
-
-export class Service {
-  readonly product: Product;
+export class Service extends RestClient<Session, number> {
   readonly #api: Api;
-  readonly #cloud: Cloud;
-  readonly #health?: Health<unknown>;
+  readonly #keystone: Keystone;
   #microversion?: Promise<number>;
   #skewMs = 0;
 
-  constructor(api: Api, cloud: Cloud, health?: Health<unknown>) {
-    this.product = api.product;
+  constructor(api: Api, keystone: Keystone) {
+    super(keystone.login);
     this.#api = api;
-    this.#cloud = cloud;
-    this.#health = health;
+    this.#keystone = keystone;
   }
 
   /** The service's own clock, by which its timestamps are to be read. */
@@ -82,14 +65,14 @@ export class Service {
   }
 
   /** Ids mean something only within a region, and a member sees only those of one project. */
-  async location(call: Call): Promise<string> {
-    const session = await this.#cloud.session(call);
-    return `${findEndpoint(session, this.#cloud.connection, this.#api.catalogTypes).region}/${session.project.id}`;
+  async location({ signal }: Call): Promise<string> {
+    const session = await this.#keystone.login.session(signal);
+    return `${findEndpoint(session, this.#keystone.connection, this.#api.catalogTypes).region}/${session.project.id}`;
   }
 
   /** The minor part of the version in use. */
   microversion({ signal }: Call): Promise<number> {
-    return abortable(this.#microversion ?? this.discover({ signal: UNINTERRUPTED }), signal);
+    return abortable(this.#microversion ?? this.probe(), signal);
   }
 
   /** Asks the service which versions it has. */
@@ -99,27 +82,9 @@ export class Service {
     return this.#microversion;
   }
 
-  async read<T>(request: ApiRequest, schema: z.ZodMiniType<T>, call: Call): Promise<T> {
-    return this.#parse(request, await this.#send(request, await this.microversion(call), call), schema);
-  }
-
-  /** `undefined` only for the service's own 404. A proxy's page proves nothing. */
-  find<T>(request: ApiRequest, schema: z.ZodMiniType<T>, call: Call): Promise<T | undefined> {
-    return this.read(request, schema, call).catch((error) =>
-      isRefusal(error, 404) ? undefined : Promise.reject(error),
-    );
-  }
-
-  /** Resolves with the request's id once the service has accepted the change, which it then has yet to make. */
-  async change(request: ApiRequest, call: Call): Promise<string | undefined> {
-    const reply = await this.#send(request, await this.microversion(call), call);
-    this.#parse(request, { ...reply, text: reply.text || "{}" }, z.object({}));
-    return requestIdOf(reply);
-  }
-
   async #negotiate(call: Call): Promise<number> {
     const { product, major, oldest, newest } = this.#api;
-    const document = this.#parse(DISCOVERY, await this.#send(DISCOVERY, undefined, call), Versions);
+    const document = this.parse(DISCOVERY, await super.send(DISCOVERY, call), Versions);
     const offers = "versions" in document ? document.versions : [document.version];
     const minor = Number(offers.find(({ version }) => version.startsWith(`${major}.`))?.version.split(".")[1] ?? 0);
     if (minor >= oldest) return Math.min(minor, newest);
@@ -128,57 +93,41 @@ export class Service {
     });
   }
 
-  #parse<T>(request: ApiRequest, reply: HttpReply, schema: z.ZodMiniType<T>): T {
-    const value = reply.status < 300 ? parseJson(schema, reply.text) : undefined;
-    if (value !== undefined) return value;
-    // Behind a load balancer, some servers may be older than the one that was asked.
-    if (reply.status === 406) this.#microversion = undefined;
-    throw this.#noted(request, failureOf(this.product, operationOf(request), reply, this.#cloud.quote));
+  protected probe(): Promise<number> {
+    return this.discover({ signal: UNINTERRUPTED });
   }
 
-  #send(request: ApiRequest, minor: number | undefined, call: Call): Promise<HttpReply> {
-    const { name, major, catalogTypes } = this.#api;
-    return this.#cloud.withToken(call, async (session) => {
-      const { url } = findEndpoint(session, this.#cloud.connection, catalogTypes);
-      const headers = { Accept: "application/json", "Content-Type": "application/json", "X-Auth-Token": session.token };
-      await request.guard?.();
-      try {
-        const reply = await this.#cloud.clientFor(this.product, url).send({
-          method: request.method ?? "GET",
-          path: this.#pathOf(request, url, session),
-          operation: operationOf(request),
-          headers: minor === undefined ? headers : { ...headers, "OpenStack-API-Version": `${name} ${major}.${minor}` },
-          body: request.body && JSON.stringify(request.body),
-          timeoutMs: request.timeoutMs,
-          signal: call.signal,
-        });
-        if (reply.status < 300) this.#health?.succeeded();
-        this.#skewMs = Date.parse(reply.headers.date ?? "") - Date.now() || 0;
-        return reply;
-      } catch (error) {
-        call.signal.throwIfAborted();
-        throw this.#noted(request, asFailure(error));
-      }
-    });
+  protected override async send(request: RestRequest, call: Call): Promise<HttpReply> {
+    const { name, major } = this.#api;
+    const headers = { "OpenStack-API-Version": `${name} ${major}.${await this.microversion(call)}` };
+    const reply = await super.send({ ...request, headers }, call);
+    this.#skewMs = Date.parse(reply.headers.date ?? "") - Date.now() || 0;
+    // Behind a load balancer, some servers may be older than the one that gave the version, so it is asked for again.
+    if (reply.status === 406) this.#microversion = undefined;
+    return reply;
   }
 
   /** A catalog's address may end in a version, in a version and a project, or in neither. */
-  #pathOf(request: ApiRequest, { pathname }: URL, { project }: Session): string {
-    const [, prefix, version, rest] = /^(.*?)(?:\/(v\d[\d.]*)(\/[^/]+)?)?\/*$/.exec(pathname) ?? [];
-    const root = `${prefix}/${this.#api.root}`;
-    if (request === DISCOVERY) return `${root}/`;
-    const scope = version || this.#api === NOVA ? (rest ?? "") : `/${encodeURIComponent(project.id)}`;
-    const ids = [...(request.ids ?? [])];
-    const route = request.route.replace(/:id/g, () => encodeURIComponent(ids.shift() ?? ""));
-    return root + scope + route + (request.query ? `?${new URLSearchParams(request.query)}` : "");
+  protected targetOf(request: RestRequest, session: Session): RestTarget {
+    const { url } = findEndpoint(session, this.#keystone.connection, this.#api.catalogTypes);
+    const [, prefix, version, rest = ""] = /^(.*?)(?:\/(v\d[\d.]*)(\/[^/]+)?)?\/*$/.exec(url.pathname) ?? [];
+    const project = version || this.#api === NOVA ? rest : `/${encodeURIComponent(session.project.id)}`;
+    return {
+      http: this.#keystone.clientFor(this.#api.product, url),
+      root: `${prefix}/${this.#api.root}${request === DISCOVERY ? "/" : project}`,
+      headers: { "X-Auth-Token": session.token },
+    };
   }
 
-  #noted(request: ApiRequest, failure: Failure): Failure {
-    if (isOutage(failure) || failure.code === "BadReply") this.#health?.failed();
-    return request.method || failure.outcome === "known" ? failure : failure.with({ outcome: "known" });
+  protected isExpiry({ status }: HttpReply): boolean {
+    return status === 401;
   }
-}
 
-function operationOf({ method = "GET", route }: ApiRequest): string {
-  return `${method} ${route}`;
+  protected isAbsent(reply: HttpReply): boolean {
+    return reply.status === 404 && faultIn(reply) !== undefined;
+  }
+
+  protected failureOf(operation: string, reply: HttpReply): Failure {
+    return failureOf(this.#api.product, operation, reply, this.#keystone.quote);
+  }
 }

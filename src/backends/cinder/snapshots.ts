@@ -13,16 +13,15 @@ import type {
   SnapshotSpec,
   Store,
 } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
-import { rethrowWithUsage } from "./causes.ts";
+import { searchPastDeadline } from "../shared/deadline.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
-import { followCreate } from "./follow-create.ts";
+import { followCreate, submit } from "./changes.ts";
 import { markOf, snapshotMarks, snapshotNameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { requireSameProject } from "./remove.ts";
-import { isRefusal } from "./replies.ts";
 import { parseTime } from "./volumes.ts";
-import { awaitCopyable, Pending, waitFor } from "./waiting.ts";
+import { awaitCopyable, TIMING } from "./statuses.ts";
 
 const HELD_RETRY_MS = 15_000;
 /** A backup is made from a snapshot, which can be restored meanwhile. */
@@ -52,19 +51,17 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     await awaitCopyable(cloud, source.id, change);
     // Without `force`, Cinder refuses a volume that is attached.
     const snapshot = { volume_id: source.id, name: snapshotNameOf(owner), metadata: markOf(owner), force: true };
-    const guard = (): void => requireInTime(change, "Cinder");
-    const accepted = await cloud.cinder
-      .read({ method: "POST", route: "/snapshots", body: { snapshot }, guard }, One, change)
-      .catch((error) => rethrowWithUsage(cloud, error, change));
-    change.ended();
+    const accepted = await submit(cloud, change, (guard) =>
+      cloud.cinder.read({ method: "POST", route: "/snapshots", body: { snapshot }, guard }, One, change),
+    );
     const { id } = accepted.snapshot;
     return followCreate(
       cloud,
       {
         kind: "snapshot",
         id,
-        outwait: () => this.#outwait(id, "creating", change),
-        present: (made) => this.#present(made, change),
+        waitUntilMade: () => this.#waitWhile(id, "creating", change),
+        convert: (made) => this.#toSnapshot(made, change),
         remove: () => this.#delete(id, change),
       },
       change,
@@ -78,12 +75,12 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
         const mark = snapshotMarks(listed.name ?? "", listed.metadata).owner;
         if (mark?.tag !== owner.tag || mark.uid !== owner.uid) continue;
         if (listed.volume_id !== (call.sourceId ?? listed.volume_id)) continue;
-        const item = listed.status === "creating" ? await this.#outwait(listed.id, "creating", call) : listed;
+        const item = listed.status === "creating" ? await this.#waitWhile(listed.id, "creating", call) : listed;
         if (!item || item.status === "deleting") continue;
         // While its create is in doubt, nobody has been told that it is ready.
         const isFailedCreate = item.status === "error" && call.earlier && !call.isRecorded(item.id);
         if (isFailedCreate) await this.#delete(item.id, call);
-        else found.push(await this.#present(item, call));
+        else found.push(await this.#toSnapshot(item, call));
       }
       return found;
     });
@@ -91,30 +88,28 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
 
   async get(id: string, call: Call): Promise<Snapshot | undefined> {
     const item = await this.#read(id, call);
-    return item && this.#present(item, call);
+    return item && this.#toSnapshot(item, call);
   }
 
   async list(call: Call): Promise<{ items: Snapshot[]; unreadable: [] }> {
     const lasting = (await this.#list({}, call)).filter(({ status }) => status !== "deleting");
-    return { items: await Promise.all(lasting.map((item) => this.#present(item, call))), unreadable: [] };
+    return { items: await Promise.all(lasting.map((item) => this.#toSnapshot(item, call))), unreadable: [] };
   }
 
   async remove(ref: SnapshotRef, job: RemoveJob<Snapshot>): Promise<void> {
-    const item = await waitFor(job, async () => {
+    const item = await waitFor(job, TIMING, async () => {
       const latest = await this.#read(ref.id, job);
       return latest && ["creating", "deleting", "backing-up"].includes(latest.status) ? stillBusy(latest) : latest;
     });
     if (!item) return requireSameProject(this.#cloud, "snapshot", ref, job);
     if (item.status === "error_deleting") throw unusable(item);
-    await this.#delete(ref.id, job, async () => job.confirm(await this.#present(item, job)), job.ended);
+    await this.#delete(ref.id, job, async () => job.confirm(await this.#toSnapshot(item, job)), job.ended);
   }
 
   async #delete(id: string, call: Call, guard?: () => Promise<void>, accepted?: () => void): Promise<void> {
-    await this.#cloud.cinder
-      .change({ method: "DELETE", route: "/snapshots/:id", ids: [id], guard }, call)
-      .catch((error) => (isRefusal(error, 404) ? undefined : Promise.reject(error)));
+    await this.#cloud.cinder.delete({ route: "/snapshots/:id", ids: [id], guard }, call);
     accepted?.();
-    const left = await this.#outwait(id, "deleting", call);
+    const left = await this.#waitWhile(id, "deleting", call);
     if (!left) return;
     if (left.status === "error_deleting") throw unusable(left);
     throw new Failure("InUse", `Cinder's storage declined to delete snapshot ${id}, which is ${left.status} again`, {
@@ -123,8 +118,8 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     });
   }
 
-  #outwait(id: string, status: string, call: Call): Promise<Item | undefined> {
-    return waitFor(call, async () => {
+  #waitWhile(id: string, status: string, call: Call): Promise<Item | undefined> {
+    return waitFor(call, TIMING, async () => {
       const item = await this.#read(id, call);
       return item?.status === status ? stillBusy(item) : item;
     });
@@ -138,7 +133,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     return listAll(this.#cloud.cinder, { route: "/snapshots/detail", query }, "snapshots", Item, call);
   }
 
-  async #present(item: Item, call: Call): Promise<Snapshot> {
+  async #toSnapshot(item: Item, call: Call): Promise<Snapshot> {
     return {
       id: item.id,
       name: item.name || item.id,
@@ -159,5 +154,5 @@ function unusable({ id, status }: Item): Failure {
 }
 
 function stillBusy(item: Item): Pending {
-  return new Pending(`snapshot ${item.id}, which is ${item.status}`, unusable(item));
+  return new Pending(`Waiting for snapshot ${item.id}, which is ${item.status}.`, unusable(item));
 }

@@ -120,7 +120,7 @@ export class Volumes {
   }
 
   /** The port's form of a volume. */
-  async present({ id, name, bytes, marks, zone }: CinderVolume, call: Call): Promise<Volume> {
+  async toVolume({ id, name, bytes, marks, zone }: CinderVolume, call: Call): Promise<Volume> {
     return { id, name, bytes, ...marks, zone, location: await this.#cinder.location(call), access: { kind: "disk" } };
   }
 

@@ -1,14 +1,13 @@
 // Cinder and Nova name their zones independently. A name that both have is taken to be one place.
 import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
-import { UNINTERRUPTED } from "../../base/async.ts";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { digest } from "../../base/text.ts";
 import type { Affinity, Call, NodeIdentity, NodeLabels, Topology, Volume, VolumeSpec } from "../backend.ts";
 import { labelValue } from "../shared/labels.ts";
-import { Recent } from "../shared/recent.ts";
 import type { Settings } from "./class-parameters.ts";
-import type { Cloud } from "./cloud.ts";
-import { findServer, serverIdsOf } from "./servers.ts";
+import type { Connection } from "./connection.ts";
+import { serverIdsOf, type Servers } from "./servers.ts";
 import type { Service } from "./service.ts";
 
 /** The key of cinder-csi, which its PVs and classes have. */
@@ -26,20 +25,31 @@ export async function zonesOf(service: Service, call: Call): Promise<string[]> {
   return zones.filter(({ zoneState }) => zoneState.available).map(({ zoneName }) => zoneName);
 }
 
+interface Services {
+  cinder: Service;
+  nova: Service;
+  servers: Servers;
+}
+
 export class Zones implements Topology<Settings> {
-  readonly #cloud: Cloud;
-  readonly #forVolumes = new Recent(LIST_LIFETIME_MS, () => zonesOf(this.#cloud.cinder, { signal: UNINTERRUPTED }));
-  readonly #forServers = new Recent(LIST_LIFETIME_MS, () => zonesOf(this.#cloud.nova, { signal: UNINTERRUPTED }));
+  readonly #cloud: Services;
+  readonly #connection: Connection;
+  readonly #lists = new LRUCache<Service, string[]>({
+    max: 2,
+    ttl: LIST_LIFETIME_MS,
+    fetchMethod: (service) => zonesOf(service, { signal: UNINTERRUPTED }),
+  });
   /** By server id, as last read. Empty for one that has none, or does not exist. */
   readonly #ofServer = new LRUCache<string, string>({ max: 20_000 });
 
-  constructor(cloud: Cloud) {
+  constructor(cloud: Services, connection: Connection) {
     this.#cloud = cloud;
+    this.#connection = connection;
   }
 
   async labelsOf(node: NodeIdentity, call: Call): Promise<NodeLabels | undefined> {
     for (const id of serverIdsOf(node)) {
-      const server = await findServer(this.#cloud, id, call);
+      const server = await this.#cloud.servers.find(id, call);
       this.#ofServer.set(id, server?.zone ?? "");
       // A shelved server is in no zone, and keeps the label that it has.
       if (server) return server.zone ? { [ZONE_LABEL]: labelValue(server.zone) } : {};
@@ -48,10 +58,10 @@ export class Zones implements Topology<Settings> {
   }
 
   /** A volume in a zone that Nova does not have can go to any server. */
-  async affinityOf({ zone = "" }: Volume, { signal }: Call): Promise<Affinity> {
+  async affinityOf({ zone = "" }: Volume, call: Call): Promise<Affinity> {
     const hasServers = async (): Promise<boolean> =>
-      [...this.#ofServer.values()].includes(zone) || (await this.#forServers.get(signal)).includes(zone);
-    const isPinned = zone !== "" && !this.#cloud.connection.attachesAcrossZones && (await hasServers());
+      [...this.#ofServer.values()].includes(zone) || (await this.#listOf(this.#cloud.nova, call)).includes(zone);
+    const isPinned = zone !== "" && !this.#connection.attachesAcrossZones && (await hasServers());
     return [{ [ZONE_LABEL]: isPinned ? [labelValue(zone)] : [] }];
   }
 
@@ -64,8 +74,12 @@ export class Zones implements Topology<Settings> {
     const ofNodes = await this.#ofNodes(nodes?.() ?? [], call);
     const wanted = ofNodes.length > 0 ? ofNodes.map(labelValue) : allowed.flatMap((term) => term[ZONE_LABEL] ?? []);
     if (wanted.length === 0) return undefined;
-    const zones = (await this.#forVolumes.get(call.signal)).filter((zone) => wanted.includes(labelValue(zone)));
+    const zones = (await this.#listOf(this.#cloud.cinder, call)).filter((zone) => wanted.includes(labelValue(zone)));
     return zones.toSorted()[Number.parseInt(digest(6, owner.uid), 16) % zones.length];
+  }
+
+  #listOf(service: Service, { signal }: Call): Promise<string[]> {
+    return abortable(this.#lists.forceFetch(service), signal);
   }
 
   async #ofNodes(nodes: readonly NodeIdentity[], call: Call): Promise<string[]> {

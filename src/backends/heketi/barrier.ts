@@ -1,7 +1,8 @@
 import type { Attempt } from "../backend.ts";
+import type { Timing } from "../shared/polling.ts";
 import { refusedFrom } from "./clock.ts";
 import { OPERATION_LIST } from "./diagnosis.ts";
-import type { Operation, Operations } from "./operations.ts";
+import { OPERATIONS_TIMING, type Operation, type Operations } from "./operations.ts";
 
 /**
  * A request is unlisted for one database write. Some work, such as taking a node offline, is counted and never
@@ -42,10 +43,12 @@ export class Barrier {
     return running.some(({ id }) => this.#awaited?.has(id)) ? atWork : undefined;
   }
 
-  /** The wait before looking again. */
-  gapMs(round: number): number {
-    const untilPast = this.#operations.msUntilPast(this.#deadline);
-    const gapMs = Math.min(250, 20 * round);
-    return untilPast > 0 ? Math.min(gapMs, untilPast) : gapMs;
-  }
+  /** One poll falls on the moment at which the deadline has passed. */
+  readonly timing: Partial<Timing> = {
+    ...OPERATIONS_TIMING,
+    gapMs: (polls) => {
+      const untilPast = this.#operations.msUntilPast(this.#deadline);
+      return Math.min(OPERATIONS_TIMING.gapMs(polls), untilPast > 0 ? untilPast : Infinity);
+    },
+  };
 }

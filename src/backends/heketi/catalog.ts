@@ -105,7 +105,7 @@ export class Catalog {
       const read = this.#read(id, Named);
       let isDamaged = false;
       try {
-        const reply = await this.#session.look(read);
+        const reply = await this.#session.send(read);
         isDamaged = isDamagedRecord(reply);
         if (!isIdNotFound(reply)) names.set(id, this.#session.parse(reply, read).name);
       } catch (error) {

@@ -62,7 +62,7 @@ function connect(url: string, { limiter, jobs, clock }: Server, login: Login, co
 function backendOver(connection: Connection, limiter: Limiter): Backend<CommonSettings> {
   const { session, catalog, topology, kind } = connection;
   return {
-    limiter,
+    queue: limiter,
     ready: ({ signal }) => session.health.require(signal),
     serverTime: () => session.clock.now(),
     volumes: {

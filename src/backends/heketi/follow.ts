@@ -1,14 +1,15 @@
 // Follows one of Heketi's jobs to its end.
 import { backOffMs, pause } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
+import { Failure, onlyFailure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import { OPERATION_LIST } from "./diagnosis.ts";
 import type { Pacing } from "./pacing.ts";
 import { isIdNotFound, isPlainText, type Reply } from "./replies.ts";
 import type { Session } from "./session.ts";
 
 const LONGEST_JOB_MINUTES = 30;
-const LONGEST_SILENCE_MS = 120_000;
+const SILENCE_TIMING = { limitMs: 120_000, gapMs: (failures: number) => backOffMs(failures, 25, 1_000) };
 
 interface Following {
   session: Session;
@@ -23,44 +24,42 @@ export async function follow(following: Following): Promise<Reply> {
   const started = performance.now();
   const age = (): number => performance.now() - started;
   let lastPendingMs = 0;
-  for (let polls = 0; age() < LONGEST_JOB_MINUTES * 60_000; polls++) {
-    const gapMs = pacing.gapMs(lastPendingMs, polls) - (age() - lastPendingMs);
-    // Gaps count from the start of the last poll, but a slow Heketi still gets a breath between two.
-    if (polls > 0 || gapMs > 0) await pause(Math.max(1, gapMs), job.signal);
+  // Gaps count from the start of the last poll, so that a slow reply does not make the next poll late.
+  const gapMs = (polls: number): number => pacing.gapMs(lastPendingMs, polls) - (age() - lastPendingMs);
+  const overdue = new Failure(
+    "Timeout",
+    `Heketi's job to ${step} is still running after ${LONGEST_JOB_MINUTES} minutes`,
+    {
+      fix: `Look for it with ${OPERATION_LIST}, and check the storage nodes.`,
+      outcome: "unknown-delivered",
+    },
+  );
+  if (gapMs(0) > 0) await pause(gapMs(0), job.signal);
+  return waitFor(job, { gapMs, limitMs: LONGEST_JOB_MINUTES * 60_000 }, async () => {
     const askedMs = age();
-    const reply = await poll(following);
-    if (reply.status !== 200) {
-      if (reply.status < 400) pacing.record((lastPendingMs + askedMs) / 2);
-      return reply;
+    const reply = await readJobState(following);
+    if (reply.status === 200) {
+      lastPendingMs = askedMs;
+      return new Pending(undefined, overdue);
     }
-    lastPendingMs = askedMs;
-  }
-  throw new Failure("Timeout", `Heketi's job to ${step} is still running after ${LONGEST_JOB_MINUTES} minutes`, {
-    fix: `Look for it with ${OPERATION_LIST}, and check the storage nodes.`,
-    outcome: "unknown-delivered",
+    if (reply.status < 400) pacing.record((lastPendingMs + askedMs) / 2);
+    return reply;
   });
 }
 
-/** Asks until Heketi itself answers. The job runs on whatever happens to a poll. */
-async function poll({ session, id, step, job }: Following): Promise<Reply> {
-  const giveUpAt = performance.now() + LONGEST_SILENCE_MS;
-  for (let failures = 1; ; failures++) {
-    let failure: Failure;
-    try {
-      const reply = await session.send({ route: "/queue/:id", id, signal: job.signal });
-      if (isJobState(reply)) return reply;
-      failure = session.diagnose(reply, `follow the job to ${step}`);
-    } catch (error) {
-      job.signal.throwIfAborted();
-      if (!(error instanceof Failure)) throw error;
-      failure = error;
-    }
-    // Only a new Secret cures these, and it comes with a new session.
-    const lasting = ["Credentials", "Permission", "Certificate"].includes(failure.code);
-    if (lasting || performance.now() > giveUpAt) throw failure.with({ outcome: "unknown-delivered" });
+/** Asks until Heketi itself answers. The job goes on running, whatever happens to one request. */
+function readJobState({ session, id, step, job }: Following): Promise<Reply> {
+  return waitFor(job, SILENCE_TIMING, async () => {
+    const reply = await session.send({ route: "/queue/:id", id, signal: job.signal }).catch(onlyFailure);
+    if (!(reply instanceof Failure) && isJobState(reply)) return reply;
+    job.signal.throwIfAborted();
+    const cause = reply instanceof Failure ? reply : session.diagnose(reply, `follow the job to ${step}`);
+    const failure = cause.with({ outcome: "unknown-delivered" });
+    // Only a change to the Secret fixes these, and that opens a new session.
+    if (["Credentials", "Permission", "Certificate"].includes(failure.code)) throw failure;
     job.warn?.(failure.with({ message: `lost sight of Heketi's job, which may still be running: ${failure.message}` }));
-    await pause(backOffMs(failures, 25, 1_000), job.signal);
-  }
+    return new Pending(undefined, failure);
+  });
 }
 
 function isJobState(reply: Reply): boolean {

@@ -1,7 +1,8 @@
 import { setImmediate } from "node:timers/promises";
-import { backOffMs, pause, sleep } from "../../base/async.ts";
+import { backOffMs, sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Job } from "../backend.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import type { Limiter } from "../shared/limiter.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
@@ -12,6 +13,9 @@ import type { Request, Session } from "./session.ts";
 
 /** How long a change with no deadline is offered to a busy Heketi. */
 const BUSY_PATIENCE_MS = 10_000;
+const LONGEST_BUSY_GAP_MS = 400;
+const BUSY_TIMING = { quietMs: 0, gapMs: (refusals: number) => backOffMs(refusals, 20, LONGEST_BUSY_GAP_MS) };
+const BUSY = `Heketi is busy with other operations. If this lasts, look for stuck ones with ${OPERATION_LIST}.`;
 /** A change sent closer to its deadline than this might expire on the way. */
 const LAST_CALL_MS = 500;
 /** A failed job can leave space allocated. */
@@ -45,11 +49,15 @@ export class JobRunner {
 
   /** Resolves with the reply that ends the job (303 or 204), or with the change's own "Id not found". */
   async run(session: Session, request: JobRequest, job: Job): Promise<Reply> {
+    const end = await this.#startAndFollow(session, request, job).finally(job.ended);
+    // Let the job that takes over the permit send its request before this one goes on to its reads.
+    await setImmediate();
+    return end;
+  }
+
+  async #startAndFollow(session: Session, request: JobRequest, job: Job): Promise<Reply> {
     const reply = await this.#offer(session, request, job);
-    if (isIdNotFound(reply)) {
-      job.ended();
-      return reply;
-    }
+    if (isIdNotFound(reply)) return reply;
     if (reply.status !== 202) throw session.diagnose(reply, request.step);
     const id = session.idIn(reply, "/queue");
     if (!id) {
@@ -66,30 +74,22 @@ export class JobRunner {
     this.#pacing.set(reply.operation, pacing);
     const waiting = `Waiting for Heketi's job to ${request.step}. If this lasts, see ${OPERATION_LIST}.`;
     const end = await explained(job, waiting, follow({ session, id, step: request.step, pacing, job }));
-    job.ended();
-    // The job that takes over the permit sends its request first.
-    await setImmediate();
     if (end.status < 400) return end;
     throw endedBadly(session, end, request);
   }
 
-  async #offer(session: Session, request: JobRequest, job: Job): Promise<Reply> {
+  #offer(session: Session, request: JobRequest, job: Job): Promise<Reply> {
     let lastCall = request.deadline && request.deadline - LAST_CALL_MS;
-    for (let refusals = 1; ; refusals++) {
+    return waitFor(job, BUSY_TIMING, async (refusals) => {
       await this.#pause;
       await request.confirm?.();
       const waiting = `Waiting for Heketi to accept the request to ${request.step}. If this lasts, check its health.`;
       const reply = await explained(job, waiting, session.send({ ...request, signal: job.signal }));
       if (reply.status !== 429 || !isRefusal(reply)) return reply;
-      if (refusals === 1) this.#limiter.shrink();
-      job.progress?.(
-        `Heketi is busy with other operations. If this lasts, look for stuck ones with ${OPERATION_LIST}.`,
-      );
-      const waitMs = backOffMs(refusals, 20, 400);
+      if (refusals === 0) this.#limiter.shrink();
       lastCall ??= session.clock.now() + BUSY_PATIENCE_MS;
-      if (session.clock.now() + waitMs > lastCall) return reply;
-      await pause(waitMs, job.signal);
-    }
+      return session.clock.now() + LONGEST_BUSY_GAP_MS > lastCall ? reply : new Pending(BUSY);
+    });
   }
 }
 

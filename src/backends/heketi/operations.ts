@@ -7,6 +7,7 @@ import type { Session } from "./session.ts";
 import { SharedRead } from "../shared/shared-read.ts";
 
 export const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
+export const OPERATIONS_TIMING = { quietMs: 0, gapMs: (polls: number) => Math.min(250, 20 * polls) };
 const STEP = "read Heketi's operations";
 /** For a request that passed the token check in its last instant to be counted. */
 const ADMISSION_MS = 200;
@@ -86,7 +87,7 @@ export class Operations {
   }
 
   async #listInFlight(): Promise<{ date: number; operations: Operation[] }> {
-    const reply = await this.#session.look(LIST);
+    const reply = await this.#session.send(LIST);
     const { pendingoperations } = this.#session.parse(reply, LIST);
     return { date: reply.date, operations: pendingoperations.filter((one) => one.sub_status === "in-flight") };
   }

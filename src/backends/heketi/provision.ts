@@ -10,7 +10,7 @@ import type { JobRequest } from "./jobs.ts";
 import type { CommonSettings } from "./kind.ts";
 import { volumeName } from "./names.ts";
 import { READING_OPERATIONS } from "./operations.ts";
-import { checkSameName } from "./remove.ts";
+import { requireSameName } from "./remove.ts";
 
 const LARGEST_GIB = 2 ** 20;
 /** A refusal is reported without the count of nodes rather than late. */
@@ -35,7 +35,6 @@ export async function createVolume(
     if (!(error instanceof Failure)) throw error;
     if (/already in use/.test(error.message)) throw error.with({ outcome: "unknown-delivered" });
     if (error.code !== "NoSpace") throw error;
-    job.ended();
     throw await withNodeCount(connection, error, spec.settings);
   }
 }
@@ -65,7 +64,7 @@ export async function expandVolume(
       fix: `Check that the volume still exists, and that ${OPERATION_LIST} shows no delete of it.`,
     });
   }
-  checkSameName(volume, current.volume.name);
+  requireSameName(current.volume, volume);
   if (current.volume.bytes >= bytes) return current.volume;
   const request = { route: `/${kind.collection}/:id/expand`, id, body: current.expansionTo(gib), step };
   return runJob(connection, request, { name, gib }, job);

@@ -1,16 +1,18 @@
-import { pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import type { Call, RemoveJob, Volume, VolumeRef } from "../backend.ts";
+import type { Call, RemovalRef, RemoveJob, Volume } from "../backend.ts";
+import { requireName } from "../shared/guards.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, OPERATION_LIST } from "./diagnosis.ts";
+import { OPERATIONS_TIMING } from "./operations.ts";
 import { ID_PATTERN } from "./replies.ts";
 
 /** How long to wait for an operation that already holds the volume, before giving the place in the queue back. */
 const HELD_PATIENCE_MS = 10_000;
 
-export async function removeVolume(connection: Connection, volume: VolumeRef, job: RemoveJob): Promise<void> {
+export async function removeVolume(connection: Connection, volume: RemovalRef, job: RemoveJob): Promise<void> {
   try {
     await checkAndDelete(connection, volume, job);
   } catch (error) {
@@ -21,7 +23,7 @@ export async function removeVolume(connection: Connection, volume: VolumeRef, jo
   }
 }
 
-async function checkAndDelete(connection: Connection, volume: VolumeRef, job: RemoveJob): Promise<void> {
+async function checkAndDelete(connection: Connection, volume: RemovalRef, job: RemoveJob): Promise<void> {
   const { kind, jobs, session } = connection;
   const checking = "Waiting for Heketi to describe the volume before it is deleted. If this lasts, check its health.";
   const look = (): Promise<Volume | undefined> => explained(job, checking, findSame(connection, volume, job));
@@ -45,23 +47,18 @@ async function checkAndDelete(connection: Connection, volume: VolumeRef, job: Re
   }
 }
 
-async function findSame({ catalog }: Connection, volume: VolumeRef, { signal }: Call): Promise<Volume | undefined> {
+async function findSame({ catalog }: Connection, volume: RemovalRef, { signal }: Call): Promise<Volume | undefined> {
   const found = (await catalog.describe(volume.id, signal))?.volume;
-  if (found) checkSameName(volume, found.name);
+  if (found) requireSameName(found, volume);
   return found;
 }
 
-export function checkSameName(volume: VolumeRef, name: string): void {
-  if (name === volume.name) return;
-  throw new Failure(
-    "NotOwned",
-    `Heketi's volume ${volume.id} is named "${excerpt(name, 140)}", not "${excerpt(volume.name, 140)}" as recorded`,
-    { fix: "Stowage leaves it alone. Find out whose volume it is, and correct the recorded id." },
-  );
+export function requireSameName(found: Volume, recorded: RemovalRef): void {
+  requireName(found, recorded, "Stowage leaves it alone. Find out whose volume it is, and correct the recorded id.");
 }
 
 /** Resolves with the ids that the volume's cluster lists. Only the Heketi that has it can say that a volume is gone. */
-async function checkCluster(connection: Connection, volume: VolumeRef, { signal }: RemoveJob): Promise<string[]> {
+async function checkCluster(connection: Connection, volume: RemovalRef, { signal }: RemoveJob): Promise<string[]> {
   const { kind, topology, session } = connection;
   const cluster = ID_PATTERN.test(volume.location) ? await topology.cluster(volume.location, signal) : undefined;
   if (cluster) return cluster[kind.collection] ?? [];
@@ -73,19 +70,17 @@ async function checkCluster(connection: Connection, volume: VolumeRef, { signal 
 }
 
 /** A delete sent before a crash may still be running. */
-async function waitWhileHeld({ kind, operations }: Connection, { id }: VolumeRef, job: RemoveJob): Promise<void> {
+async function waitWhileHeld({ kind, operations }: Connection, { id }: RemovalRef, job: RemoveJob): Promise<void> {
   const { running } = await operations.snapshot(job.signal);
   const deletes = running.filter(({ type_name }) => type_name === `delete-${kind.operationSuffix}`);
   const targets = await Promise.all(deletes.map((operation) => operations.targets(operation, job)));
   const holder = deletes.find((_, index) => targets[index]?.includes(id));
   if (!holder) return;
-  job.progress?.(`Heketi is already deleting volume ${id}. Waiting for that to finish.`);
-  const giveUpAt = performance.now() + HELD_PATIENCE_MS;
-  for (let round = 1; performance.now() < giveUpAt; round++) {
-    await pause(Math.min(250, 20 * round), job.signal);
-    if (!(await operations.snapshot(job.signal)).running.some((operation) => operation.id === holder.id)) return;
-  }
-  throw new Failure("Busy", `Heketi is still deleting volume ${id} for an earlier request`, {
+  const stuck = new Failure("Busy", `Heketi is still deleting volume ${id} for an earlier request`, {
     fix: `Stowage keeps checking. If this lasts, look for the operation with ${OPERATION_LIST}.`,
+  });
+  await waitFor(job, { ...OPERATIONS_TIMING, limitMs: HELD_PATIENCE_MS }, async () => {
+    const isRunning = (await operations.snapshot(job.signal)).running.some((one) => one.id === holder.id);
+    return isRunning && new Pending(`Heketi is already deleting volume ${id}. Waiting for that to finish.`, stuck);
   });
 }

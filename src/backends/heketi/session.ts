@@ -76,22 +76,13 @@ export class Session {
   }
 
   async read<T>(read: Read<T>): Promise<T> {
-    return this.parse(await this.look(read), read);
+    return this.parse(await this.send(read), read);
   }
 
   /** Like `read`, with `undefined` for Heketi's own "Id not found". */
   async find<T>(read: Read<T>): Promise<T | undefined> {
-    const reply = await this.look(read);
+    const reply = await this.send(read);
     return isIdNotFound(reply) ? undefined : this.parse(reply, read);
-  }
-
-  /** Sends a request that changes nothing, so that however it fails, its outcome is known. */
-  async look(request: Request): Promise<Reply> {
-    try {
-      return await this.send(request);
-    } catch (error) {
-      throw error instanceof Failure ? error.with({ outcome: "known" }) : error;
-    }
   }
 
   parse<T>(reply: Reply, { step, schema }: Read<T>): T {
@@ -143,8 +134,7 @@ export class Session {
       else if (reply.status < 300) this.health.succeeded();
       return { ...reply, operation, date: date || this.clock.now() };
     } catch (error) {
-      if (error instanceof Failure) this.health.failed();
-      throw error;
+      throw this.health.noted(error);
     }
   }
 

@@ -2,9 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
-import { AGAIN } from "../shared/polling.ts";
+import type { RestRequest } from "../shared/rest.ts";
 import type { Domains } from "./domains.ts";
-import type { ApiRequest, Engine } from "./engine.ts";
+import type { Engine } from "./engine.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { listMachines } from "./machine-list.ts";
 import { Locked, SEE_ENGINE_LOG } from "./replies.ts";
 import {
@@ -16,14 +17,13 @@ import {
   requireDisk,
   requireLegal,
 } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
 
 /** The engine waits 180 s for the host. */
 const PLUG_TIMEOUT_MS = 200_000;
 const ATTACHMENT = "/vms/:id/diskattachments/:id";
 
 /** The request that brings the wanted state nearer; `undefined` once it is reached. */
-type Plan = (hasSent: boolean) => Promise<ApiRequest | undefined | typeof AGAIN>;
+type Plan = (hasSent: boolean) => Promise<RestRequest | undefined | typeof AGAIN>;
 
 export function createAttacher(engine: Engine, domains: Domains): Attacher {
   return {
@@ -56,7 +56,7 @@ export function createAttacher(engine: Engine, domains: Domains): Attacher {
 
 /** Sends each request once, locks and lost replies aside, and judges by what the engine then shows. */
 async function reach(engine: Engine, diskId: string, call: AttachmentCall, plan: Plan): Promise<void> {
-  await waitFor(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
+  await whileLocked(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
     const request = await plan(false);
     if (request === undefined || request === AGAIN) return request;
     let refusal: Failure | undefined;
@@ -109,7 +109,7 @@ async function planAttach(
     read_only: String(call.readOnly),
     ...(disk.discards && { pass_discard: "true" }),
   };
-  const attach: ApiRequest = { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
+  const attach: RestRequest = { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
   if (attachment?.isActive) {
     // A writable attachment serves a reader, whose mount is read-only; the retired drivers made no other kind.
     if (attachment.isReadOnly && !call.readOnly) {

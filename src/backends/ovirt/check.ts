@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
+import { failedCheck, passedChecks, stagesUntil, verdict } from "../shared/checks.ts";
 import type { Connection } from "./connection.ts";
 import { Domains, type Domain } from "./domains.ts";
 import { versionFailure, type Engine, type EngineInfo } from "./engine.ts";
@@ -26,13 +26,12 @@ export async function checkEngine(engine: Engine, settings: Settings, call: Call
 
 function passedStages({ origin, root, insecure, username }: Connection): Check[] {
   const verified = insecure ? "not verified, since ovirt_insecure is set" : "trusted";
-  const details = {
+  return passedChecks({
     address: `${origin}${root}/api answers`,
     certificate: origin.startsWith("https:") ? verified : "none: the password travels unencrypted",
     login: `signed on as ${username}`,
     rights: "the user has an administrator role",
-  };
-  return Object.entries(details).map(([subject, detail]) => ({ subject, ok: true, detail }));
+  });
 }
 
 function checkClock({ skewMs }: EngineInfo): Check {

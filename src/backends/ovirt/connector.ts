@@ -10,11 +10,11 @@ import type { Settings } from "./class-parameters.ts";
 import { readConnection } from "./connection.ts";
 import { Copies, createSnapshots } from "./copies.ts";
 import { createDisk } from "./create.ts";
-import { Domains } from "./domains.ts";
 import { Engine } from "./engine.ts";
 import { createExpander } from "./expander.ts";
 import { findDisks } from "./generations.ts";
 import { idOf } from "./identity.ts";
+import { inventoryOf } from "./inventory.ts";
 import { setOwner } from "./ownership.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
@@ -22,6 +22,8 @@ import { DataCenters } from "./topology.ts";
 
 /** The engine looks at its storage tasks only every ten seconds, so a batch needs many at once. */
 const JOBS_PER_ENGINE = 20;
+/** The engine leaves some failed creates locked for good, and those must not hold up other claims. */
+const SLOW_CREATE_MS = 30_000;
 
 /** What all logins to one engine share. */
 interface Shared {
@@ -32,7 +34,7 @@ interface Shared {
 
 export function createConnector(context: BackendContext): Connector<Backend<Settings>> {
   const pool = new Pool<Shared, Backend<Settings>>(() => ({
-    limiter: new Limiter(JOBS_PER_ENGINE),
+    limiter: new Limiter(JOBS_PER_ENGINE, SLOW_CREATE_MS),
     creates: new KeyedMutex(),
   }));
   return {
@@ -46,29 +48,30 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
 }
 
 function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Settings> {
-  const domains = new Domains(engine);
-  const [copies, attacher] = [new Copies(engine, domains), createAttacher(engine, domains)];
+  const inventory = inventoryOf(engine);
+  const { domains } = inventory;
+  const [copies, attacher] = [new Copies(inventory), createAttacher(engine, domains)];
   const dataCenters = new DataCenters(engine, domains, attacher.machineIdsOf);
   return {
-    limiter,
+    queue: limiter,
     ready: async (call) => void (await engine.ready(call)),
     volumes: {
       create: (spec, change) =>
         spec.source
           ? copies.create(spec.source.id, { owner: spec.owner }, change).then(volumeOf)
-          : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(engine, domains, spec, change)),
+          : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(inventory, spec, change)),
       find: async (owner, call) =>
-        call.isCopy ? (await copies.find({ owner }, call)).map(volumeOf) : findDisks(engine, domains, owner, call),
+        call.isCopy ? (await copies.find({ owner }, call)).map(volumeOf) : findDisks(inventory, owner, call),
       async get(id, call): Promise<Volume | undefined> {
         const disk = await findDisk(engine, id, call);
         return disk && volumeOf(disk);
       },
       list: (call) => listVolumes(engine, call),
-      remove: (volume, job) => removeDisk(engine, domains, volume, job),
+      remove: (volume, job) => removeDisk(inventory, volume, job),
     },
     expander: createExpander(engine),
     attacher,
-    snapshots: createSnapshots(engine, domains, copies),
+    snapshots: createSnapshots(inventory, copies),
     awaitCopyable: ({ id }, call) => copies.awaitCopyable(id, call),
     setOwner: ({ id }, owner, call) => setOwner(engine, id, owner, call),
     topology: dataCenters,

@@ -3,10 +3,11 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Change, FindCall, Snapshot, SnapshotRef, SnapshotSpec, Store } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
-import { AGAIN, rethrowAsDelivered } from "../shared/polling.ts";
-import type { Domains } from "./domains.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Engine } from "./engine.ts";
 import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { removeDisk } from "./remove.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import {
@@ -18,24 +19,23 @@ import {
   requireLegal,
   type Disk,
 } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
 
 const RETRY_FAILED_COPY_MS = 5_000;
 
 export class Copies {
   readonly #engine: Engine;
-  readonly #domains: Domains;
+  readonly #inventory: Inventory;
 
-  constructor(engine: Engine, domains: Domains) {
-    this.#engine = engine;
-    this.#domains = domains;
+  constructor(inventory: Inventory) {
+    this.#engine = inventory.engine;
+    this.#inventory = inventory;
   }
 
   /** The copy stays on its source's storage domain, and has its size. */
   async create(sourceId: string, mark: CopyMark, change: Change): Promise<Disk> {
-    await waitFor(`unlock disk ${sourceId}`, change, () => this.#send(sourceId, mark, change));
+    await whileLocked(`unlock disk ${sourceId}`, change, () => this.#send(sourceId, mark, change));
     // The engine locks the source meanwhile, and a copy can take hours.
-    change.ended();
+    change.ended?.();
     const [copy] = await this.#search(mark, change, true).catch((error) => rethrowAsDelivered(error, change));
     if (copy) return copy;
     throw new Failure("Refused", `the oVirt engine failed to copy disk ${sourceId}`, {
@@ -51,7 +51,7 @@ export class Copies {
   }
 
   async awaitCopyable(sourceId: string, call: Call): Promise<void> {
-    await waitFor(`unlock disk ${sourceId}`, call, () => this.#readSource(sourceId, call));
+    await whileLocked(`unlock disk ${sourceId}`, call, () => this.#readSource(sourceId, call));
   }
 
   async #readSource(sourceId: string, call: Call): Promise<Disk | typeof AGAIN> {
@@ -82,7 +82,7 @@ export class Copies {
       const disk = listed.copy?.finishedAt === undefined ? await this.#finish(listed, mark, call) : listed;
       if (disk?.status !== "illegal" || disk.copy?.finishedAt !== undefined) found.push(...(disk ? [disk] : []));
       else if (clearsFailures) {
-        await removeDisk(this.#engine, this.#domains, disk, { ...call, confirm: async () => {}, ended: () => {} });
+        await removeDisk(this.#inventory, disk, { ...call, confirm: async () => {} });
       }
     }
     return found;
@@ -90,7 +90,7 @@ export class Copies {
 
   /** Waits for the copy, and replaces the description that it has inherited. */
   async #finish({ id, name }: Disk, { owner }: CopyMark, call: Call): Promise<Disk | undefined> {
-    return waitFor(`finish copy ${name}`, call, async () => {
+    return whileLocked(`finish copy ${name}`, call, async () => {
       const disk = await findDisk(this.#engine, id, call);
       if (disk?.status === "locked") return AGAIN;
       if (!disk?.copy) return undefined;
@@ -102,11 +102,8 @@ export class Copies {
   }
 }
 
-export function createSnapshots(
-  engine: Engine,
-  domains: Domains,
-  copies: Copies,
-): Store<SnapshotSpec, Snapshot, SnapshotRef> {
+export function createSnapshots(inventory: Inventory, copies: Copies): Store<SnapshotSpec, Snapshot, SnapshotRef> {
+  const { engine, domains } = inventory;
   const get = async (id: string, call: Call): Promise<Snapshot | undefined> => {
     const disk = await findDisk(engine, id, call);
     return disk?.copy?.snapshotOf ? snapshotOf(disk) : undefined;
@@ -127,7 +124,7 @@ export function createSnapshots(
       const disk = await findDisk(engine, ref.id, job);
       if (!disk) return domains.requireAttached(ref.location, ref.id, job);
       if (!disk.copy?.snapshotOf) throw noLongerMarked(disk, ref);
-      await removeDisk(engine, domains, disk, { ...job, confirm: async () => job.confirm(await get(ref.id, job)) });
+      await removeDisk(inventory, disk, { ...job, confirm: async () => job.confirm(await get(ref.id, job)) });
     },
   };
 }

@@ -2,19 +2,18 @@ import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, MIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime } from "../shared/deadline.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Settings } from "./class-parameters.ts";
-import type { Domains } from "./domains.ts";
-import { versionFailure, type Engine } from "./engine.ts";
+import { versionFailure } from "./engine.ts";
 import { awaitGenerations, disksIn, readGenerations, sweep, type Generation } from "./generations.ts";
 import { aliasOf, describe, idOf } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
 import { place, type Placement } from "./placement.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireLegal, volumeOf, type Disk } from "./resources.ts";
 
 const MAX_BYTES = 2 ** 50;
 const CREATE_TIMEOUT_MS = 60_000;
-/** A create that takes longer than this gives up its permit, so that stuck disks hold up no other claim. */
-const PERMIT_LIMIT_MS = 30_000;
 
 type Spec = VolumeSpec<Settings>;
 
@@ -25,17 +24,18 @@ export function wireSize(bytes: number): string {
 }
 
 /** Makes the owner's disk, or adopts the one that an earlier attempt made. */
-export async function createDisk(engine: Engine, domains: Domains, spec: Spec, job: Change): Promise<Volume> {
+export async function createDisk(inventory: Inventory, spec: Spec, job: Change): Promise<Volume> {
+  const { engine, domains } = inventory;
   const size = wireSize(spec.bytes);
   const tooOld = versionFailure(await engine.ready(job));
   if (tooOld) throw tooOld;
 
   const before = await readGenerations(engine, spec.owner, job);
-  if (before.some(({ state }) => state === "ready" || state === "pending")) return finish(engine, domains, spec, job);
+  if (before.some(({ state }) => state === "ready" || state === "pending")) return finish(inventory, spec, job);
 
   const generation = firstFree(before);
   if (generation === undefined) {
-    await sweep(engine, domains, before, job);
+    await sweep(inventory, before, job);
     throw new Failure(
       "Refused",
       `the oVirt engine failed to finish ${before.length} disks named ${aliasOf(spec.owner)}`,
@@ -54,10 +54,10 @@ export async function createDisk(engine: Engine, domains: Domains, spec: Spec, j
     // A lost reply hides a disk, and so does a refusal when a rival's request came first.
     const [after] = await readGenerations(engine, spec.owner, job, [generation]).catch(() => []);
     job.signal.throwIfAborted();
-    if (after?.disk) return finish(engine, domains, spec, job, { generation, before, refusal: error });
+    if (after?.disk) return finish(inventory, spec, job, { generation, before, refusal: error });
     throw !after && /already (exists|used)/.test(error.message) ? error.with({ outcome: "unknown-delivered" }) : error;
   }
-  return finish(engine, domains, spec, job, { generation, before });
+  return finish(inventory, spec, job, { generation, before });
 }
 
 function firstFree(found: readonly Generation[]): number | undefined {
@@ -88,24 +88,19 @@ function bodyOf(spec: Spec, generation: number, size: string, { domain, profileI
 
 /** Waits for the disk that is on its way. From here on a disk may exist, whatever fails. */
 async function finish(
-  engine: Engine,
-  domains: Domains,
+  inventory: Inventory,
   spec: Spec,
   job: Change,
   sent?: { generation: number; before: readonly Generation[]; refusal?: Failure },
 ): Promise<Volume> {
-  const overdue = setTimeout(job.ended, PERMIT_LIMIT_MS);
   try {
-    const found = await awaitGenerations(engine, spec.owner, job, sent && [sent.generation]);
-    job.ended();
-    await sweep(engine, domains, [...(sent?.before ?? []), ...found], job);
+    const found = await awaitGenerations(inventory, spec.owner, job, sent && [sent.generation]);
+    await sweep(inventory, [...(sent?.before ?? []), ...found], job);
     const [disk] = disksIn(found, "ready");
     if (disk) return checked(disk, spec);
     throw sent?.refusal ?? unfinished(spec, found);
   } catch (error) {
-    throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
-  } finally {
-    clearTimeout(overdue);
+    return rethrowAsDelivered(error, job);
   }
 }
 

@@ -1,11 +1,11 @@
+import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
-import { UNINTERRUPTED } from "../../base/async.ts";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
 import { badParameter } from "../shared/parameters.ts";
-import { Recent } from "../shared/recent.ts";
 import type { Engine } from "./engine.ts";
 import { findById, Flag, Integer, Links } from "./resources.ts";
 
@@ -45,28 +45,29 @@ export interface Domain {
 
 export class Domains {
   readonly #engine: Engine;
-  readonly #recent = new Recent(LIST_LIFETIME_MS, () => this.#list());
+  readonly #recent = new LRUCache({
+    max: 1,
+    ttl: LIST_LIFETIME_MS,
+    ignoreFetchAbort: true,
+    fetchMethod: () => this.#list(),
+  });
 
   constructor(engine: Engine) {
     this.#engine = engine;
   }
 
   /** By name or id. The name is compared here, since the engine's search would read it as a query. */
-  named(name: string, call: Call): Promise<Domain> {
-    return this.#fromRecent(call, (domains) => pick(domains, name));
+  async named(name: string, call: Call): Promise<Domain> {
+    const domains = await this.all(call);
+    const domain = pick(domains, name);
+    if (domain) return domain;
+    // The operator may be about to add the domain, and the retry should then see it.
+    this.#recent.clear();
+    throw noSuchDomain(domains, name);
   }
 
-  all(call: Call): Promise<Domain[]> {
-    return this.#fromRecent(call, (domains) => domains);
-  }
-
-  async #fromRecent<T>({ signal }: Call, take: (domains: Domain[]) => T): Promise<T> {
-    try {
-      return take(await this.#recent.get(signal));
-    } catch (error) {
-      this.#recent.forget();
-      throw error;
-    }
+  all({ signal }: Call): Promise<Domain[]> {
+    return abortable(this.#recent.forceFetch("all"), signal);
   }
 
   async statusOf({ id, dataCenterId = "" }: Domain, call: Call): Promise<string> {
@@ -103,12 +104,14 @@ export class Domains {
   }
 }
 
-function pick(domains: readonly Domain[], typed: string): Domain {
+function pick(domains: readonly Domain[], typed: string): Domain | undefined {
   const alike = domains.filter(({ id, name }) => [id, name.toLowerCase()].includes(typed.toLowerCase()));
-  const domain = alike.length === 1 ? alike[0] : alike.find(({ name }) => name === typed);
-  if (domain) return domain;
+  return alike.length === 1 ? alike[0] : alike.find(({ name }) => name === typed);
+}
+
+function noSuchDomain(domains: readonly Domain[], typed: string): Failure {
   const names = domains.map(({ name }) => name).sort();
-  throw badParameter(
+  return badParameter(
     `the oVirt engine has no data storage domain named "${excerpt(typed, 80)}"`,
     names.length > 0
       ? `Set storageDomainName to one of: ${excerpt(names.join(", "))}.`

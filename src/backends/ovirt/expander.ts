@@ -2,18 +2,18 @@ import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
 import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
-import { AGAIN } from "../shared/polling.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import { wireSize } from "./create.ts";
 import type { Engine } from "./engine.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
-import { requireDisk, requireLegal, requireName, volumeOf, type Disk } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
+import { requireAlias, requireDisk, requireLegal, volumeOf, type Disk } from "./resources.ts";
 
 const GROW_TIMEOUT_MS = 200_000;
 
 export function createExpander(engine: Engine): Expander {
   const unlocked = (volume: VolumeRef, what: string, call: Call): Promise<Disk> =>
-    waitFor(`${what} disk ${volume.name}`, call, async () => {
+    whileLocked(`${what} disk ${volume.name}`, call, async () => {
       const disk = await requireDisk(engine, volume.id, call);
       return disk.status === "locked" ? AGAIN : disk;
     });
@@ -22,7 +22,7 @@ export function createExpander(engine: Engine): Expander {
   async function sendGrow(volume: VolumeRef, bytes: number, job: Change): Promise<Disk | undefined | typeof AGAIN> {
     const body = { provisioned_size: wireSize(bytes) };
     const disk = await requireDisk(engine, volume.id, job);
-    requireName(disk, volume);
+    requireAlias(disk, volume);
     requireLegal(disk);
     if (disk.status === "locked") return AGAIN;
     if (disk.bytes >= bytes) return disk;
@@ -41,12 +41,9 @@ export function createExpander(engine: Engine): Expander {
     },
 
     async expand(volume, bytes, job): Promise<Volume> {
-      const enough = await waitFor(`unlock disk ${volume.name}`, job, () => sendGrow(volume, bytes, job));
+      const enough = await whileLocked(`unlock disk ${volume.name}`, job, () => sendGrow(volume, bytes, job));
       if (enough) return volumeOf(enough);
-      const disk = await unlocked(volume, "grow", job).catch((error: unknown) => {
-        throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
-      });
-      job.ended();
+      const disk = await unlocked(volume, "grow", job).catch((error) => rethrowAsDelivered(error, job));
       requireLegal(disk);
       // A grow that fails also ends in `ok`.
       if (disk.bytes >= bytes) return volumeOf(disk);

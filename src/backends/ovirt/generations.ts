@@ -3,14 +3,13 @@ import { Failure, isOutage } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, FindCall, Owner, Volume } from "../backend.ts";
 import { searchPastDeadline } from "../shared/deadline.ts";
-import { AGAIN } from "../shared/polling.ts";
-import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { aliasOf, GENERATIONS, idOf } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { removeDisk } from "./remove.ts";
 import { ENGINE } from "./replies.ts";
 import { findDisk, volumeOf, type Disk } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
 
 const CREATE_LIMIT_MS = 15 * 60_000;
 /** Preallocation may write the whole disk. */
@@ -58,7 +57,7 @@ function isNew({ isSparse, bytes, mark }: Disk): boolean {
 
 /** Reads until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
 export function awaitGenerations(
-  engine: Engine,
+  { engine, lockedDisks }: Inventory,
   owner: Owner,
   call: Call,
   numbers?: readonly number[],
@@ -68,12 +67,12 @@ export function awaitGenerations(
   const step = async (): Promise<Generation[] | typeof AGAIN> => {
     const mayShare = pending.length > 0 && Date.now() - started > SHARE_POLLS_AFTER_MS && pending.every(isNew);
     const ids = pending.map(({ id }) => id);
-    if (mayShare && (await engine.lockedDisks.includesAll(ids, call))) return AGAIN;
+    if (mayShare && (await lockedDisks.includesAll(ids, call))) return AGAIN;
     const found = await readGenerations(engine, owner, call, numbers);
     pending = disksIn(found, "pending");
     return pending.length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;
   };
-  return waitFor(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
+  return whileLocked(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
 }
 
 /** Newest first: an older one is a stuck disk that was stepped past, and has been unlocked since. */
@@ -87,20 +86,20 @@ export function disksIn(found: readonly Generation[], state: State): Disk[] {
  * Deletes failed creates. An older illegal disk may have been finished and used before it broke, so it is left for
  * `audit`, as is one that the engine will not delete.
  */
-export async function sweep(engine: Engine, domains: Domains, found: readonly Generation[], call: Call): Promise<void> {
-  const job = { signal: call.signal, progress: call.progress, confirm: async () => {}, ended: () => {} };
+export async function sweep(inventory: Inventory, found: readonly Generation[], call: Call): Promise<void> {
+  const job = { signal: call.signal, progress: call.progress, confirm: async () => {} };
   for (const disk of disksIn(found, "illegal").filter(isNew)) {
-    await removeDisk(engine, domains, disk, job).catch((error: unknown) => {
+    await removeDisk(inventory, disk, job).catch((error: unknown) => {
       if (!(error instanceof Failure) || isOutage(error)) throw error;
     });
   }
 }
 
-export function findDisks(engine: Engine, domains: Domains, owner: Owner, call: FindCall): Promise<Volume[]> {
+export function findDisks(inventory: Inventory, owner: Owner, call: FindCall): Promise<Volume[]> {
   const numbers = GENERATIONS.filter((number) => !call.isRecorded(idOf("disk", owner, number)));
   return searchPastDeadline(call, ENGINE, async () => {
-    const found = await awaitGenerations(engine, owner, call, numbers);
-    if (call.earlier) await sweep(engine, domains, found, call);
+    const found = await awaitGenerations(inventory, owner, call, numbers);
+    if (call.earlier) await sweep(inventory, found, call);
     return disksIn(found, "ready").map(volumeOf);
   });
 }

@@ -1,12 +1,11 @@
 import type { Call, CurrentOwner } from "../backend.ts";
-import { AGAIN } from "../shared/polling.ts";
 import type { Engine } from "./engine.ts";
 import { withCurrentOwner } from "./identity.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { requireDisk } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
 
 export function setOwner(engine: Engine, id: string, owner: CurrentOwner | undefined, call: Call): Promise<void> {
-  return waitFor(`unlock disk ${id}`, call, async () => {
+  return whileLocked(`unlock disk ${id}`, call, async () => {
     const disk = await requireDisk(engine, id, call);
     if (disk.status === "locked") return AGAIN;
     const body = { description: withCurrentOwner(id, disk.description, owner) };

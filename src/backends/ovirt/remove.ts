@@ -1,25 +1,23 @@
 import { Failure } from "../../base/failure.ts";
-import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
-import { AGAIN } from "../shared/polling.ts";
-import type { Domains } from "./domains.ts";
+import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
+import { freshGuard } from "../shared/guards.ts";
 import type { Engine } from "./engine.ts";
+import type { Inventory } from "./inventory.ts";
+import { AGAIN, whileLocked } from "./locks.ts";
 import { SEE_ENGINE_LOG } from "./replies.ts";
-import { describeMachines, findDisk, findHolders, requireName, volumeOf, type Disk } from "./resources.ts";
-import { waitFor } from "./waiting.ts";
+import { describeMachines, findDisk, findHolders, requireAlias, volumeOf, type Disk } from "./resources.ts";
 
 const HELD_RETRY_MS = 15_000;
-/** A look at the holders that is older than this is taken again, since the engine would not protect a new one. */
-const LOOK_LIFETIME_MS = 250;
 
-export async function removeDisk(engine: Engine, domains: Domains, volume: VolumeRef, job: RemoveJob): Promise<void> {
-  const wasSent = await waitFor(`unlock disk ${volume.name}`, job, () => sendDelete(engine, volume, job));
+export async function removeDisk({ engine, domains }: Inventory, volume: RemovalRef, job: RemoveJob): Promise<void> {
+  const name = volume.name ?? volume.id;
+  const wasSent = await whileLocked(`unlock disk ${name}`, job, () => sendDelete(engine, volume, job));
   if (!wasSent) return domains.requireAttached(volume.location, volume.id, job);
 
-  const left = await waitFor(`delete disk ${volume.name}`, job, async () => {
+  const left = await whileLocked(`delete disk ${name}`, job, async () => {
     const disk = await findDisk(engine, volume.id, job);
     return disk?.status === "locked" ? AGAIN : disk;
   });
-  job.ended();
   if (!left) return;
   throw new Failure("Refused", `the oVirt engine failed to delete disk ${volume.id}, which is now ${left.status}`, {
     fix: SEE_ENGINE_LOG,
@@ -28,17 +26,15 @@ export async function removeDisk(engine: Engine, domains: Domains, volume: Volum
 }
 
 /** Resolves with false if there is no such disk. */
-async function sendDelete(engine: Engine, volume: VolumeRef, job: RemoveJob): Promise<boolean | typeof AGAIN> {
+async function sendDelete(engine: Engine, volume: RemovalRef, job: RemoveJob): Promise<boolean | typeof AGAIN> {
   const disk = await findUnheld(engine, volume, job);
   if (!disk) return false;
   if (disk.status === "locked") return AGAIN;
 
-  const lookedAt = performance.now();
-  const guard = async (): Promise<void> => {
-    await job.confirm(volumeOf(disk));
-    if (performance.now() - lookedAt < LOOK_LIFETIME_MS) return;
-    await job.confirm(volumeOf((await findUnheld(engine, volume, job)) ?? disk));
-  };
+  const guard = freshGuard(
+    () => job.confirm(volumeOf(disk)),
+    () => findUnheld(engine, volume, job),
+  );
   try {
     await engine.change({ method: "DELETE", route: "/disks/:id", ids: [disk.id], guard }, job);
     return true;
@@ -51,10 +47,10 @@ async function sendDelete(engine: Engine, volume: VolumeRef, job: RemoveJob): Pr
 }
 
 /** The engine destroys a disk that is attached to a stopped VM without a word, so the holders are checked here. */
-async function findUnheld(engine: Engine, volume: VolumeRef, call: Call): Promise<Disk | undefined> {
+async function findUnheld(engine: Engine, volume: RemovalRef, call: Call): Promise<Disk | undefined> {
   const disk = await findDisk(engine, volume.id, call);
   if (!disk) return undefined;
-  requireName(disk, volume);
+  requireAlias(disk, volume);
   if (disk.holders.length === 0) return disk;
   const holders = describeMachines(await findHolders(engine, disk.holders, call));
   throw new Failure("InUse", `disk ${disk.name} is not deleted, because it is attached to ${holders}`, {

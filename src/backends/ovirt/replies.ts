@@ -1,18 +1,15 @@
-import { parseJson } from "../../base/json.ts";
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
-import type { HttpReply } from "../shared/http.ts";
+import { parseJson } from "../../base/json.ts";
+import { strayReply, type HttpReply, type Quote } from "../shared/http-failures.ts";
 import { DISCARD } from "./identity.ts";
 
 /** The engine refused because of a lock that will clear by itself. */
 export class Locked extends Failure {}
 
-/** Makes the engine's words safe to show: short, and without the password or a token. */
-export type Quote = (text: string) => string;
-
 export const ENGINE = "the oVirt engine";
 export const SEE_ENGINE_LOG = "See the engine's Events page and engine.log for the cause. Stowage retries by itself.";
-export const CHECK_ADDRESS = "Check ovirt_url in the Secret, and any proxy in front of the engine.";
+export const ENGINE_ADDRESS = { product: ENGINE, address: "ovirt_url in the Secret" };
 const GRANT_ROLES = "Give the Secret's user the StorageAdmin and UserVmManager roles on the data center.";
 
 const LOCK =
@@ -45,34 +42,18 @@ const Fault = z.object({ reason: z.optional(z.string()), detail: z.optional(z.st
 /** An action, such as a copy, wraps its fault. */
 const FaultReply = z.extend(Fault, { fault: z.optional(Fault) });
 
-/** Both forms are raised before anything is changed, so the request can be sent again. */
-export function isExpiry({ status, text }: HttpReply): boolean {
-  return status === 401 || (status === 400 && /User is not logged in/i.test(text));
-}
-
-/** A reply that did not come from the API itself, such as a proxy's page. */
-export function describeStray({ status, headers, text }: HttpReply, quote: Quote): string {
-  const words = quote(headers.location ? `redirect to ${headers.location.split("?")[0]}` : text);
-  return `HTTP ${status}${words && ` (${words})`}`;
-}
-
 /** Classifies a reply that is not the expected success. */
 export function failureOf(operation: string, reply: HttpReply, quote: Quote): Failure {
   const { status } = reply;
   const stated = status >= 400 ? parseJson(FaultReply, reply.text) : undefined;
   const fault = stated?.fault ?? stated;
   const words = [fault?.reason, fault?.detail?.replace(/^\[(.*)\]$/s, "$1")].filter(Boolean).join(": ");
-  const outcome = status >= 300 && status < 500 ? "known" : "unknown";
-  if (!words) {
-    const message = `the oVirt engine answered ${operation} with an unexpected ${describeStray(reply, quote)}`;
-    if (status < 500) return new Failure("BadReply", message, { fix: CHECK_ADDRESS, outcome });
-    return new Failure("Unreachable", message, { fix: `Check that the engine is running. ${CHECK_ADDRESS}`, outcome });
-  }
+  if (!words) return strayReply(ENGINE_ADDRESS, operation, reply, quote);
 
   const message = `the oVirt engine refused ${operation} (HTTP ${status}): ${quote(words)}`;
   if (status === 409 && LOCK.test(words)) {
     return new Locked("Busy", message, { fix: "Wait for the engine's task to end; see its Tasks list." });
   }
   const [, code = "Refused", fix = SEE_ENGINE_LOG] = KNOWN_FAULTS.find(([pattern]) => pattern.test(words)) ?? [];
-  return new Failure(code, message, { fix, outcome: outcome === "known" ? outcome : "unknown-delivered" });
+  return new Failure(code, message, { fix, outcome: status < 500 ? "known" : "unknown-delivered" });
 }

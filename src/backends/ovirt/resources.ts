@@ -2,8 +2,10 @@
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
-import type { Call, Listing, Machine, Volume, VolumeRef } from "../backend.ts";
-import type { ApiRequest, Engine } from "./engine.ts";
+import type { Call, Listing, Machine, RemovalRef, Volume, VolumeRef } from "../backend.ts";
+import { requireName } from "../shared/guards.ts";
+import type { RestRequest } from "../shared/rest.ts";
+import type { Engine } from "./engine.ts";
 import { asksForDiscard, readCopyMark, readCurrentOwner, readMark, type CopyMark, type Mark } from "./identity.ts";
 
 const LIST_TIMEOUT_MS = 120_000;
@@ -69,7 +71,7 @@ export function volumeOf({ id, name, location, bytes, description, mark, copy }:
 /** Nothing has an id that is not a UUID, and one such as `..` or an empty one would address something else. */
 export async function findById<T>(
   engine: Engine,
-  request: ApiRequest & { ids: readonly string[] },
+  request: RestRequest & { ids: readonly string[] },
   schema: z.ZodMiniType<T>,
   call: Call,
 ): Promise<T | undefined> {
@@ -90,11 +92,9 @@ export async function requireDisk(engine: Engine, id: string, call: Call): Promi
   });
 }
 
-export function requireName(disk: Disk, { name }: VolumeRef): void {
-  if (disk.name === name) return;
-  throw new Failure("NotOwned", `disk ${disk.id} is now named "${excerpt(disk.name, 80)}", not "${name}"`, {
-    fix: "If it is still this volume, give the disk its old alias in the engine. Until then it is left alone.",
-  });
+export function requireAlias(disk: Disk, recorded: RemovalRef): void {
+  const fix = "If it is still this volume, give the disk its old alias in the engine. Until then it is left alone.";
+  requireName(disk, recorded, fix);
 }
 
 export function requireLegal({ id, status }: Disk): void {

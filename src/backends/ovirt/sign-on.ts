@@ -2,11 +2,13 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { clean, excerpt } from "../../base/text.ts";
+import { hideSecrets, strayReply } from "../shared/http-failures.ts";
 import type { HttpClient, HttpReply } from "../shared/http.ts";
 import { RETRIED_RARELY, type LoginSteps } from "../shared/login.ts";
 import type { Connection } from "./connection.ts";
-import { CHECK_ADDRESS, describeStray } from "./replies.ts";
+import { ENGINE_ADDRESS } from "./replies.ts";
 
+const OPERATION = "POST /sso/oauth/token";
 const LOGIN_TIMEOUT_MS = 20_000;
 const REMEMBERED_TOKENS = 8;
 /** Under Keycloak an outage is `access_denied` too, so only its words tell it from a wrong password. */
@@ -37,10 +39,7 @@ export class SignOn implements LoginSteps<string> {
   }
 
   readonly quote = (text: string): string => {
-    const { password } = this.#connection;
-    const formEncoded = new URLSearchParams({ "": password }).toString().slice(1);
-    const spellings = [password, formEncoded, encodeURIComponent(password), JSON.stringify(password).slice(1, -1)];
-    const hidden = [...this.#issued, ...spellings].reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
+    const hidden = hideSecrets(text, [...this.#issued, this.#connection.password]);
     return excerpt(hidden.slice(0, 10_000).replace(/<[^<>]*>/g, " "), 300);
   };
 
@@ -57,7 +56,7 @@ export class SignOn implements LoginSteps<string> {
     return this.#http.send({
       method: "POST",
       path: `${root}/sso/oauth/token`,
-      operation: "POST /sso/oauth/token",
+      operation: OPERATION,
       headers: { Accept: "application/json", "Content-Type": "application/x-www-form-urlencoded; charset=UTF-8" },
       body: new URLSearchParams({ grant_type: "password", scope: "ovirt-app-api", username, password }).toString(),
       timeoutMs: LOGIN_TIMEOUT_MS,
@@ -69,13 +68,11 @@ export class SignOn implements LoginSteps<string> {
     const failed = `sign-on to the oVirt engine at ${origin}${root} failed`;
     const denial = parseJson(Denial, reply.text);
     if (!denial && reply.status !== 401) {
-      return new Failure(
-        reply.status >= 500 ? "Unreachable" : "BadReply",
-        `${failed}: it answered ${describeStray(reply, this.quote)}`,
-        {
-          fix: `${CHECK_ADDRESS} It must use the engine's own host name, or one in SSO_ALTERNATE_ENGINE_FQDNS.`,
-        },
-      );
+      const stray = strayReply(ENGINE_ADDRESS, OPERATION, reply, this.quote);
+      return stray.with({
+        message: `${failed}: ${stray.message}`,
+        fix: `${stray.fix} ovirt_url must use the engine's own host name, or one in SSO_ALTERNATE_ENGINE_FQDNS.`,
+      });
     }
     const words = denial?.error_description ?? denial?.error ?? reply.text;
     const message = `${failed}: ${this.quote(words) || `HTTP ${reply.status}`}`;

@@ -17,6 +17,11 @@ export function failedCheck(subject: string, { message, fix }: Failure): Check {
   return verdict(subject, false, message, fix);
 }
 
+/** Takes each check's detail by its subject. */
+export function passedChecks(details: Readonly<Record<string, string>>): Check[] {
+  return Object.entries(details).map(([subject, detail]) => ({ subject, ok: true, detail }));
+}
+
 /** The stages of connecting, given in order as if all had passed, up to the one that failed. */
 export function stagesUntil(failure: Failure, passed: readonly Check[]): Check[] {
   const stage = passed.findLast(({ subject }) => STAGES_OF[failure.code]?.includes(subject));

@@ -1,4 +1,5 @@
 import { abortable } from "../../base/async.ts";
+import { Failure, isOutage } from "../../base/failure.ts";
 
 /** How long a good reply shows that the address and the login work. */
 const HEALTHY_FOR_MS = 10_000;
@@ -37,5 +38,11 @@ export class Health<T> {
 
   failed(): void {
     this.#healthyUntil = 0;
+  }
+
+  /** Returns the error. If it shows that the server is out of reach, the next `require` probes again. */
+  noted<E>(error: E): E {
+    if (error instanceof Failure && (isOutage(error) || error.code === "BadReply")) this.failed();
+    return error;
   }
 }

@@ -1,9 +1,18 @@
-// Puts a request that got no whole reply into words.
-import { Failure, messageOf } from "../../base/failure.ts";
+// Failures for requests that got no reply, or none from the API itself.
+import { Failure, messageOf, type Outcome } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import { WRONG_THUMBPRINT } from "./tls.ts";
 
 export const MAX_REPLY_BYTES = 16 * MIB;
+
+export interface HttpReply {
+  status: number;
+  headers: Readonly<Record<string, string | undefined>>;
+  text: string;
+}
+
+/** Makes a server's words safe to show: short, and without a password or a token. */
+export type Quote = (text: string) => string;
 
 export interface Server {
   /** The back end's name in messages, such as `Heketi`. */
@@ -62,15 +71,44 @@ export function brokenExchange(
   error: unknown,
   operation: string,
   timedOutAfterMs: number | undefined,
+  outcome: Outcome,
 ): Failure {
   const { product, origin, addressSetting } = server;
   const fix = `Check ${addressSetting}, ${product}'s health and any proxy in front of it.`;
   const failure = (code: Failure["code"], what: string): Failure =>
-    new Failure(code, `${product} at ${origin} ${what}`, { fix, outcome: "unknown" });
+    new Failure(code, `${product} at ${origin} ${what}`, { fix, outcome });
   if (timedOutAfterMs)
     return failure("Timeout", `did not finish answering ${operation} in ${timedOutAfterMs / 1000} s`);
   if (messageOf(error).includes("maxContentLength")) {
     return failure("BadReply", `answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`);
   }
   return failure("Unreachable", `broke off ${operation}: ${messageOf(error)}`);
+}
+
+/** For a reply that did not come from the API itself, such as a proxy's page. `address` says where that is set. */
+export function strayReply(
+  { product, address }: { product: string; address: string },
+  operation: string,
+  { status, headers, text }: HttpReply,
+  quote: Quote,
+): Failure {
+  const words = quote(headers.location ? `redirect to ${headers.location.split("?")[0]}` : text);
+  const message = `${product} answered ${operation} with an unexpected HTTP ${status}${words && ` (${words})`}`;
+  return new Failure(status === 429 ? "Busy" : status < 500 ? "BadReply" : "Unreachable", message, {
+    fix: `Check that ${product} is running, ${address}, and any proxy in front of it.`,
+    outcome: status >= 300 && status < 500 ? "known" : "unknown",
+  });
+}
+
+/** A server may echo a secret as it was sent, so each is also hidden in its XML, form, URL and JSON spellings. */
+export function hideSecrets(text: string, secrets: readonly (string | undefined)[]): string {
+  const spellingsOf = (secret: string): string[] => [
+    secret.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"),
+    new URLSearchParams({ "": secret }).toString().slice(1),
+    encodeURIComponent(secret),
+    JSON.stringify(secret).slice(1, -1),
+    secret,
+  ];
+  const spellings = secrets.flatMap((secret) => (secret ? spellingsOf(secret) : []));
+  return spellings.reduce((rest, spelling) => rest.replaceAll(spelling, "***"), text);
 }

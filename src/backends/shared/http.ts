@@ -4,7 +4,14 @@ import type { AxiosInstance, CreateAxiosDefaults } from "axios";
 import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../../base/async.ts";
 import { retryAfterMs } from "../../base/retry-after.ts";
-import { brokenExchange, MAX_REPLY_BYTES, noConnection, toldToWait, type Server } from "./http-failures.ts";
+import {
+  brokenExchange,
+  MAX_REPLY_BYTES,
+  noConnection,
+  toldToWait,
+  type HttpReply,
+  type Server,
+} from "./http-failures.ts";
 import { forwarded, proxyFor, tunnelled, type HttpProxy } from "./http-proxy.ts";
 import { createHttpsAgent, type TlsSettings } from "./tls.ts";
 
@@ -35,11 +42,7 @@ export interface HttpRequest {
   signal?: AbortSignal;
 }
 
-export interface HttpReply {
-  status: number;
-  headers: Readonly<Record<string, string | undefined>>;
-  text: string;
-}
+export type { HttpReply };
 
 /** Bounded requests to one origin. Redirects are never followed, so credentials reach no other. */
 export class HttpClient {
@@ -72,10 +75,10 @@ export class HttpClient {
     this.#axios = import("axios").then(({ default: axios }) => axios.create(settings));
   }
 
-  /** Resolves with any HTTP reply. A `Failure` is `known` only if no connection was made, so nothing was sent. */
+  /** Resolves with any HTTP reply. A failed change has a `known` outcome only if no connection was made. */
   send(request: HttpRequest): Promise<HttpReply> {
     // A change has its permit already, and must leave straight after its guard.
-    if (request.method !== "GET" && !request.isRead) return this.#exchange(request);
+    if (isChange(request)) return this.#exchange(request);
     return inTurn(this.#reads, request.signal, () => this.#exchange(request));
   }
 
@@ -115,8 +118,15 @@ export class HttpClient {
       return { status, headers, text };
     } catch (error) {
       request.signal?.throwIfAborted();
+      const timedOutAfterMs = cancel.signal.aborted ? timeoutMs : undefined;
       const failure = connected
-        ? brokenExchange(this.#target, error, request.operation, cancel.signal.aborted ? timeoutMs : undefined)
+        ? brokenExchange(
+            this.#target,
+            error,
+            request.operation,
+            timedOutAfterMs,
+            isChange(request) ? "unknown" : "known",
+          )
         : noConnection(this.#target, error, cancel.signal.aborted, this.#proxy?.origin);
       result = failure.code;
       throw failure;
@@ -126,6 +136,10 @@ export class HttpClient {
       this.#target.observe(request.operation, result, (performance.now() - started) / 1000);
     }
   }
+}
+
+function isChange({ method, isRead }: HttpRequest): boolean {
+  return method !== "GET" && !isRead;
 }
 
 /** An axios transport that reports when the request could first have left this process. */

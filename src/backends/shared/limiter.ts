@@ -1,17 +1,5 @@
 import { abortable, deferred, type Deferred } from "../../base/async.ts";
-
-/** Lanes take turns. `retry` is for deletes that have failed before, and is kept narrow. */
-export type Lane = "create" | "delete" | "retry";
-
-/** One job's place in the queue, and then its permission to run. */
-export interface Permit {
-  /** How many jobs were waiting or running when it joined; 0 when it need not wait. */
-  readonly ahead: number;
-  /** Resolves when the job may run. */
-  take(signal: AbortSignal): Promise<void>;
-  /** Gives up the permit or the place. It may be called more than once. */
-  release(): void;
-}
+import type { JobQueue, Lane, Permit } from "../backend.ts";
 
 interface Ticket {
   lane: Lane;
@@ -20,18 +8,21 @@ interface Ticket {
 }
 
 const RETRY_LANE_WIDTH = 2;
-const OVERDUE_AFTER_MS = 1_500;
+const SLOW_DELETE_MS = 1_500;
 
 /** Limits the jobs in flight at one back end. The limit drops when the back end says it is busy, and creeps back. */
-export class Limiter {
+export class Limiter implements JobQueue {
   readonly #ceiling: number;
+  readonly #slowCreateMs?: number;
   #limit: number;
   readonly #waiting = new Map<Lane, Set<Ticket>>();
   readonly #holding = new Set<Ticket>();
-  /** Deletes that are slow, whatever they wait for. They still hold back other deletes, but no creates. */
+  /** Slow jobs, which no longer count against creates. A slow delete still counts against other deletes. */
   readonly #overdue = new Set<Ticket>();
 
-  constructor(ceiling: number) {
+  /** Without `slowCreateMs`, a create counts against the limit for as long as it runs. */
+  constructor(ceiling: number, slowCreateMs?: number) {
+    this.#slowCreateMs = slowCreateMs;
     this.#ceiling = this.#limit = ceiling;
   }
 
@@ -70,7 +61,8 @@ export class Limiter {
       if (!ticket) return;
       this.#holding.add(ticket);
       ticket.granted.resolve();
-      if (ticket.lane !== "create") ticket.timer = setTimeout(() => this.#setOverdue(ticket), OVERDUE_AFTER_MS).unref();
+      const slowMs = ticket.lane === "create" ? this.#slowCreateMs : SLOW_DELETE_MS;
+      if (slowMs) ticket.timer = setTimeout(() => this.#setOverdue(ticket), slowMs).unref();
     }
   }
 

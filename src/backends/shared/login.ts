@@ -18,6 +18,8 @@ export interface LoginSteps<Session> {
   logIn(): Promise<Session>;
   /** The failure for a server that refuses a session which it has just issued. */
   refusedAtOnce(): Failure;
+  /** Whether a session should be replaced before the server refuses it. */
+  isNearExpiry?(session: Session): boolean;
 }
 
 export interface Rejections {
@@ -79,6 +81,7 @@ export class SharedLogin<Session> {
 
   async session(signal: AbortSignal): Promise<Session> {
     signal.throwIfAborted();
+    if (this.#session && this.#steps.isNearExpiry?.(this.#session)) this.#session = undefined;
     if (this.#session) return this.#session;
     if (this.#pause && Date.now() < this.#pause.until) throw this.#pause.failure;
     this.#pending ??= this.#logIn().finally(() => (this.#pending = undefined));

@@ -1,7 +1,7 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB, MIB } from "../../base/quantity.ts";
 import type { Call, Check, VolumeSpec } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
+import { failedCheck, passedChecks, stagesUntil, verdict } from "../shared/checks.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Connection } from "./connection.ts";
 import type { Inventory } from "./inventory.ts";
@@ -30,12 +30,11 @@ export async function checkVcenter(inventory: Inventory, settings: Settings, cal
 
 function passedStages({ origin, user, tls }: Connection): Check[] {
   const trusted = tls.thumbprint ? "it has the thumbprint that is set" : "trusted";
-  const details = {
+  return passedChecks({
     address: `${origin}/sdk answers`,
     certificate: tls.insecure ? "not verified, since insecure-flag is set" : trusted,
     login: `logged in as ${user}`,
-  };
-  return Object.entries(details).map(([subject, detail]) => ({ subject, ok: true, detail }));
+  });
 }
 
 async function checkPlacement(inventory: Inventory, settings: Settings, call: CheckCall): Promise<Check[]> {

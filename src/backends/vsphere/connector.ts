@@ -40,7 +40,7 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
 function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings> {
   const { vcenter, disks } = inventory;
   return {
-    limiter,
+    queue: limiter,
     ready: (call) => vcenter.ready(call),
     volumes: {
       async create(spec, change): Promise<Volume> {

@@ -1,9 +1,10 @@
 // vCenter chooses a disk's id, and makes a second disk when a name is repeated. So a create is sent once, and what
 // became of it is found from its task, or else from the disk's name.
-import { asFailure, Failure, invalid } from "../../base/failure.ts";
+import { Failure, invalid } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
+import { rethrowAsDelivered } from "../shared/polling.ts";
 import { PROVISIONING_TYPES, type Settings } from "./class-parameters.ts";
 import type { Datastore } from "./datastores.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
@@ -79,12 +80,10 @@ export async function createDisk(
   const started = (task: Ref): Promise<void> => change.record(`${datastore.ref.id} ${task.id}`).catch(() => undefined);
   const purpose = `create disk ${name} on ${datastore.name}`;
   const result = await inventory.tasks.run({ method, fields, purpose, started }, change);
-  change.ended();
   const made = VStorageObject.safeParse(result).data;
   if (made) {
-    return keptApart(inventory, inventory.disks.remember(made, datastore), change).catch((error: unknown) =>
-      Promise.reject(asFailure(error).with({ outcome: "unknown-delivered" })),
-    );
+    const disk = inventory.disks.remember(made, datastore);
+    return toKeptVolume(inventory, disk, change).catch((error) => rethrowAsDelivered(error, change));
   }
   throw new Failure("BadReply", `vCenter did not describe the new disk ${name}`, {
     fix: CHECK_ADDRESS,
@@ -92,7 +91,8 @@ export async function createDisk(
   });
 }
 
-async function keptApart(inventory: Inventory, disk: Disk, call: Call): Promise<Volume> {
+/** Sets `keepAfterDeleteVm` before any PV names the disk, since a restore cannot ask for that flag. */
+async function toKeptVolume(inventory: Inventory, disk: Disk, call: Call): Promise<Volume> {
   await setKeepAfterDeleteVm(inventory, disk, call);
   return volumeOf(disk);
 }
@@ -114,7 +114,7 @@ export async function findDisks(inventory: Inventory, owner: Owner, call: FindCa
     const id = VStorageObject.safeParse(info?.result).data?.config.id;
     const made = id === undefined ? undefined : await disks.get(id, call);
     // A tenant can edit the record, so it proves nothing unless it leads to this owner's disk.
-    if (made?.name === name) return [await keptApart(inventory, made, call)];
+    if (made?.name === name) return [await toKeptVolume(inventory, made, call)];
   }
 
   const found = await searchPastDeadline(call, VCENTER, async () => {
@@ -123,10 +123,10 @@ export async function findDisks(inventory: Inventory, owner: Owner, call: FindCa
     const running = mayBeRunning ? await tasks.othersRunning(call.isCopy ? COPIES : CREATES, call) : [];
     const listed = await byName();
     if (listed.length > 0 || running.length === 0) return listed;
-    await tasks.outwait(running, call);
+    await tasks.waitForTasks(running, call);
     return byName();
   });
-  if (found.length > 0 || !datastoreId) return Promise.all(found.map((disk) => keptApart(inventory, disk, call)));
+  if (found.length > 0 || !datastoreId) return Promise.all(found.map((disk) => toKeptVolume(inventory, disk, call)));
 
   const unlisted = (await disks.catalog(call)).unlisted.find(
     ({ ref, isAccessible }) => ref.id === datastoreId && !isAccessible,

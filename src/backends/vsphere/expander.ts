@@ -7,7 +7,13 @@ import { checkRoom } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";
 import { VCENTER } from "./faults.ts";
 import type { Inventory } from "./inventory.ts";
-import { requireDisk, requireFirstClass, requireName, requireNoSnapshots, requireOutsideSnapshots } from "./proofs.ts";
+import {
+  requireDisk,
+  requireFirstClass,
+  requireNoSnapshots,
+  requireOutsideSnapshots,
+  requireSameName,
+} from "./proofs.ts";
 import { about, volumeOf, type Disk } from "./resources.ts";
 import type { Session } from "./vcenter.ts";
 import type { Vm } from "./vms.ts";
@@ -17,7 +23,7 @@ export function createExpander(inventory: Inventory): Expander {
   return {
     async awaitEarlier(_volume, earlier, call) {
       await awaitDeadline(earlier, VCENTER, call);
-      await inventory.tasks.outwait(await inventory.tasks.othersRunning(/extendDisk$/i, call), call);
+      await inventory.tasks.waitForOthers(/extendDisk$/i, call);
     },
     expand: (volume, bytes, change) => expand(inventory, volume, wholeMebibytes(bytes) * MIB, change),
   };
@@ -26,7 +32,7 @@ export function createExpander(inventory: Inventory): Expander {
 async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, change: Change): Promise<Volume> {
   const { datastores, vms, tasks } = inventory;
   const disk = await requireDisk(inventory, volume.id, change);
-  requireName(disk, volume);
+  requireSameName(disk, volume);
   requireFirstClass(disk, "grown");
   if (disk.bytes >= bytes) return volumeOf(disk);
 
@@ -44,7 +50,6 @@ async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, ch
     };
     await tasks.run({ method: "ExtendDisk_Task", fields, purpose: `grow disk ${disk.name}` }, change);
   }
-  change.ended();
   return volumeOf({ ...disk, bytes });
 }
 

@@ -27,18 +27,19 @@ export interface Policy {
 /** Storage policies, by name. */
 export class Policies {
   readonly #vcenter: Vcenter;
-  readonly #recent = new LRUCache<string, Promise<Policy>>({ max: 100, ttl: REMEMBERED_MS });
+  readonly #recent = new LRUCache<string, Policy, readonly Datastore[]>({
+    max: 100,
+    ttl: REMEMBERED_MS,
+    ignoreFetchAbort: true,
+    fetchMethod: (name, _stale, { context }) => this.#read(name, context),
+  });
 
   constructor(vcenter: Vcenter) {
     this.#vcenter = vcenter;
   }
 
   named(name: string, datastores: readonly Datastore[], { signal }: Call): Promise<Policy> {
-    const policy = this.#recent.get(name) ?? this.#read(name, datastores);
-    // Setting the same value again would renew its lifetime.
-    if (!this.#recent.has(name)) this.#recent.set(name, policy);
-    policy.catch(() => this.#recent.delete(name));
-    return abortable(policy, signal);
+    return abortable(this.#recent.forceFetch(name, { context: datastores }), signal);
   }
 
   #read(name: string, datastores: readonly Datastore[]): Promise<Policy> {

@@ -1,6 +1,7 @@
 // What has to be shown before a disk is changed, or given up as gone.
 import { Failure, invalid } from "../../base/failure.ts";
-import type { Call, VolumeRef } from "../backend.ts";
+import type { Call, RemovalRef } from "../backend.ts";
+import { requireName } from "../shared/guards.ts";
 import { namesOf } from "./datastores.ts";
 import type { Device } from "./devices.ts";
 import { parseFile } from "./identity.ts";
@@ -8,11 +9,10 @@ import type { Inventory } from "./inventory.ts";
 import type { Disk } from "./resources.ts";
 import { describeVms, type Vm } from "./vms.ts";
 
-export function requireName(disk: Disk, { name }: VolumeRef): void {
-  if (disk.name === name) return;
-  throw new Failure("NotOwned", `disk ${disk.id} is named ${disk.name}, not ${name} as recorded`, {
-    fix: "If it is the same disk, give it its old name back. Otherwise correct the PV, or remove it with policy Retain.",
-  });
+export function requireSameName(disk: Disk, recorded: RemovalRef): void {
+  const fix =
+    "If it is the same disk, give it its old name back. Otherwise correct the PV, or remove it with policy Retain.";
+  requireName(disk, recorded, fix);
 }
 
 /** `refused` completes "disk … is not". */

@@ -1,17 +1,17 @@
 // A VM takes one reconfigure at a time, and each takes seconds. So the changes that wait for one are sent together.
-import { abortable, backOffMs, deferred, sleep, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
+import { abortable, backOffMs, deferred, UNINTERRUPTED, type Deferred } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
+import { freshGuard } from "../shared/guards.ts";
+import { Pending, rethrowAsDelivered, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import { DeviceChanges, type DiskChange } from "./devices.ts";
 import { Fault } from "./faults.ts";
 import type { RunningTask, Tasks } from "./tasks.ts";
 import type { Vm, Vms } from "./vms.ts";
-import type { Fields } from "./xml.ts";
+import type { Fields, Ref } from "./xml.ts";
 
-const BUSY_POLL_MS = { first: 200, slowest: 750 };
-/** One slow confirmation leaves the others stale, so after that long they are all taken again. */
-const CONFIRMATION_LIFETIME_MS = 1_000;
+const BUSY_TIMING = { gapMs: (polls: number) => backOffMs(1 + (polls - 1) / 4, 200, 750) };
 /** Someone else can start a task between our look and our request. */
 const MOST_COLLISIONS = 3;
 /** The tasks that keep a VM from being reconfigured. Others, such as a backup product's own, can run for hours. */
@@ -60,31 +60,36 @@ export class Reconfigurer {
     return explained({ ...call, progress }, `Waiting for vCenter to reconfigure VM ${vm.name}.`, result);
   }
 
-  async #drain({ ref }: Vm, queue: Set<Waiter>): Promise<void> {
+  async #drain({ ref, name }: Vm, queue: Set<Waiter>): Promise<void> {
     this.#queues.set(ref.id, queue);
-    for (let busyPolls = 0; queue.size > 0;) {
-      // Only those who asked before the VM is read may be answered from it.
-      let batch = [...queue];
+    while (queue.size > 0) {
+      let batch: Waiter[] = [];
       try {
-        // In this order, since a task that ended in between would leave what was read of the VM stale.
-        const tasks = await this.#tasks.runningOn(ref, SHARED);
-        // Once vCenter has refused a change as busy, any task on the VM may be the cause.
-        const hasCollided = batch.some(({ collisions }) => collisions > 0);
-        const running = tasks.find(({ kind }) => hasCollided || EXCLUSIVE_TASK.test(kind));
+        await waitFor(SHARED, BUSY_TIMING, async (polls) => {
+          for (const waiter of queue) if (waiter.call.signal.aborted) queue.delete(waiter);
+          // A waiter that joins during the reads below gets the next round, since these may be too old for it.
+          batch = [...queue];
+          const running = batch.length > 0 && (await this.#blockingTask(ref, batch));
+          // A task that has ended by the second poll is not worth a warning.
+          if (running && polls > 0) warnOfTask(name, running, queue);
+          return running ? new Pending() : undefined;
+        });
+        // The VM is read after its tasks, since a task that ended in between could have changed it.
         const vm = await this.#vms.read(ref, SHARED);
-        if (!vm) batch.forEach((waiter) => settle(queue, waiter).resolve(undefined));
-        else if (running) await waitOut(vm, running, queue, busyPolls++);
-        else {
-          busyPolls = 0;
-          const alone = batch.find(({ goesAlone }) => goesAlone);
-          await this.#reconfigure(vm, (batch = alone ? [alone] : batch), queue);
-        }
+        const alone = batch.find(({ goesAlone }) => goesAlone);
+        if (vm) await this.#reconfigure(vm, (batch = alone ? [alone] : batch), queue);
+        else for (const waiter of batch) settle(queue, waiter).resolve(undefined);
       } catch (error) {
         for (const waiter of batch) settle(queue, waiter).reject(error);
       }
-      for (const waiter of queue) if (waiter.call.signal.aborted) queue.delete(waiter);
     }
     this.#queues.delete(ref.id);
+  }
+
+  async #blockingTask(vm: Ref, batch: readonly Waiter[]): Promise<RunningTask | undefined> {
+    // Once vCenter has refused a change as busy, any task on the VM may be the cause.
+    const hasCollided = batch.some(({ collisions }) => collisions > 0);
+    return (await this.#tasks.runningOn(vm, SHARED)).find(({ kind }) => hasCollided || EXCLUSIVE_TASK.test(kind));
   }
 
   /** Those whom it leaves in the queue are tried again. */
@@ -113,9 +118,8 @@ export class Reconfigurer {
       if (!isConfirmed || included.some(({ call }) => call.signal.aborted)) throw new Vetoed();
     };
     const fields = async (): Promise<Fields> => {
-      const began = performance.now();
-      await confirmAll();
-      if (included.length > 1 && performance.now() - began > CONFIRMATION_LIFETIME_MS) await confirmAll();
+      // One waiter's slow confirmation leaves those of the others old.
+      await (included.length > 1 ? freshGuard(confirmAll) : confirmAll)();
       // With `changeVersion`, a request that arrives late is refused instead of undoing a later one.
       return { _this: vm.ref, spec: { changeVersion: vm.changeVersion, deviceChange: changes.specs } };
     };
@@ -126,9 +130,7 @@ export class Reconfigurer {
       for (const waiter of included) if (!mayRetry(waiter, error, included.length)) settle(queue, waiter).reject(error);
       return;
     }
-    const changed = await this.#vms.read(vm.ref, SHARED).catch((error: unknown) => {
-      throw error instanceof Failure ? error.with({ outcome: "unknown-delivered" }) : error;
-    });
+    const changed = await this.#vms.read(vm.ref, SHARED).catch((error) => rethrowAsDelivered(error, SHARED));
     for (const waiter of included) settle(queue, waiter).resolve(changed);
   }
 }
@@ -145,16 +147,14 @@ function mayRetry(waiter: Waiter, error: unknown, batchSize: number): boolean {
   return batchSize > 1;
 }
 
-async function waitOut({ name }: Vm, { ref, kind }: RunningTask, queue: Set<Waiter>, polls: number): Promise<void> {
+function warnOfTask(name: string, { ref, kind }: RunningTask, queue: Set<Waiter>): void {
   const busy = new Failure("Busy", `VM ${name} is busy with ${ref.id} (${kind}), and takes one change at a time`, {
     fix: "Stowage goes on when that task ends. If it is stuck, cancel it in vCenter's task console.",
   });
-  // A task that is about to end is not worth a warning.
-  for (const waiter of polls > 0 ? queue : []) {
+  for (const waiter of queue) {
     if (waiter.toldOf !== ref.id) waiter.call.warn?.(busy);
     waiter.toldOf = ref.id;
   }
-  await sleep(backOffMs(1 + polls / 4, BUSY_POLL_MS.first, BUSY_POLL_MS.slowest));
 }
 
 function requireChangeable({ name, power, status }: Vm): void {

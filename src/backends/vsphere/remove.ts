@@ -1,7 +1,8 @@
 import { Failure } from "../../base/failure.ts";
-import type { Call, RemoveJob, VolumeRef } from "../backend.ts";
+import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
+import { freshGuard } from "../shared/guards.ts";
 import type { Inventory } from "./inventory.ts";
-import { checkGone, requireName, requireNoSnapshots } from "./proofs.ts";
+import { checkGone, requireNoSnapshots, requireSameName } from "./proofs.ts";
 import { about, volumeOf, type Disk } from "./resources.ts";
 import type { Session } from "./vcenter.ts";
 import { describeVms } from "./vms.ts";
@@ -9,35 +10,32 @@ import type { Fields } from "./xml.ts";
 
 const DELETES = /delete(VStorageObject(Ex)?|(Virtual)?Disk)$/i;
 const HELD_RETRY_MS = 15_000;
-/** A look at the holders that is older than this is taken again, since vCenter does not protect a VM that is off. */
-const LOOK_LIFETIME_MS = 250;
 
-export async function removeDisk(inventory: Inventory, volume: VolumeRef, job: RemoveJob): Promise<void> {
+export async function removeDisk(inventory: Inventory, volume: RemovalRef, job: RemoveJob): Promise<void> {
   const { tasks, disks } = inventory;
   // A delete that was sent before a crash may still be running, and a second one would fail.
-  await tasks.outwait(await tasks.othersRunning(DELETES, job), job);
+  await tasks.waitForOthers(DELETES, job);
   const disk = await disks.get(volume.id, job);
   if (!disk) {
     const doubt = await checkGone(inventory, volume.id, volume.location, job);
     if (doubt) throw doubt;
     return;
   }
-  requireName(disk, volume);
+  requireSameName(disk, volume);
   await requireUnused(inventory, disk, job);
 
-  const lookedAt = performance.now();
+  // vCenter deletes a disk that is attached to a VM which is off, so only this check protects such a VM.
+  const guard = freshGuard(
+    () => job.confirm(volumeOf(disk)),
+    () => requireUnused(inventory, disk, job),
+  );
   const fields = async (session: Session): Promise<Fields> => {
-    await job.confirm(volumeOf(disk));
-    if (performance.now() - lookedAt > LOOK_LIFETIME_MS) {
-      await requireUnused(inventory, disk, job);
-      await job.confirm(volumeOf(disk));
-    }
+    await guard();
     if (disk.firstClassId) return about(disk, session);
     return { _this: session.virtualDiskManager, name: disk.path, datacenter: disk.datastore.datacenter };
   };
   const method = disk.firstClassId ? "DeleteVStorageObject_Task" : "DeleteVirtualDisk_Task";
   await tasks.run({ method, fields, purpose: `delete disk ${disk.name}` }, job);
-  job.ended();
   disks.forget(disk);
 }
 

@@ -54,7 +54,6 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       { method: "VStorageObjectCreateSnapshot_Task", fields, purpose },
       change,
     );
-    change.ended();
     const id = wrappedId.safeParse(result).data;
     if (id) return { ...partsOf(disk, id), name, owner, createdAt: Date.now() };
     throw new Failure("BadReply", `vCenter did not describe the new snapshot of disk ${disk.name}`, {
@@ -71,7 +70,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       return disk ? this.#of(disk, call) : this.#requireGone(call.sourceId, undefined, call).then(() => []);
     };
     return searchPastDeadline(call, VCENTER, async () => {
-      if (call.earlier) await tasks.outwait(await tasks.othersRunning(DISK_SNAPSHOTS, call), call);
+      if (call.earlier) await tasks.waitForOthers(DISK_SNAPSHOTS, call);
       return (await candidates()).filter(({ name }) => name === diskNameOf(owner));
     });
   }
@@ -90,7 +89,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     const { tasks } = this.#inventory;
     const [diskId = "", snapshotId] = id.split("+");
     // A delete that was sent before a crash may still be running, and a second one would fail.
-    await tasks.outwait(await tasks.othersRunning(/deleteSnapshot$/i, job), job);
+    await tasks.waitForOthers(/deleteSnapshot$/i, job);
     const disk = await this.#diskOf(id, job);
     if (!disk) return this.#requireGone(diskId, location, job);
     const snapshot = (await this.#of(disk, job)).find((one) => one.id === id);
@@ -100,7 +99,6 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       return { ...about(disk, session), snapshotId: { id: snapshotId } };
     };
     await tasks.run({ method: "DeleteSnapshot_Task", fields, purpose: `delete a snapshot of disk ${disk.name}` }, job);
-    job.ended();
   }
 
   async #diskOf(snapshotId: string, call: Call): Promise<Disk | undefined> {

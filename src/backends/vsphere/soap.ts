@@ -3,6 +3,7 @@ import type * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { BackendContext } from "../backend-type.ts";
+import { hideSecrets } from "../shared/http-failures.ts";
 import { HttpClient } from "../shared/http.ts";
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault, readSoapFault, VCENTER } from "./faults.ts";
@@ -46,10 +47,7 @@ export class Soap {
 
   /** The server's text, fit for a message. */
   quote(text: string, cookie?: string): string {
-    const { password } = this.#connection;
-    const inXml = password.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-    const secrets = [inXml, password, ...(cookie ? [cookie] : [])];
-    return excerpt(secrets.reduce((rest, secret) => rest.replaceAll(secret, "***"), text));
+    return excerpt(hideSecrets(text, [this.#connection.password, cookie]));
   }
 
   /** Throws a `Fault` for a refusal. */
@@ -86,7 +84,7 @@ export class Soap {
     throw new Failure(
       reply.status >= 500 ? "Unreachable" : "BadReply",
       `vCenter at ${this.#connection.origin} answered ${method} with ${content}`,
-      { fix: `${CHECK_ADDRESS} vCenter's services may be starting.`, outcome: "unknown" },
+      { fix: `${CHECK_ADDRESS} vCenter's services may be starting.`, outcome: isChange(method) ? "unknown" : "known" },
     );
   }
 }
@@ -96,6 +94,6 @@ export function isForPolicies(method: string): boolean {
 }
 
 /** Every change that Stowage makes is a task. */
-export function isChange(method: string): boolean {
+function isChange(method: string): boolean {
   return method.endsWith("_Task");
 }

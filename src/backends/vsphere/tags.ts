@@ -1,12 +1,12 @@
 // The tags that put hosts into zones. vCenter keeps them behind a REST API with a login of its own.
+import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
-import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
+import { abortable, mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import type { Call } from "../backend.ts";
 import type { HttpRequest } from "../shared/http.ts";
 import { labelValue } from "../shared/labels.ts";
-import { Recent } from "../shared/recent.ts";
 import { readAll, readObjects } from "./properties.ts";
 import { ref } from "./shapes.ts";
 import type { Vcenter } from "./vcenter.ts";
@@ -30,7 +30,11 @@ interface Extra {
 
 export class Tags {
   readonly #vcenter: Vcenter;
-  readonly #byHost = new Recent(LIFETIME_MS, () => this.#read({ signal: UNINTERRUPTED }));
+  readonly #byHost = new LRUCache({
+    max: 1,
+    ttl: LIFETIME_MS,
+    fetchMethod: () => this.#read({ signal: UNINTERRUPTED }),
+  });
 
   constructor(vcenter: Vcenter) {
     this.#vcenter = vcenter;
@@ -38,7 +42,8 @@ export class Tags {
 
   /** By host id. A host has the tags of its cluster, folders and datacenter, and the nearest wins. */
   async labelsOfHosts({ signal }: Call): Promise<ReadonlyMap<string, Labels>> {
-    return this.#vcenter.connection.zoneCategories.length > 0 ? this.#byHost.get(signal) : new Map();
+    if (this.#vcenter.connection.zoneCategories.length === 0) return new Map();
+    return abortable(this.#byHost.forceFetch("all"), signal);
   }
 
   async #read(call: Call): Promise<Map<string, Labels>> {

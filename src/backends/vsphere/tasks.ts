@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { nextPoll } from "../shared/polling.ts";
+import { onSharedTicks, Pending, rethrowAsDelivered, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import { SharedRead } from "../shared/shared-read.ts";
 import { Fault, LocalizedFault } from "./faults.ts";
@@ -12,7 +12,7 @@ import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields, Ref } from "./xml.ts";
 
 /** A pod waits for each reconfigure, and asking after a task costs vCenter little. */
-const LATENESS = 1 / 20;
+const TIMING = { gapMs: onSharedTicks(1 / 20) };
 const REST_MS = 10;
 
 const Progress = z.object({ "info.state": z.string(), "info.descriptionId": z.string() });
@@ -60,9 +60,8 @@ export class Tasks {
     this.#own.add(task.id);
     const noted = started?.(task);
     try {
-      const info = await this.ended(task, `Waiting for vCenter to ${purpose} (${task.id}).`, call).catch(
-        (error: unknown) => Promise.reject(error instanceof Failure ? error.with({ outcome }) : error),
-      );
+      const waiting = `Waiting for vCenter to ${purpose} (${task.id}).`;
+      const info = await this.ended(task, waiting, call).catch((error) => rethrowAsDelivered(error, call));
       if (info?.state === "success") return info.result;
       if (info?.error) throw new Fault(`vCenter failed to ${purpose}`, info.error, this.#vcenter.quote, outcome);
       throw new Failure("Refused", `vCenter no longer knows ${task.id}, which was to ${purpose}`, {
@@ -77,7 +76,11 @@ export class Tasks {
 
   /** `undefined` for a task that vCenter has forgotten, as it does ten minutes after its end. */
   ended(task: Ref, waiting: string, call: Call): Promise<TaskInfo | undefined> {
-    return explained(call, waiting, this.#poll(task, call.signal));
+    const ending = waitFor(call, TIMING, async () => {
+      const info = (await this.#infos.get(task, call.signal)).find((one) => one.ref.id === task.id)?.info;
+      return info && !hasEnded(info.state) ? new Pending() : info;
+    });
+    return explained(call, waiting, ending);
   }
 
   async runningOn(entity: Ref, call: Call): Promise<RunningTask[]> {
@@ -90,18 +93,14 @@ export class Tasks {
     return running.filter((task) => kind.test(task.kind) && !this.#own.has(task.ref.id));
   }
 
-  async outwait(tasks: readonly RunningTask[], call: Call): Promise<void> {
+  async waitForOthers(kind: RegExp, call: Call): Promise<void> {
+    await this.waitForTasks(await this.othersRunning(kind, call), call);
+  }
+
+  async waitForTasks(tasks: readonly RunningTask[], call: Call): Promise<void> {
     for (const { ref: task, kind } of tasks) {
       const advice = "If this lasts, look at it in vCenter's task console.";
       await this.ended(task, `Waiting for ${task.id} (${kind}), which may be about this disk. ${advice}`, call);
-    }
-  }
-
-  async #poll(task: Ref, signal: AbortSignal): Promise<TaskInfo | undefined> {
-    for (const began = Date.now(); ;) {
-      await nextPoll(Date.now() - began, LATENESS, signal);
-      const info = (await this.#infos.get(task, signal)).find((one) => one.ref.id === task.id)?.info;
-      if (!info || hasEnded(info.state)) return info;
     }
   }
 }

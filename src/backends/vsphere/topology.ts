@@ -1,8 +1,8 @@
 // A disk can be reached from the hosts that mount its datastore. A node has a label for each datastore of its host.
-import { UNINTERRUPTED } from "../../base/async.ts";
+import { LRUCache } from "lru-cache";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { digest } from "../../base/text.ts";
 import type { Topology } from "../backend.ts";
-import { Recent } from "../shared/recent.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Inventory } from "./inventory.ts";
 
@@ -14,7 +14,11 @@ function labelOf(datastoreUrl: string): string {
 }
 
 export function createTopology({ vcenter, vms, datastores, tags }: Inventory): Topology<Settings> {
-  const recent = new Recent(LIFETIME_MS, () => datastores.all({ signal: UNINTERRUPTED }));
+  const recent = new LRUCache({
+    max: 1,
+    ttl: LIFETIME_MS,
+    fetchMethod: () => datastores.all({ signal: UNINTERRUPTED }),
+  });
   return {
     async labelsOf(node, call) {
       const [host] = await vms.hostsOf([node], call);
@@ -29,7 +33,8 @@ export function createTopology({ vcenter, vms, datastores, tags }: Inventory): T
       const mounted = { [labelOf(location)]: ["true"] };
       const zones = await tags.labelsOfHosts(call);
       if (zones.size === 0) return [mounted];
-      const hosts = (await recent.get(call.signal)).find(({ url }) => url === location)?.hosts.keys() ?? [];
+      const all = await abortable(recent.forceFetch("all"), call.signal);
+      const hosts = all.find(({ url }) => url === location)?.hosts.keys() ?? [];
       const terms = Array.from(hosts, (host) => ({
         ...Object.fromEntries(Object.entries(zones.get(host) ?? {}).map(([key, value]) => [key, [value]])),
         ...mounted,

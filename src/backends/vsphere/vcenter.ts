@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { UNINTERRUPTED } from "../../base/async.ts";
-import { Failure, isOutage } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import type { BackendContext } from "../backend-type.ts";
 import type { Call } from "../backend.ts";
 import { Health } from "../shared/health.ts";
@@ -9,7 +9,7 @@ import { RETRIED_RARELY, SharedLogin, type LoginSteps, type RejectionLog } from 
 import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault } from "./faults.ts";
 import { ref } from "./shapes.ts";
-import { isChange, isForPolicies, Soap, type SoapRequest } from "./soap.ts";
+import { isForPolicies, Soap, type SoapRequest } from "./soap.ts";
 import { Ref, type Fields } from "./xml.ts";
 
 const SERVICE_INSTANCE = new Ref("ServiceInstance", "ServiceInstance");
@@ -114,10 +114,7 @@ export class Vcenter {
     } catch (error) {
       // The policy service is asked only straight after vCenter itself, so its refusal is no reason for a new login.
       const isExpiry = error instanceof Fault && error.type === "NotAuthenticated" && !isForPolicies(request.method);
-      if (isExpiry) throw new SessionEnded();
-      if (error instanceof Fault || !(error instanceof Failure) || error === request.signal?.reason) throw error;
-      if (isOutage(error) || error.code === "BadReply") this.#health.failed();
-      throw isChange(request.method) ? error : error.with({ outcome: "known" });
+      throw isExpiry ? new SessionEnded() : this.#health.noted(error);
     }
   }
 

@@ -1,5 +1,6 @@
+import { LRUCache } from "lru-cache";
+import type { ParsedClass } from "../../backends/class-config.ts";
 import { abortable } from "../../base/async.ts";
-import { Recent } from "../../backends/shared/recent.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
 import type { Context } from "../controller.ts";
 
@@ -11,7 +12,11 @@ const SCRAPE_PATIENCE_MS = 1_000;
 export class FreeSpace {
   readonly #context: Context;
   /** By class uid. */
-  #reads = new Map<string, { recent: Recent<void>; freeBytes?: number }>();
+  readonly #reads = new LRUCache<string, { freeBytes?: number }, ParsedClass>({
+    max: 10_000,
+    ttl: CAPACITY_PERIOD_MS,
+    fetchMethod: async (_uid, _stale, { context }) => ({ freeBytes: await this.#ask(context).catch(() => undefined) }),
+  });
 
   constructor(context: Context) {
     this.#context = context;
@@ -19,26 +24,21 @@ export class FreeSpace {
 
   /** By class name. A class whose back end does not answer has no figure. */
   async read(): Promise<Map<string, number>> {
-    const { cluster, backends, leader } = this.#context;
-    const { signal } = leader;
-    const classes = cluster.usableClasses.map(({ uid, name, config }) => {
-      const refresh = async (): Promise<void> => {
-        const ask = async (): Promise<number> => {
-          const backend = await backends.open(backendRefOf(config), { dependsOn: () => undefined, interrupt: signal });
-          return backend.freeBytes(config.settings, { signal, nodes: () => [...cluster.nodes.values()] });
-        };
-        entry.freeBytes = await ask().catch(() => undefined);
-      };
-      const entry: { recent: Recent<void>; freeBytes?: number } = this.#reads.get(uid) ?? {
-        recent: new Recent(CAPACITY_PERIOD_MS, refresh),
-      };
-      return { uid, name, entry };
-    });
-    this.#reads = new Map(classes.map(({ uid, entry }) => [uid, entry]));
-    const refreshed = Promise.allSettled(classes.map(({ entry }) => entry.recent.get(signal)));
+    const classes = this.#context.cluster.usableClasses;
+    const refreshed = Promise.allSettled(classes.map(({ uid, config }) => this.#reads.fetch(uid, { context: config })));
     await abortable(refreshed, AbortSignal.timeout(SCRAPE_PATIENCE_MS)).catch(() => undefined);
     return new Map(
-      classes.flatMap(({ name, entry }) => (entry.freeBytes === undefined ? [] : [[name, entry.freeBytes]])),
+      classes.flatMap(({ uid, name }) => {
+        const freeBytes = this.#reads.peek(uid, { allowStale: true })?.freeBytes;
+        return freeBytes === undefined ? [] : [[name, freeBytes]];
+      }),
     );
+  }
+
+  async #ask(config: ParsedClass): Promise<number> {
+    const { cluster, backends, leader } = this.#context;
+    const { signal } = leader;
+    const backend = await backends.open(backendRefOf(config), { dependsOn: () => undefined, interrupt: signal });
+    return backend.freeBytes(config.settings, { signal, nodes: () => [...cluster.nodes.values()] });
   }
 }

@@ -1,5 +1,5 @@
+import { LRUCache } from "lru-cache";
 import type { Volume } from "../../backends/backend.ts";
-import { Recent } from "../../backends/shared/recent.ts";
 import { trustedBackends, type BackendRef } from "../../cluster/endpoints.ts";
 import { Standings } from "../../cluster/standings.ts";
 import type { Context } from "../controller.ts";
@@ -11,7 +11,13 @@ const PERIOD_MS = 3_600_000;
 export class Leaks {
   readonly #context: Context;
   /** By back end and endpoint. */
-  readonly #looks = new Map<string, { recent: Recent<void>; suspects?: Volume[] }>();
+  readonly #listings = new LRUCache<string, { suspects?: Volume[] }, BackendRef>({
+    max: 10_000,
+    ttl: PERIOD_MS,
+    fetchMethod: async (_key, last, { context }) => ({
+      suspects: await this.#list(context).catch(() => last?.suspects),
+    }),
+  });
 
   constructor(context: Context) {
     this.#context = context;
@@ -22,16 +28,10 @@ export class Leaks {
     const leaked = new Map<string, Set<string>>();
     for (const backendRef of trustedBackends(this.#context.cluster)) {
       const { backend, endpoint } = backendRef;
-      const refresh = async (): Promise<void> => {
-        look.suspects = await this.#list(backendRef).catch(() => look.suspects);
-      };
-      const look: { recent: Recent<void>; suspects?: Volume[] } = this.#looks.get(backend + endpoint) ?? {
-        recent: new Recent(PERIOD_MS, refresh),
-      };
-      this.#looks.set(backend + endpoint, look);
-      look.recent.get(this.#context.leader.signal).catch(() => undefined);
+      this.#listings.fetch(backend + endpoint, { context: backendRef }).catch(() => undefined);
+      const suspects = this.#listings.peek(backend + endpoint, { allowStale: true })?.suspects;
       // Two endpoints can lead to one server, and a suspect may have been imported since it was listed.
-      const ids = look.suspects && this.#unwanted(look.suspects).map(({ id }) => id);
+      const ids = suspects && this.#unwanted(suspects).map(({ id }) => id);
       if (ids) leaked.set(backend, new Set([...(leaked.get(backend) ?? []), ...ids]));
     }
     return new Map(Array.from(leaked, ([backend, { size }]) => [backend, size]));

@@ -79,9 +79,9 @@ export class Provisioner {
   /** Resolves when the volume is proven gone, or when the id is none that this deployment could have issued. */
   async remove({ id, location, tag }: VolumeId, call: Call): Promise<void> {
     const volume = await this.#backend.volumes.get(id, call);
-    // Out of sight is not gone, so the back end that held it is asked for proof. No volume has an empty name, so one
-    // that comes back into sight meanwhile is refused until a repeated call has read its mark.
-    const target = volume ?? (location && tag === this.#tag ? { id, name: "", location } : undefined);
+    // A volume that is not visible may still exist, so its location is asked for proof. If it shows again, `prove`
+    // checks its mark.
+    const target = volume ?? (location && tag === this.#tag ? { id, location } : undefined);
     if (!target) return;
     const prove = async (found: Volume | undefined): Promise<void> =>
       this.#requireOwned(`volume ${id}`, found ? ownerTagOf(found) : this.#tag);

@@ -119,7 +119,7 @@ describe("creating", () => {
     const job = await newJob(backend);
     await create({}, job);
     expect(job.said.filter((words) => /busy/.test(words))).not.toEqual([]);
-    expect(backend.limiter.limit).toBeLessThan(8);
+    expect(backend.queue.limit).toBeLessThan(8);
     heketi.maxInFlight = 0;
     const failure = await failureOf(create({}, await newJob(backend, 2_500)));
     expect(failure).toMatchObject({ code: "Busy", outcome: "known", fix: expect.stringMatching(/operations list/) });
@@ -189,7 +189,7 @@ describe("connecting", () => {
 
   test("block and file classes share one address's slots, however it is spelt", async () => {
     const { heketi, backend, open } = await setUp();
-    expect(open(undefined, { ...FILE, resturl: `${heketi.url.toUpperCase()}//` }).limiter).toBe(backend.limiter);
+    expect(open(undefined, { ...FILE, resturl: `${heketi.url.toUpperCase()}//` }).queue).toBe(backend.queue);
   });
 
   test.each([

@@ -1,50 +1,13 @@
-// Waits for OpenStack's background work, and says what to do about a state that does not end.
+// Waits for a volume's status to change, and says what to do about one that does not.
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { AGAIN, poll } from "../shared/polling.ts";
+import { onSharedTicks, Pending, waitFor } from "../shared/polling.ts";
 import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
 
-/** A state that is older than this is worth a warning, though it may yet end by itself. */
-const SLOW_MS = 20_000;
-/** The caller then gives up its turn, and comes back later. */
-const LONGEST_WAIT_MS = 120_000;
-const LATENESS = 1 / 8;
-
-/** A step's answer while it has to wait. */
-export class Pending {
-  /** Completes "Waiting for". */
-  readonly what: string;
-  readonly ifStuck: Failure;
-  /** How long the state has lasted, if OpenStack says. */
-  readonly ageMs: number;
-
-  constructor(what: string, ifStuck: Failure, ageMs = 0) {
-    this.what = what;
-    this.ifStuck = ifStuck;
-    this.ageMs = ageMs;
-  }
-}
-
-/** Repeats a step until it gives a result. */
-export async function waitFor<T>(call: Call, step: () => Promise<T | Pending>, lateness?: number): Promise<T> {
-  const started = Date.now();
-  let pending: Pending;
-  let warned: string | undefined;
-  // A warning stays the last word for as long as its cause lasts.
-  const progress = (): void => (warned ? undefined : call.progress?.(`Waiting for ${pending.what}.`));
-  const wait = { message: "", limitMs: LONGEST_WAIT_MS, lateness, overdue: () => pending.ifStuck };
-  return poll<T>({ ...call, progress }, wait, async () => {
-    const result = await step();
-    if (!(result instanceof Pending)) return result;
-    pending = result;
-    const isSlow = Math.max(pending.ageMs, Date.now() - started) > SLOW_MS;
-    if (isSlow && warned !== pending.ifStuck.message) {
-      warned = pending.ifStuck.message;
-      call.warn?.(pending.ifStuck);
-    }
-    return AGAIN;
-  });
-}
+/** After `limitMs` the caller gives up its turn in the queue, and tries again later. */
+export const TIMING = { warnAfterMs: 20_000, limitMs: 120_000 };
+/** A claim or a pod waits for the end of its own change, so that is polled more often. */
+const OWN_CHANGE_TIMING = { ...TIMING, gapMs: onSharedTicks(1 / 8) };
 
 /** Resolves with the volume once it has none of these statuses; `undefined` if it has gone. */
 export function waitWhile(
@@ -62,12 +25,12 @@ export function waitWhile(
     return stillBusy(volume, serverId);
   };
   volumes.awaited.add(id);
-  return waitFor(call, step, LATENESS).finally(() => volumes.awaited.delete(id));
+  return waitFor(call, OWN_CHANGE_TIMING, step).finally(() => volumes.awaited.delete(id));
 }
 
 /** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */
 export function awaitCopyable({ volumes }: { volumes: Volumes }, id: string, call: Call): Promise<void> {
-  return waitFor(call, async () => {
+  return waitFor(call, TIMING, async () => {
     const volume = await volumes.get(id, call);
     if (!volume) throw missingVolume(id);
     if (isBroken(volume)) throw broken(volume);
@@ -77,10 +40,10 @@ export function awaitCopyable({ volumes }: { volumes: Volumes }, id: string, cal
 
 /** `serverId` is that of the server which it is being attached to, if that is known. */
 export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId?: string): Pending {
-  const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${SLOW_MS / 1000} s`, {
+  const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${TIMING.warnAfterMs / 1000} s`, {
     fix: cureFor(id, status, serverId),
   });
-  return new Pending(`volume ${id}, which is ${status}`, stuck, unchangedForMs);
+  return new Pending(`Waiting for volume ${id}, which is ${status}.`, stuck, unchangedForMs);
 }
 
 function cureFor(id: string, status: string, serverId: string | undefined): string {

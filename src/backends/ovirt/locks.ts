@@ -1,0 +1,30 @@
+// The engine locks a disk for as long as a task on it runs, and refuses other changes meanwhile.
+import { Failure } from "../../base/failure.ts";
+import type { Call } from "../backend.ts";
+import { Pending, waitFor } from "../shared/polling.ts";
+import { Locked } from "./replies.ts";
+
+const LOCK_LIMIT_MS = 5 * 60_000;
+
+/** What a step returns when it has to be repeated. */
+export const AGAIN = Symbol("again");
+
+/** Repeats a step until it gives a result and no lock refuses it. `what` completes "Waiting for the engine to…". */
+export function whileLocked<T>(
+  what: string,
+  call: Call,
+  step: () => Promise<T | typeof AGAIN>,
+  limitMs = LOCK_LIMIT_MS,
+): Promise<T> {
+  const message = `Waiting for the oVirt engine to ${what}. If this lasts, see the engine's Tasks list.`;
+  const overdue = new Failure("Busy", `the oVirt engine took more than ${limitMs / 60_000} minutes to ${what}`, {
+    fix: "See the engine's Tasks list. If no task is running, free the disk with the engine's unlock_entity.sh.",
+    outcome: "unknown-delivered",
+  });
+  return waitFor<T>(call, { limitMs }, () =>
+    step().then(
+      (result) => (result === AGAIN ? new Pending(message, overdue) : result),
+      (error: unknown) => (error instanceof Locked ? new Pending(message, error) : Promise.reject(error)),
+    ),
+  );
+}
