@@ -1,7 +1,9 @@
 // What a back end declares about itself. Code outside this folder goes by these traits, and never by a name.
 import type { V1PersistentVolumeSpec } from "@kubernetes/client-node";
+import type { AccessMethod } from "../access/access.ts";
+import { READER, type AccessMode } from "../access/modes.ts";
 import { invalid, type Failure } from "../base/failure.ts";
-import type { Access, Backend } from "./backend.ts";
+import type { Backend } from "./backend.ts";
 import type { RejectionLog } from "./shared/login.ts";
 import type { Parameters } from "./shared/parameters.ts";
 
@@ -32,16 +34,6 @@ export interface ClassConfig<Settings = unknown> {
   gidRange?: { min: number; max: number };
   settings: Settings;
 }
-
-/**
- * The file system type with which the node plugin mounts whatever a disk holds. An empty type would do the same, but
- * kubelet then ignores the pod's fsGroup.
- */
-export const ANY_FS_TYPE = "auto";
-
-export type AccessMode = "ReadWriteOnce" | "ReadWriteOncePod" | "ReadOnlyMany" | "ReadWriteMany";
-export const SINGLE_NODE_MODES: readonly AccessMode[] = ["ReadWriteOnce", "ReadWriteOncePod"];
-export const READER = "ReadOnlyMany";
 
 export interface PVSource {
   name: string;
@@ -105,7 +97,7 @@ export interface BackendType<Settings = unknown> {
   /** Absent when `stowage csi` cannot serve it. */
   readonly variables?: Variables;
 
-  readonly access: Access["kind"];
+  readonly access: AccessMethod;
   /** By volume mode. A back end with no raw block volumes has none for `Block`. */
   readonly accessModes: Readonly<Record<"Filesystem" | "Block", readonly AccessMode[]>>;
   /** Sizes are multiples of this many bytes. */
@@ -137,27 +129,10 @@ export interface BackendContext {
   observe(backend: string, operation: string, result: string, seconds: number): void;
 }
 
-/** Whether its PVs are CSI PVs, which need the node plugin. Kubelet mounts iSCSI by itself. */
-export function usesNodePlugin({ access }: BackendType): boolean {
-  return access !== "iscsi";
-}
-
 /** Throws for a back end that has none. */
 export function snapshotsOf({ snapshots }: Backend): NonNullable<Backend["snapshots"]> {
   if (snapshots) return snapshots;
   throw invalid("this back end has no snapshots", "Copy the files instead.");
-}
-
-export function isShared(accessModes: readonly string[]): boolean {
-  return accessModes.some((mode) => mode.endsWith("Many"));
-}
-
-/**
- * Whether a PV's disk is safe on several nodes at once: either every node gets it read-only, or it is a raw device
- * whose writers have asked to share it. Kubelet tells the node plugin only the PV's first access mode.
- */
-export function mayShareDisk(accessModes: readonly string[], volumeMode: string): boolean {
-  return accessModes[0] === READER || (volumeMode === "Block" && accessModes.includes("ReadWriteMany"));
 }
 
 export function accessModesOf({ accessModes }: BackendType, volumeMode: string | undefined): readonly string[] {
@@ -187,7 +162,8 @@ export function checkModes(type: BackendType, volumeMode: string, wanted: readon
 /** Any mode that ends in Many lets Kubernetes use a volume on several nodes, whatever the other modes say. */
 function checkReaders({ access }: BackendType, wanted: readonly string[]): Failure | undefined {
   const writer = wanted.find((mode) => mode !== READER);
-  if (access === "gluster" || !writer || !wanted.includes(READER) || wanted.includes("ReadWriteMany")) return undefined;
+  if (access.isSharedFileSystem || !writer || !wanted.includes(READER) || wanted.includes("ReadWriteMany"))
+    return undefined;
   return invalid(
     `with both ${writer} and ${READER}, Kubernetes would let several nodes write to the volume at once, which corrupts it`,
     `Recreate the claim with ${writer} alone, or with a class of shared file volumes.`,
@@ -204,9 +180,4 @@ export function typeReplacing(types: readonly BackendType[], provisioner: string
 /** The name that Kubernetes asks to serve a provisioner's classes and PVs. */
 export function routedName(types: readonly BackendType[], provisioner: string): string {
   return types.find(({ replaces }) => replaces.inTreePlugin === provisioner)?.replaces.csiDriver ?? provisioner;
-}
-
-/** What the node plugin needs to know of a volume besides its id. */
-export function volumeAttributes(backend: string, access: Access): Record<string, string> {
-  return access.kind === "gluster" ? { backend, volume: access.volume, servers: access.servers.join(",") } : {};
 }

@@ -1,5 +1,6 @@
 // The port: what an opened back end does. Everything here throws `Failure`, or the signal's reason once it fires.
 // backend-type.ts has what is known of a back end without opening it.
+import type { Access } from "../access/access.ts";
 import type { Failure } from "../base/failure.ts";
 
 /** The mark that a volume carries in the back end, by which it is found again. */
@@ -79,17 +80,6 @@ export type RemovalRef = Pick<VolumeRef, "id" | "location"> & { name?: string };
 
 /** With a snapshot's source and owner, a message can say what a renamed snapshot used to be called. */
 export type SnapshotRef = RemovalRef & Partial<Pick<Snapshot, "sourceId" | "owner">>;
-
-export interface IscsiAccess {
-  kind: "iscsi";
-  portals: readonly string[];
-  iqn: string;
-  lun: number;
-  chap?: { username: string; password: string };
-}
-
-/** How a node reaches a volume. Kubelet itself logs in to an iSCSI target; `stowage node` mounts the others. */
-export type Access = IscsiAccess | { kind: "disk" } | { kind: "gluster"; volume: string; servers: readonly string[] };
 
 export interface Volume extends VolumeRef, Marked {
   /** The size that a user can rely on; 0 if the back end does not tell, as for some old volumes. */

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { AccessMode } from "../backends/backend-type.ts";
+import type { AccessMode } from "../access/modes.ts";
 import { invalid } from "../base/failure.ts";
 import { clean } from "../base/text.ts";
 import { provisionerOfClass } from "../operate/discovery.ts";

@@ -42,11 +42,11 @@ export class Backends {
 
   /** The volume that a node mounts for a hand-written PV, whatever its annotations say. */
   async locateMounted(pv: ManagedPV, task: Dependent): Promise<VolumeRecord> {
-    const { csi, legacy, className } = pv.details;
-    const access = csi?.servers === undefined ? "disk" : "gluster";
-    const id = (access === "disk" ? pv.source : pv.volumeId) ?? "";
+    const { access, legacy, className } = pv.details;
+    const id = (access.isHotPlugged ? pv.source : pv.volumeId) ?? "";
     const type = this.#cluster.backendTypes.find((one) => one.access === access && one.parseId(id));
-    const backend = access === "disk" ? legacy?.backend : type?.name;
+    // Several back ends could have issued a disk's id, so all of them are asked unless the PV says which.
+    const backend = access.isHotPlugged ? legacy?.backend : type?.name;
     const found = type && (await this.locate({ id, backend }, className, task));
     if (found && mounts(pv, found.volume)) return { ...found.volume, backend: found.backend, endpoint: found.endpoint };
     throw invalid(

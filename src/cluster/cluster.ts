@@ -1,4 +1,5 @@
 import type * as k8s from "@kubernetes/client-node";
+import type { AccessMethod } from "../access/access.ts";
 import type { BackendType } from "../backends/backend-type.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
@@ -194,6 +195,11 @@ export class Cluster implements Deployment {
 
   backendTypeNamed(name: string): BackendType | undefined {
     return this.backendTypes.find((backendType) => backendType.name === name);
+  }
+
+  /** How nodes reach the volumes of a back end. `undefined` for one that this release does not have. */
+  accessOf({ backend }: { backend: string }): AccessMethod | undefined {
+    return this.backendTypeNamed(backend)?.access;
   }
 
   requireBackendType(name: string): BackendType {

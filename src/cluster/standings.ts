@@ -1,10 +1,10 @@
 // Whose a volume at a back end is, going by its marks and its users. It tells a leak from data that is kept.
+import { chapSecretName } from "../access/chap.ts";
 import type { Volume } from "../backends/backend.ts";
 import { ownerTagOf } from "../backends/shared/marks.ts";
 import { keyOf } from "../kube/objects.ts";
 import { pvNameFor, type Claim } from "../records/claim.ts";
 import type { PV } from "../records/pv.ts";
-import { chapSecretName } from "../records/secret.ts";
 import type { Cluster } from "./cluster.ts";
 import { identify, usersOf } from "./users.ts";
 

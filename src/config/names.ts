@@ -77,3 +77,8 @@ export function noCsiDriverName({ provisioner }: Names): Failure {
 export function ownerTag(clusterId: string, provisioner: string): string {
   return digest(8, clusterId, provisioner);
 }
+
+export function requireCsiDriver(names: Names): string {
+  if (names.csiDriver) return names.csiDriver;
+  throw noCsiDriverName(names);
+}

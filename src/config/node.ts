@@ -7,7 +7,7 @@ import { hardwareAttachLimit } from "./attach-limit.ts";
 import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readHttpAddress, type ListenAddress } from "./controller.ts";
 import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
-import { noCsiDriverName, readNames, type Names } from "./names.ts";
+import { readNames, requireCsiDriver, type Names } from "./names.ts";
 
 /** The most that the kernel takes as the path of a Unix socket. */
 const SOCKET_PATH_BYTES = 107;
@@ -62,14 +62,14 @@ function checkedSocket(path: string): string {
 
 export function readPluginConfig(environment: Environment, defaultSocketName: string): PluginConfig {
   const names = readNames(environment);
-  if (!names.csiDriver) throw noCsiDriverName(names);
+  const driverName = requireCsiDriver(names);
   const socket = readParsed(environment, "CSI_ENDPOINT", "a Unix socket, as unix:///path/csi.sock", (endpoint) => {
     const path = endpoint.replace(/^unix:(\/\/)?/i, "");
     return isAbsolute(path) ? resolve(path) : undefined;
   });
   return {
-    driverName: names.csiDriver,
-    socket: checkedSocket(socket ?? join(readKubeletRoot(environment), "plugins", names.csiDriver, defaultSocketName)),
+    driverName,
+    socket: checkedSocket(socket ?? join(readKubeletRoot(environment), "plugins", driverName, defaultSocketName)),
     logLevel: readLogLevel(environment),
   };
 }

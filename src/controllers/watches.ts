@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../access/chap.ts";
 import { sleep } from "../base/async.ts";
 import type { CredentialStore } from "../cluster/credentials.ts";
 import type { Peers } from "../cluster/peers.ts";
@@ -8,16 +9,15 @@ import type { WorkQueue } from "../kube/work-queue.ts";
 import { pvNameFor } from "../records/claim.ts";
 import { looksCopied } from "../records/provenance.ts";
 import { claimKeyOf } from "../records/pv.ts";
-import { CHAP_SECRET_TYPE, volumeIdOfChapSecret } from "../records/secret.ts";
 import { AttachmentCheck } from "./attach/check.ts";
 import { AttachController } from "./attach/controller.ts";
 import { LeftDiskController } from "./attach/left-disks.ts";
 import { CapacityController } from "./capacity/controller.ts";
 import { startWorker, type Context } from "./controller.ts";
+import { LateCreates } from "./late-creates.ts";
 import { FailoverController } from "./node/controller.ts";
 import { Zones } from "./node/zones.ts";
 import { ProvisionController } from "./provision/controller.ts";
-import { LateCreates } from "./late-creates.ts";
 import { NameMismatchController } from "./provision/name-mismatch.ts";
 import { cloneSources, restoreSources, SourceController } from "./provision/source-protection.ts";
 import { ResizeController } from "./resize/controller.ts";
@@ -25,7 +25,6 @@ import { SnapshotController } from "./snapshot/controller.ts";
 import { IscsiSnapshotController } from "./snapshot/iscsi.ts";
 import { watchCopies } from "./snapshot/watches.ts";
 import { BindingController } from "./volume/bindings.ts";
-import { StraySecretController } from "./volume/chap-secrets.ts";
 import { VolumeController } from "./volume/controller.ts";
 
 const ALLOWLIST_RETRY_MS = 2_000;
@@ -43,13 +42,11 @@ export function startWorkers(context: Context, peers: Peers, credentials: Creden
   void lateCreates.run();
   new AttachmentCheck(context).start();
 
-  const straySecrets = new StraySecretController(context);
   const zones = new Zones(context);
   const workers = {
     claims: startWorker(context, new ProvisionController(context, lateCreates, zones)),
-    volumes: startWorker(context, new VolumeController(context, (id) => straySecrets.noteDestroyed(id))),
+    volumes: startWorker(context, new VolumeController(context)),
     bindings: startWorker(context, new BindingController(context)),
-    secrets: startWorker(context, straySecrets),
     attachments: startWorker(context, new AttachController(context)),
     "left-disks": startWorker(context, new LeftDiskController(context)),
     expansions: startWorker(context, new ResizeController(context)),

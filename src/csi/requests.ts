@@ -1,6 +1,7 @@
 // The fields that requests of both services share.
 import * as z from "zod/mini";
-import { ANY_FS_TYPE } from "../backends/backend-type.ts";
+import type { AccessMethod } from "../access/access.ts";
+import { ANY_FS_TYPE } from "../access/modes.ts";
 import { clean, excerpt } from "../base/text.ts";
 import { DISK_FS_TYPES, type DiskFsType } from "../host/formatting.ts";
 
@@ -52,9 +53,9 @@ export function diskFsTypeOf(capability: Capability): DiskFsType | undefined {
   return DISK_FS_TYPES.find((type) => type === fsTypeOf(capability));
 }
 
-/** Why no node could mount a disk, or else a Gluster volume, in this way. */
-export function objectionToMounting(capability: Capability, isDisk: boolean): Objection | undefined {
-  if (!isDisk) {
+/** Why no node could mount a volume in this way. */
+export function objectionToMounting(capability: Capability, access: AccessMethod): Objection | undefined {
+  if (access.isSharedFileSystem) {
     // Any file system type is let through: orchestrators fill in ext4 where the user gave none.
     return capability.block && { cause: "a Gluster volume is not a block device", fix: "Mount it as a file system." };
   }

@@ -1,5 +1,5 @@
 // Attaching and detaching. The holder is read first, and every unplug rests on a check of its own.
-import { volumeAttributes } from "../backends/backend-type.ts";
+import { volumeAttributes } from "../access/table.ts";
 import type {
   Attacher,
   AttachmentCall,

@@ -103,6 +103,14 @@ export class ClusterView extends Cluster {
     return affinity && [...this.nodes.values()].some((node) => matches(node, affinity)) ? affinity : undefined;
   }
 
+  /** Whether a class or a PV of ours has volumes with this need. */
+  hasVolumesThat(need: "needsNodePlugin" | "needsInitiator"): boolean {
+    return (
+      this.usableClasses.some(({ config }) => config.backendType.access[need]) ||
+      [...this.pvs.values()].some(({ details }) => details?.access[need] && (details.csi ?? details.record))
+    );
+  }
+
   describe({ backend, endpoint, address }: BackendRef): string {
     const { url, secret } = this.allowlist?.entries.get(endpoint) ?? {};
     if (url) return `${backend} at ${url}`;

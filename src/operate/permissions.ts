@@ -21,7 +21,7 @@ export async function checkPermissions(view: ClusterView, leader: Entry, account
     code: "permission",
     ...verdict,
   });
-  const hasDisks = view.usableClasses.some(({ config }) => config.backendType.access === "disk");
+  const hasDisks = view.usableClasses.some(({ config }) => config.backendType.access.isHotPlugged);
   const required = [
     ...requiredPermissions(namespace),
     ...foreignSecretPermissions(view),

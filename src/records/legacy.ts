@@ -33,7 +33,7 @@ export function readLegacyVolume(
 }
 
 export function isDiskId(type: BackendType, id: string): boolean {
-  return type.access === "disk" && type.parseId(id) !== undefined;
+  return type.access.isHotPlugged && type.parseId(id) !== undefined;
 }
 
 /** A CSI PV that says nothing but its handle. Provisioners name a disk after its PV. */

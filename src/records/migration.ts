@@ -6,9 +6,8 @@ import type { Names } from "../config/names.ts";
 import type { Edit, Wire } from "../kube/objects.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { isLegacyAttacherFinalizer, LEGACY_PROVISIONER_FINALIZER, readLegacyVolume, type LegacyPV } from "./legacy.ts";
-import { mountOptionsOf } from "./mount-options.ts";
 import { buildPV } from "./new-pv.ts";
-import { claimRefOf, readPV, type ClaimRef, type PV, type Reader } from "./pv.ts";
+import { claimRefOf, mountOptionsOf, readPV, type ClaimRef, type PV, type Reader } from "./pv.ts";
 import { classNameOf } from "./storage-class.ts";
 
 export type Side = "old" | "new";
@@ -93,7 +92,7 @@ export function buildReplacement(
   const { capacity, claimRef, storageClassName, volumeMode, nodeAffinity, volumeAttributesClassName, iscsi } = spec;
   const kept = { capacity, claimRef, storageClassName, volumeMode, nodeAffinity, volumeAttributesClassName, iscsi };
   // A raw iSCSI PV keeps ReadOnlyMany, since its pods may be on several nodes. The controller reports the risk.
-  const supported = accessModesOf(backendType, iscsi ? "Filesystem" : volumeMode);
+  const supported = accessModesOf(backendType, backendType.access.checkSharing ? "Filesystem" : volumeMode);
   const served = (spec.accessModes ?? []).filter((mode) => supported.includes(mode));
   const accessModes = served.length > 0 ? served : ["ReadWriteOnce"];
   const built = buildPV(names, namespace, volume, {

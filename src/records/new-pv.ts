@@ -1,13 +1,12 @@
-import type { V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
-import { READER, volumeAttributes } from "../backends/backend-type.ts";
+import type { V1PersistentVolume } from "@kubernetes/client-node";
+import { READER } from "../access/modes.ts";
+import { methodOf } from "../access/table.ts";
 import type { Affinity, Volume } from "../backends/backend.ts";
 import { formatQuantity } from "../base/quantity.ts";
-import { noCsiDriverName, type Names } from "../config/names.ts";
+import { requireCsiDriver, type Names } from "../config/names.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { provenanceAnnotations } from "./provenance.ts";
 import { recordAnnotations } from "./pv.ts";
-import { iscsiMountOptions } from "./read-only.ts";
-import { chapSecretName } from "./secret.ts";
 
 /** Everything about a PV that does not come from the volume itself. */
 export interface PVTerms {
@@ -36,8 +35,16 @@ export function buildPV(
   volume: Volume,
   terms: PVTerms,
 ): V1PersistentVolume & { metadata: object } {
-  const isRaw = terms.volumeMode === "Block";
-  const mountOptions = volume.access.kind === "iscsi" ? iscsiMountOptions(terms) : terms.mountOptions?.slice();
+  const { accessModes, volumeMode, backend } = terms;
+  const source = methodOf(volume.access).pvSource(volume.access, {
+    volumeId: volume.id,
+    backend,
+    storageNamespace,
+    csiDriver: () => requireCsiDriver(names),
+    accessModes,
+    volumeMode,
+    ...(volumeMode === "Block" ? {} : { fsType: terms.fsType, mountOptions: terms.mountOptions }),
+  });
   const nodeSelectorTerms = combine(terms.topologies, terms.affinity).map((term) => ({
     matchExpressions: Object.entries(term).map(([key, values]) =>
       values.length > 0 ? { key, operator: "In", values: [...values] } : { key, operator: "Exists" },
@@ -51,7 +58,7 @@ export function buildPV(
       finalizers: [VOLUME_FINALIZER],
       annotations: {
         [KUBERNETES_KEYS.provisionedBy]: names.provisioner,
-        ...recordAnnotations({ ...volume, backend: terms.backend, endpoint: terms.endpoint }),
+        ...recordAnnotations({ ...volume, backend, endpoint: terms.endpoint }),
         ...provenanceAnnotations(terms.provenance ?? {}),
         ...(terms.isEmptyDisk && terms.claim?.uid ? { [KEYS.emptyFor]: terms.claim.uid } : {}),
         ...(volume.gid ? { [KUBERNETES_KEYS.gid]: String(volume.gid) } : {}),
@@ -60,14 +67,13 @@ export function buildPV(
     spec: {
       capacity: { storage: formatQuantity(volume.bytes) },
       // Kubelet tells a CSI plugin only the first mode, and a reader's would make every mount read-only.
-      accessModes: terms.accessModes.toSorted((a, b) => Number(a === READER) - Number(b === READER)),
-      volumeMode: terms.volumeMode,
+      accessModes: accessModes.toSorted((a, b) => Number(a === READER) - Number(b === READER)),
+      volumeMode,
       persistentVolumeReclaimPolicy: terms.policy,
       storageClassName: terms.className,
       claimRef: terms.claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...terms.claim },
-      mountOptions: isRaw ? undefined : mountOptions,
       nodeAffinity: nodeSelectorTerms.length > 0 ? { required: { nodeSelectorTerms } } : undefined,
-      ...sourceOf(names, storageNamespace, volume, terms.backend, isRaw ? undefined : terms.fsType),
+      ...source,
     },
   };
 }
@@ -82,22 +88,4 @@ function combine(allowed: Affinity = [], reaching: Affinity = []): Affinity {
     })),
   );
   return [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()];
-}
-
-function sourceOf(
-  names: Names,
-  namespace: string,
-  { id, access }: Volume,
-  backend: string,
-  fsType?: string,
-): V1PersistentVolumeSpec {
-  if (access.kind !== "iscsi") {
-    if (!names.csiDriver) throw noCsiDriverName(names);
-    return {
-      csi: { driver: names.csiDriver, volumeHandle: id, fsType, volumeAttributes: volumeAttributes(backend, access) },
-    };
-  }
-  const [targetPortal = "", ...portals] = access.portals;
-  const chap = access.chap && { chapAuthSession: true, secretRef: { namespace, name: chapSecretName(id) } };
-  return { iscsi: { targetPortal, portals, iqn: access.iqn, lun: access.lun, fsType, ...chap } };
 }

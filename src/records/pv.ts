@@ -1,6 +1,11 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
-import { isShared, mayShareDisk, routedName, type BackendType, type SecretName } from "../backends/backend-type.ts";
+import type { AccessMethod, UnsafeSharing } from "../access/access.ts";
+import { glusterReference } from "../access/gluster.ts";
+import { isShared, mayShareDisk } from "../access/modes.ts";
+import { splitOptions } from "../access/mount-options.ts";
+import { methodOfPV } from "../access/table.ts";
+import { routedName, type BackendType, type SecretName } from "../backends/backend-type.ts";
 import type { Attempt, Volume, VolumeRef } from "../backends/backend.ts";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
@@ -18,10 +23,8 @@ import {
   type LegacyPV,
   type LegacyRecord,
 } from "./legacy.ts";
-import { mountOptionsOf } from "./mount-options.ts";
 import { looksCopied, readProvenance, type Provenance } from "./provenance.ts";
-import type { MountTerms } from "./read-only.ts";
-import { canonicalId, glusterVolume, referencesTo, sourceReference } from "./references.ts";
+import { canonicalId, referencesTo, sourceReference } from "./references.ts";
 import { classNameOf } from "./storage-class.ts";
 
 /** Which volume a PV stands for, and where it lives. */
@@ -91,10 +94,11 @@ export interface PVDetails {
   /** The format of a PV that a later release wrote. */
   laterFormat?: string;
   chapSecret?: SecretName;
+  /** How a node reaches the volume, going by the PV's source. */
+  access: AccessMethod;
   /** Present when it is attached through VolumeAttachments. `servers` are those that a Gluster volume was made with. */
   csi?: { readOnly: boolean; isShared: boolean; servers?: string; fsType?: string };
-  /** Present when kubelet mounts it as an iSCSI volume. */
-  iscsi?: MountTerms;
+  unsafeSharing?: UnsafeSharing;
   /** An administrator's replacement for those servers. */
   servers?: string;
   gid?: number;
@@ -181,7 +185,7 @@ function repointedTo(
   const record = readRecord(metadata.annotations ?? {});
   const type = types.find(({ name }) => name === record?.backend);
   const id = type?.parseId(spec?.csi ? canonicalId(types, spec.csi.volumeHandle) : (source ?? ""));
-  if (!record || !id || id === record.id || source === glusterVolume(record.name)) return undefined;
+  if (!record || !id || id === record.id || source === glusterReference(record.name)) return undefined;
   return { backend: record.backend, id, name: undefined };
 }
 
@@ -207,6 +211,17 @@ export function bytesOf({ spec }: Wire<V1PersistentVolume>): number {
   return parseQuantity(spec?.capacity?.storage ?? "") ?? 0;
 }
 
+/** The options that kubelet uses. It lets the beta annotation overrule the field. */
+export function mountOptionsOf({ metadata, spec }: V1PersistentVolume): string[] | undefined {
+  const beta = metadata?.annotations?.[KUBERNETES_KEYS.betaMountOptions];
+  return beta === undefined ? spec?.mountOptions : splitOptions(beta);
+}
+
+/** The beta annotation is removed, because it would overrule the field. */
+export function setMountOptions(mountOptions: readonly string[]): Edit {
+  return { annotations: { [KUBERNETES_KEYS.betaMountOptions]: null }, spec: { mountOptions } };
+}
+
 function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: LegacyPV | undefined): PVDetails {
   const { metadata, spec = {}, status } = raw;
   const annotations = metadata.annotations ?? {};
@@ -215,7 +230,8 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
   const expansion = annotations[KEYS.expansion];
   const { name: secretName, namespace: secretNamespace } = iscsi?.secretRef ?? {};
   const volumeMode = spec.volumeMode ?? "Filesystem";
-  const servers = csi?.volumeAttributes?.servers;
+  const access = methodOfPV(spec);
+  const terms = { accessModes, volumeMode, fsType: iscsi?.fsType, mountOptions: mountOptionsOf(raw) };
   return {
     ours,
     isStatic: !annotations[KUBERNETES_KEYS.provisionedBy],
@@ -239,12 +255,13 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
       csi || legacy?.routedTo
         ? {
             readOnly: (csi ?? legacy)?.readOnly ?? false,
-            isShared: servers === undefined ? mayShareDisk(accessModes, volumeMode) : isShared(accessModes),
-            servers,
+            isShared: access.isSharedFileSystem ? isShared(accessModes) : mayShareDisk(accessModes, volumeMode),
+            servers: csi?.volumeAttributes?.servers,
             fsType: volumeMode === "Block" ? undefined : (csi ?? legacy)?.fsType?.toLowerCase() || undefined,
           }
         : undefined,
-    iscsi: iscsi && { accessModes, volumeMode, fsType: iscsi.fsType, mountOptions: mountOptionsOf(raw) },
+    access,
+    unsafeSharing: ours ? access.checkSharing?.(metadata.name, terms) : undefined,
     servers: annotations[KEYS.servers],
     emptyFor: annotations[KEYS.emptyFor],
     gid: Number(annotations[KUBERNETES_KEYS.gid]) || undefined,

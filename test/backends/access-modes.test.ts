@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { checkModes, mayShareDisk } from "../../src/backends/backend-type.ts";
+import { mayShareDisk } from "../../src/access/modes.ts";
+import { checkModes } from "../../src/backends/backend-type.ts";
 import { createBackendTypes } from "../../src/backends/table.ts";
 
 const cinder = createBackendTypes({ observe() {} }).find(({ name }) => name === "cinder");

@@ -1,5 +1,6 @@
 // What every back end must do, tested only through the port.
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
+import { methodOf } from "../../src/access/table.ts";
 import { parseClass } from "../../src/backends/class-config.ts";
 import { createBackendTypes } from "../../src/backends/table.ts";
 import { deferred } from "../../src/base/async.ts";
@@ -67,7 +68,8 @@ export function describeBackend(name: string, startRig: () => Promise<Rig>, { at
     test("creates one usable volume that carries its owner", async () => {
       const [owner, job] = [newOwner(), await newJob(backend)];
       const volume = await backend.volumes.create(newSpec(settings, { owner }), job);
-      expect(volume).toMatchObject({ owner, bytes: GIB, access: { kind: backendType.access } });
+      expect(volume).toMatchObject({ owner, bytes: GIB });
+      expect(methodOf(volume.access)).toBe(backendType.access);
       expect(volume.location).not.toBe("");
       expect(await rig.volumeIds()).toEqual([volume.id]);
       expect(await backend.volumes.get(volume.id, newCall())).toEqual(volume);

@@ -171,7 +171,7 @@ describe.concurrent("a file volume", () => {
   });
 });
 
-scenario("a CHAP Secret whose write arrives after its volume has gone is removed", async ({ stage, expect }) => {
+scenario("a CHAP Secret whose write arrives after its volume has gone is found by audit", async ({ stage, expect }) => {
   const rig = await proxied(stage);
   const isChapWrite = ({ method, path }) => method === "POST" && path.endsWith("/secrets");
   const { subject: claim, deliver } = await crashAt(rig, rig.kube, isChapWrite, { held: true }, rig.claim);
@@ -182,6 +182,9 @@ scenario("a CHAP Secret whose write arrives after its volume has gone is removed
 
   const { status, text } = await deliver();
   expect(status).toBe(201);
+  const id = JSON.parse(text).metadata.name.replace("stowage-chap-", "");
+  expect((await rig.cli(["audit"])).stdout).toContain(`stowage audit --remove ${id}`);
+  await rig.cli(["audit", "--remove", id]);
   await rig.gone(JSON.parse(text));
 });
 

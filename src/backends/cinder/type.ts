@@ -1,6 +1,8 @@
+import { DISK } from "../../access/disk.ts";
+import { SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { GIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
-import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
+import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
 import {
   CONNECTION_PARAMETERS,
@@ -21,7 +23,7 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     secretKeys: ["cloud.conf"],
     replaces: { csiDriver: CSI_DRIVER, inTreePlugin: IN_TREE_PLUGIN },
     variables: VARIABLES,
-    access: "disk",
+    access: DISK,
     accessModes: { Filesystem: SINGLE_NODE_MODES, Block: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"] },
     sizeUnit: GIB,
     defaultFsType: DEFAULT_FS_TYPE,

@@ -1,6 +1,8 @@
 import * as z from "zod/mini";
+import { ISCSI } from "../../access/iscsi.ts";
+import { SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { GIB } from "../../base/quantity.ts";
-import { SINGLE_NODE_MODES, type BackendType } from "../backend-type.ts";
+import type { BackendType } from "../backend-type.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
 import { readGlusterblockPV } from "./legacy-pvs.ts";
@@ -81,7 +83,7 @@ export const blockClass: Omit<BackendType<BlockSettings>, "open" | "snapshots"> 
   connectionParameters: ["resturl", "restuser", "restsecretname", "restsecretnamespace", "restauthenabled"],
   secretKeys: ["key"],
   replaces: { others: /^gluster\.org\/glusterblock/ },
-  access: "iscsi",
+  access: ISCSI,
   // A raw iSCSI device has no mount options, so nothing on its PV could keep a pod from writing to it.
   accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany"], Block: SINGLE_NODE_MODES },
   sizeUnit: GIB,

@@ -1,7 +1,9 @@
 import * as z from "zod/mini";
+import { GLUSTER } from "../../access/gluster.ts";
+import { SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { GIB } from "../../base/quantity.ts";
 import { splitList } from "../../base/text.ts";
-import { SINGLE_NODE_MODES, type BackendType, type ClassConfig, type Variables } from "../backend-type.ts";
+import type { BackendType, ClassConfig, Variables } from "../backend-type.ts";
 import { badParameter, Parameters } from "../shared/parameters.ts";
 import { readClusters, readEndpoint } from "./class-parameters.ts";
 import type { CommonSettings, Described, Kind } from "./kind.ts";
@@ -120,7 +122,7 @@ export const fileClass: Omit<BackendType<FileSettings>, "open" | "snapshots"> = 
   secretKeys: ["key"],
   replaces: { inTreePlugin: "kubernetes.io/glusterfs", others: /^gluster\.org\/glusterfile/ },
   variables: VARIABLES,
-  access: "gluster",
+  access: GLUSTER,
   accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"], Block: [] },
   sizeUnit: GIB,
   parseId,

@@ -1,6 +1,8 @@
+import { DISK } from "../../access/disk.ts";
+import { SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { MIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
-import { SINGLE_NODE_MODES, type BackendContext, type BackendType } from "../backend-type.ts";
+import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
 import {
   DEFAULT_FS_TYPE,
@@ -22,7 +24,7 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
     secretKeys: ["ovirt_url", "ovirt_username", "ovirt_password"],
     replaces: { csiDriver: CSI_DRIVER, others: /^ovirt-volume-provisioner$/ },
     variables: VARIABLES,
-    access: "disk",
+    access: DISK,
     accessModes: { Filesystem: SINGLE_NODE_MODES, Block: SINGLE_NODE_MODES },
     sizeUnit: MIB,
     defaultFsType: DEFAULT_FS_TYPE,

@@ -58,7 +58,7 @@ export class AttachmentCheck {
       for (const backendRef of trustedBackends(cluster)) {
         const key = `${backendRef.backend} ${backendRef.endpoint}`;
         // A back end that is slow to answer must not delay the check of the others.
-        if (running.has(key) || cluster.backendTypeNamed(backendRef.backend)?.access !== "disk") continue;
+        if (running.has(key) || !cluster.accessOf(backendRef)?.isHotPlugged) continue;
         running.add(key);
         void this.#reporting(() => this.#checkBackend(backendRef)).then(() => running.delete(key));
       }

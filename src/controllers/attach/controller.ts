@@ -93,14 +93,10 @@ export class AttachController implements Controller<Attachment> {
   async #attach(started: Attachment, task: Task, call: LifecycleCall): Promise<void> {
     const { backends, cluster, leaderGuard } = this.#context;
     const pv = await this.#pvOf(started);
-    const { readOnly = false, isShared = false, servers } = pv.details.csi ?? {};
-    if (servers !== undefined) {
-      await this.cache.edit(
-        started,
-        markAttached({ servers: (await this.#newerServers(pv, task)) ?? servers }),
-        leaderGuard,
-      );
-      return;
+    const { readOnly = false, isShared = false } = pv.details.csi ?? {};
+    if (!pv.details.access.isHotPlugged) {
+      const servers = (await this.#newerServers(pv, task)) ?? pv.details.csi?.servers ?? "";
+      return void (await this.cache.edit(started, markAttached({ servers }), leaderGuard));
     }
     const record = await this.#describe(started, task);
     const attacher = attacherOf(await backends.open(record, task));

@@ -148,7 +148,7 @@ export class Zones implements Controller<Node> {
   #backendsFor(node: Node): BackendRef[] {
     const { cluster } = this.#context;
     if (!node.systemUuid && !node.providerId) return [];
-    return trustedBackends(cluster).filter(({ backend }) => cluster.backendTypeNamed(backend)?.access === "disk");
+    return trustedBackends(cluster).filter((backendRef) => cluster.accessOf(backendRef)?.isHotPlugged);
   }
 
   #isAllowed(): Promise<boolean> {

@@ -1,4 +1,4 @@
-import { isShared } from "../../backends/backend-type.ts";
+import { isShared } from "../../access/modes.ts";
 import type { Affinity, Backend, Source, Store, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";

@@ -1,3 +1,6 @@
+import { withoutChap } from "../../access/chap.ts";
+import { describeLeftOut, withFsType } from "../../access/mount-options.ts";
+import { methodOf } from "../../access/table.ts";
 import type { Affinity, Volume } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -7,7 +10,6 @@ import { missingPlugin } from "../../cluster/node-plugins.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import { isUnwanted, pvNameFor, type Claim } from "../../records/claim.ts";
-import { describeLeftOut, withFsType } from "../../records/mount-options.ts";
 import { buildPV, type PVTerms } from "../../records/new-pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import type { Context } from "../controller.ts";
@@ -41,16 +43,14 @@ export async function createPV(
   if (reserved) return false;
 
   const provenance = { ownerTag, address: addressOf(cluster, backendRef.endpoint) };
-  const isEmptyDisk =
-    isJustMade && !claim.request?.dataSource && cluster.backendTypeNamed(backendRef.backend)?.access === "disk";
+  const { isHotPlugged, needsNodePlugin } = methodOf(volume.access);
+  const isEmptyDisk = isJustMade && !claim.request?.dataSource && isHotPlugged;
   const ofClass = termsFor(cluster, claim, backendRef, begunWith);
   const isCopiedFileSystem = claim.request?.dataSource && ofClass.volumeMode !== "Block";
   const copied = isCopiedFileSystem ? withFsType(ofClass, sourceFsType(cluster, claim)) : undefined;
   const terms = { ...ofClass, ...copied, provenance, isEmptyDisk, affinity };
   // Nothing will mount an unwanted volume, so a refused Secret need not keep its claim from going.
-  const { access } = volume;
-  const mounted =
-    isUnwanted(claim) && access.kind === "iscsi" ? { ...volume, access: { ...access, chap: undefined } } : volume;
+  const mounted = isUnwanted(claim) ? { ...volume, access: withoutChap(volume.access) } : volume;
   await ensureChapSecret(context, mounted);
   const created = await report.step("publish", `create PV ${name} for volume ${volume.id}`, () =>
     cluster.pvs.create(buildPV(cluster.names, cluster.namespace, mounted, terms), leaderGuard).catch(tolerate(409)),
@@ -59,7 +59,7 @@ export async function createPV(
   const message = `Provisioned ${name}: ${formatQuantity(volume.bytes)}, ${backendRef.backend} volume ${volume.id}`;
   const caveat = copied?.leftOut.length ? `; ${describeLeftOut(copied.leftOut)} (${copied.fsType})` : "";
   report.tell(about(CLAIMS, claim), "ProvisioningSucceeded", message + caveat, { routine: true });
-  const unmountable = access.kind === "iscsi" ? undefined : missingPlugin(cluster);
+  const unmountable = needsNodePlugin && missingPlugin(cluster);
   if (unmountable) report.fail([about(CLAIMS, claim)], "NodePluginMissing", unmountable);
   return true;
 }

@@ -1,4 +1,4 @@
-import { checkModes, READER, usesNodePlugin } from "../../backends/backend-type.ts";
+import { checkModes } from "../../backends/backend-type.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -104,7 +104,7 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
 
   const { config } = storageClass;
   if (config instanceof Failure) return { do: "refuse", failure: config };
-  if (usesNodePlugin(config.backendType) && !cluster.names.csiDriver) {
+  if (config.backendType.access.needsNodePlugin && !cluster.names.csiDriver) {
     return { do: "refuse", failure: noCsiDriverName(cluster.names) };
   }
   const source = decideSource(cluster, claim, request, config.backendType);
@@ -147,14 +147,9 @@ function describeMisfit(
 }
 
 function unsupported(request: ClaimRequest, { backendType }: ParsedClass): ClaimStep | undefined {
-  const failure = checkModes(backendType, request.volumeMode, request.accessModes);
+  const { volumeMode, accessModes } = request;
+  const failure = checkModes(backendType, volumeMode, accessModes) ?? backendType.access.checkNewVolume?.(accessModes);
   if (failure) return { do: "refuse", failure };
-  if (backendType.access === "iscsi" && request.accessModes.includes(READER)) {
-    return refuse(
-      `a ${READER} volume is read-only on every node, so a new, empty one could never be formatted or filled`,
-      `Recreate the claim with ReadWriteOnce. Once it is filled and its pods have stopped, set its PV's accessModes to ${READER} alone.`,
-    );
-  }
   if (request.hasSelector) {
     return refuse(
       "a claim with a selector can only bind to an existing PV",

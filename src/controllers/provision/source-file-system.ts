@@ -1,4 +1,4 @@
-import { ANY_FS_TYPE } from "../../backends/backend-type.ts";
+import { ANY_FS_TYPE } from "../../access/modes.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";

@@ -27,8 +27,6 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   }
   const record = ours ? pv.details.record : undefined;
   if (!(ours || isStatic) || !(record ?? csi) || laterFormat) return { do: "nothing" };
-  const mounted = csi?.servers === undefined ? "disk" : "gluster";
-  const access = record ? (cluster.backendTypeNamed(record.backend)?.access ?? "gluster") : mounted;
 
   if (claim.bytes > bytes || expansion) {
     // A tenant may lower a request that failed. Growing to the size it has already just ends the attempt.
@@ -39,15 +37,16 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   }
   // Kubelet reports the size that was allocated, which the back end may have rounded up.
   if (!claim.resizing && claim.capacity >= Math.max(claim.bytes, claim.allocated ?? Infinity)) return { do: "nothing" };
-  const isByHand = access === "iscsi" && !pluginFinishes(cluster, pv);
-  const markedDone = isByHand && (parseQuantity(claim.grownTo ?? "") ?? 0) === bytes;
-  if (access === "gluster" || markedDone) return { do: "report", bytes };
+  const { nodeExpansion } = pv.details.access;
+  const steps = nodeExpansion?.manualSteps && !pluginFinishes(cluster, pv) && nodeExpansion.manualSteps(pv.name);
+  const isMarkedDone = steps && parseQuantity(claim.grownTo ?? "") === bytes;
+  if (!nodeExpansion || isMarkedDone) return { do: "report", bytes };
 
   const size = formatQuantity(bytes);
-  const finisher = access === "disk" ? "Kubelet" : "The node plugin";
-  const message = isByHand
-    ? manualStep(claim, size)
-    : `The disk has grown to ${size}. ${finisher} finishes the job while a pod uses the volume.`;
+  const markDone = `kubectl -n ${claim.namespace} annotate --overwrite pvc ${claim.name} ${KEYS.grownTo}=${size}`;
+  const message = steps
+    ? `The volume has grown to ${size}. ${steps} Only if df shows the new size, mark it done: ${markDone}`
+    : `The disk has grown to ${size}. ${nodeExpansion.doneBy} finishes the job while a pod uses the volume.`;
   const isHandedOver = claim.resizing?.message === message && !claim.isNodeResizeInfeasible;
   return isHandedOver ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
 }
@@ -56,14 +55,4 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
 function pluginFinishes(cluster: Cluster, pv: ManagedPV): boolean {
   const { nodes } = usersOf(cluster, pv);
   return (nodes.length > 0 ? nodes : [...cluster.nodes.values()]).some((node) => hasPlugin(cluster, node));
-}
-
-function manualStep({ namespace, name, volumeName }: Claim, size: string): string {
-  return (
-    `The LUN has grown to ${size}, but kubelet cannot grow an iSCSI volume, and a new pod does not either. ` +
-    "Install the node plugin, which does (node.enabled=true in the chart). Or, while all portals are up, run this on the pod's node: " +
-    `set -- $(findmnt -nro SOURCE,TARGET | grep iscsi/${volumeName}); iscsiadm -m session --rescan; ` +
-    'multipathd resize map "${1##*/}"; xfs_growfs "$2" || resize2fs "$1"; df -h "$2". ' +
-    `Only if df shows the new size, mark it done: kubectl -n ${namespace} annotate --overwrite pvc ${name} ${KEYS.grownTo}=${size}`
-  );
 }

@@ -29,16 +29,14 @@ export class VolumeController implements Controller<PV> {
   readonly cache: Cluster["pvs"];
   readonly #context: Context;
   readonly #repairs: VolumeRepairs;
-  readonly #onDestroyed: (volumeId: string) => void;
   /** The uids of PVs that we are done with. Someone else's finalizer can keep one for a long time. */
   readonly #deleted = new Set<string>();
   /** By PV uid, when its delete began to wait for an unmount or a detach. */
   readonly #waitingSince = new Map<string, number>();
 
-  constructor(context: Context, onDestroyed: (volumeId: string) => void) {
+  constructor(context: Context) {
     this.#context = context;
     this.#repairs = new VolumeRepairs(context);
-    this.#onDestroyed = onDestroyed;
     this.cache = context.cluster.pvs;
   }
 
@@ -55,7 +53,8 @@ export class VolumeController implements Controller<PV> {
         details?.claim,
         details?.record,
         details?.provenance,
-        details?.iscsi,
+        details?.unsafeSharing?.failure.fix,
+        details?.unsafeSharing?.mountOptions,
       ]);
     return gist(after) !== gist(before);
   }
@@ -77,7 +76,7 @@ export class VolumeController implements Controller<PV> {
       case "protect":
         return void (await this.cache.edit(pv, { addFinalizer: VOLUME_FINALIZER }, leaderGuard));
       case "make-read-only":
-        return this.#repairs.makeReadOnly(pv, step.terms);
+        return this.#repairs.makeReadOnly(pv, step.mountOptions);
       case "rebuild-secret":
         return this.#repairs.rebuildSecret(pv, step.record, task);
       case "delete":
@@ -175,7 +174,6 @@ export class VolumeController implements Controller<PV> {
         attacher && onFreshNodes(checkForceDetach, { cluster, attacher, volumeId: record.id }, task, leaderGuard);
       await removeVolume(backend, record, removal, checkHolder);
     });
-    this.#onDestroyed(record.id);
     await report.step("retire", `remove the PV of deleted volume ${record.id}`, async () => {
       await this.#deleteSecrets(started, record);
       // With the finalizer still on, a crash here leaves a PV that the next leader finishes off.
@@ -189,7 +187,7 @@ export class VolumeController implements Controller<PV> {
   async #deleteSecrets(pv: ManagedPV, record: VolumeRecord): Promise<void> {
     const { client, cluster, leaderGuard } = this.#context;
     const { legacy } = pv.details;
-    if (cluster.backendTypeNamed(record.backend)?.access === "iscsi") await deleteChapSecret(this.#context, record.id);
+    if (cluster.accessOf(record)?.needsInitiator) await deleteChapSecret(this.#context, record.id);
     const old = legacy?.chapSecret;
     if (!old) return;
     const isShared = [...this.cache.values()].some(({ name, details }) => {

@@ -1,9 +1,9 @@
+import { chapSecretName } from "../../access/chap.ts";
 import type { Volume } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { outOfServiceCommand } from "../../cluster/holders.ts";
-import { checkMultiAttach } from "../../cluster/multi-attach.ts";
 import { checkOriginal, checkOwnership, isUnboundCopy, rebindCommand } from "../../cluster/ownership.ts";
 import { identify, usersOf, type Users } from "../../cluster/users.ts";
 import { keyOf } from "../../kube/objects.ts";
@@ -11,8 +11,6 @@ import type { Claim } from "../../records/claim.ts";
 import { VOLUME_FINALIZER } from "../../records/keys.ts";
 import { isLegacyAttacherFinalizer, type LegacyRecord } from "../../records/legacy.ts";
 import { claimKeyOf, isManaged, isPath, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
-import { isForReaders, mountsReadOnly, type MountTerms } from "../../records/read-only.ts";
-import { chapSecretName } from "../../records/secret.ts";
 
 export type VolumeStep =
   | { do: "nothing"; why: string }
@@ -20,7 +18,7 @@ export type VolumeStep =
   | { do: "refuse"; failure: Failure; node?: string; isRoutine?: boolean }
   | { do: "adopt"; legacy: LegacyRecord }
   | { do: "protect" }
-  | { do: "make-read-only"; terms: MountTerms }
+  | { do: "make-read-only"; mountOptions: readonly string[] }
   | { do: "rebuild-secret"; record: VolumeRecord }
   | { do: "delete"; record: VolumeRecord }
   /** Let the PV go, and leave its volume as it is. */
@@ -42,14 +40,14 @@ export function shouldDelete(cluster: Cluster, pv: ManagedPV): boolean {
 /** `found` is the volume as the back end shows it, which can tell more than the PV does. */
 export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeStep {
   if (!isManaged(pv)) return { do: "nothing", why: "it is not ours" };
-  const { ours, record, legacy, laterFormat, finalizers, lastFailure, iscsi } = pv.details;
+  const { ours, record, legacy, laterFormat, finalizers, lastFailure, unsafeSharing } = pv.details;
   const isDue = shouldDelete(cluster, pv);
   if (pv.deleting && !isDue && !mayComeDue(pv)) return removeFinalizers(cluster, pv);
   if (pv.details.isStatic) return { do: "nothing", why: STATIC_PV };
   if (!ours) return { do: "nothing", why: "it is not ours, since another provisioner made it" };
   if (laterFormat) return refuse(`the PV is in format ${laterFormat}, from a later release`, "Upgrade Stowage.");
   // This comes before adoption, which can wait for the back end for a long time.
-  if (!isDue && iscsi && isForReaders(iscsi) && !mountsReadOnly(iscsi)) return { do: "make-read-only", terms: iscsi };
+  if (!isDue && unsafeSharing?.mountOptions) return { do: "make-read-only", mountOptions: unsafeSharing.mountOptions };
 
   if (!record) {
     if (pv.deleting && isUnboundCopy(pv)) return removeFinalizers(cluster, pv);
@@ -65,8 +63,7 @@ export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeSt
   if (isPath(record.id) && !pv.details.aliases)
     return { do: "adopt", legacy: { id: record.id, backend: record.backend } };
   if (lacksChapSecret(cluster, pv, record)) return { do: "rebuild-secret", record };
-  const corruptible = checkMultiAttach(pv);
-  if (corruptible) return { do: "refuse", failure: corruptible };
+  if (unsafeSharing) return { do: "refuse", failure: unsafeSharing.failure };
   if (lastFailure) return { do: "clear-failure" };
   return { do: "nothing", why: "its volume is deleted only once the PV is Released with policy Delete" };
 }
@@ -163,8 +160,8 @@ function checkUnused(cluster: Cluster, { id, backend }: VolumeRecord, users: Use
     const isRoutine = !attachment.lastFailure && cluster.nodes.get(attachment.nodeName)?.ready !== false;
     return { do: "refuse", failure, node: attachment.nodeName, isRoutine };
   }
-  // Who has a disk is asked of its back end, which knows better than a Node that may be dead.
-  const [node] = cluster.backendTypeNamed(backend)?.access === "disk" ? [] : users.nodes;
+  // The back end is asked which VMs have a disk, because a Node that is dead goes on listing it.
+  const [node] = cluster.accessOf({ backend })?.isHotPlugged ? [] : users.nodes;
   if (!node) return undefined;
   const fix = `It is deleted once kubelet has unmounted it. If that node is shut down: ${outOfServiceCommand(node)}`;
   const failure = new Failure("InUse", `node ${node.name} still lists volume ${id} as in use`, { fix });

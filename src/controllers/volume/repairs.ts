@@ -1,4 +1,5 @@
 import pLimit, { type LimitFunction } from "p-limit";
+import { chapOf, chapSecretName } from "../../access/chap.ts";
 import { inTurn } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { addressOf } from "../../cluster/endpoints.ts";
@@ -12,12 +13,11 @@ import {
   isPath,
   isSameVolume,
   recordAnnotations,
+  setMountOptions,
   VOLUME_KEYS,
   type ManagedPV,
   type VolumeRecord,
 } from "../../records/pv.ts";
-import { makeReadOnly, type MountTerms } from "../../records/read-only.ts";
-import { chapSecretName } from "../../records/secret.ts";
 import type { Context } from "../controller.ts";
 import { about, claimOf } from "../events.ts";
 import { ensureChapSecret } from "./chap-secrets.ts";
@@ -64,7 +64,7 @@ export class VolumeRepairs {
       // The cache of Secrets can trail the cache of PVs.
       if (await cluster.secrets.fetch(secret, leaderGuard)) return;
       const found = await (await backends.open(record, task)).volumes.get(record.id, { signal: task.interrupt });
-      if (found?.access.kind !== "iscsi" || !found.access.chap) {
+      if (!found || !chapOf(found.access)) {
         throw new Failure("NotFound", `the back end shows no CHAP credentials for volume ${record.id}`, {
           fix: "Check that the volume still exists, with stowage audit.",
         });
@@ -74,9 +74,9 @@ export class VolumeRepairs {
     });
   }
 
-  async makeReadOnly(pv: ManagedPV, terms: MountTerms): Promise<void> {
+  async makeReadOnly(pv: ManagedPV, mountOptions: readonly string[]): Promise<void> {
     const { cluster, report, leaderGuard } = this.#context;
-    await cluster.pvs.edit(pv, makeReadOnly(terms), leaderGuard);
+    await cluster.pvs.edit(pv, setMountOptions(mountOptions), leaderGuard);
     const message = `Made PV ${pv.name} mount read-only, because its only access mode is ReadOnlyMany. Pods that are running keep their present mounts, so recreate any that can write`;
     for (const subject of [about(PVS, pv), ...claimOf(cluster, pv)])
       report.tell(subject, "VolumeMadeReadOnly", message);

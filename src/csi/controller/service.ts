@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { volumeAttributes, type BackendType } from "../../backends/backend-type.ts";
+import { volumeAttributes } from "../../access/table.ts";
+import type { BackendType } from "../../backends/backend-type.ts";
 import type { Call, Volume } from "../../backends/backend.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -51,7 +52,7 @@ export function controllerService(storage: Storage, mutex: KeyedMutex): Service<
       const grown = isLargeEnough
         ? volume
         : await provisioner.grow(volume, sizeWithin(capacityRange, backendType), call);
-      return { capacityBytes: grown.bytes, nodeExpansionRequired: backendType.access === "disk" };
+      return { capacityBytes: grown.bytes, nodeExpansionRequired: backendType.access.nodeExpansion !== undefined };
     }),
     ControllerPublishVolume: volumeHandler(mutex, Publish, async ({ volumeId, nodeId, volumeCapability }, call) => {
       requireSupported(backendType, [volumeCapability]);

@@ -55,7 +55,7 @@ export function isMultiNode({ accessMode }: Capability): boolean {
 export function checkCapabilities(backendType: BackendType, capabilities: readonly Capability[]): Failure | undefined {
   for (const capability of capabilities) {
     const shared = isReaderOnly(capability) ? "ReadOnlyMany" : "ReadWriteMany";
-    const unmountable = objectionToMounting(capability, backendType.access === "disk");
+    const unmountable = objectionToMounting(capability, backendType.access);
     if (unmountable) return invalid(unmountable.cause, unmountable.fix);
     if (isMultiNode(capability) && checkModes(backendType, capability.block ? "Block" : "Filesystem", [shared])) {
       return invalid(

@@ -1,5 +1,7 @@
 // What a stage or a publish asks for, as it is found on this node.
 import * as z from "zod/mini";
+import { DISK } from "../../access/disk.ts";
+import { GLUSTER } from "../../access/gluster.ts";
 import { OLDEST_KERNEL } from "../../base/publish-context.ts";
 import { clean } from "../../base/text.ts";
 import { isWriteProtected, type HeldDevice } from "../../host/devices.ts";
@@ -80,7 +82,7 @@ async function sourceOf(
   signal: AbortSignal,
 ): Promise<Source> {
   const context = { ...publishContext, ...volumeContext };
-  const objection = objectionToMounting(capability, !isGluster(context));
+  const objection = objectionToMounting(capability, isGluster(context) ? GLUSTER : DISK);
   if (objection) throw new Refusal("FAILED_PRECONDITION", objection.cause, objection.fix);
 
   const options = parseMountOptions(capability.mount?.mountFlags ?? []);

@@ -1,8 +1,8 @@
+import { volumeIdOfChapSecret } from "../../access/chap.ts";
 import { SECRETS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
-import { volumeIdOfChapSecret } from "../../records/secret.ts";
-import { problem, type Entry } from "../report.ts";
 import { listAll, type ClusterView } from "../cluster-view.ts";
+import { problem, type Entry } from "../report.ts";
 import type { Inventory } from "./inventory.ts";
 
 /** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */
@@ -21,7 +21,7 @@ export function orphanedSecrets(
   { volumes, silent, unreadable }: Inventory,
   secrets: ReadonlyMap<string, string>,
 ): Entry[] {
-  if (silent.some(({ backendRef }) => view.backendTypeNamed(backendRef.backend)?.access === "iscsi")) return [];
+  if (silent.some(({ backendRef }) => view.accessOf(backendRef)?.needsInitiator)) return [];
   return [...secrets]
     .filter(
       ([id, name]) =>

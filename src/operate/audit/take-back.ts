@@ -1,11 +1,12 @@
 // A PV for a volume that has none. Its owner tag does not matter, since a new cluster has a new one.
 import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/client-node";
-import { accessModesOf, ANY_FS_TYPE } from "../../backends/backend-type.ts";
+import { ANY_FS_TYPE } from "../../access/modes.ts";
+import { describeLeftOut, withFsType } from "../../access/mount-options.ts";
+import { accessModesOf } from "../../backends/backend-type.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { addressOf, backendRefOf, type BackendRef } from "../../cluster/endpoints.ts";
 import { CLAIMS, named } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
-import { describeLeftOut, withFsType } from "../../records/mount-options.ts";
 import { buildPV } from "../../records/new-pv.ts";
 import { importedPVName } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
@@ -63,7 +64,7 @@ export async function takeBack(
     mountOptions: storageClass?.mountOptions,
   };
   // A disk may have been a clone, a restore or an import, and then it need not have its class's type.
-  const isProbed = backendType.access === "disk" && volumeMode !== "Block";
+  const isProbed = backendType.access.isHotPlugged && volumeMode !== "Block";
   const { leftOut, ...fileSystem } = isProbed ? withFsType(ofClass, ANY_FS_TYPE) : { ...ofClass, leftOut: [] };
   const pv = buildPV(view.names, view.namespace, volume, {
     ...found.backendRef,
@@ -72,7 +73,7 @@ export async function takeBack(
     className: claim ? claim.className : storageClass?.name,
     accessModes:
       spec?.accessModes ??
-      (backendType.access !== "gluster" ? ["ReadWriteOnce"] : ["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"]),
+      (!backendType.access.isSharedFileSystem ? ["ReadWriteOnce"] : ["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"]),
     volumeMode,
     policy: "Retain",
     ...fileSystem,

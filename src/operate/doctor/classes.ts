@@ -1,5 +1,4 @@
 import { distance } from "fastest-levenshtein";
-import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
 import { Peers } from "../../cluster/peers.ts";
@@ -55,7 +54,7 @@ async function checkClass(
 ): Promise<Finding[]> {
   const parameters = { subject: "parameters", code: "parameters" };
   if (isFailure(config)) return [{ ...parameters, ...failed(config) }];
-  const lacksDriver = usesNodePlugin(config.backendType) && !view.names.csiDriver;
+  const lacksDriver = config.backendType.access.needsNodePlugin && !view.names.csiDriver;
   const verdict = lacksDriver ? failed(noCsiDriverName(view.names)) : ok(`valid for ${config.backendType.name}`);
   const findings = [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
   // A failed login is not tried again, since failures count towards a lockout.

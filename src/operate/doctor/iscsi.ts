@@ -13,12 +13,7 @@ const BY_HAND =
 
 export async function checkIscsi(view: ClusterView): Promise<Entry[]> {
   const nodes = nodesWithKubelet(view).filter(({ ready }) => ready);
-  const isNeeded =
-    view.usableClasses.some(({ config }) => config.backendType.access === "iscsi") ||
-    [...view.pvs.values()].some(
-      ({ details }) => view.backendTypeNamed(details?.record?.backend ?? "")?.access === "iscsi",
-    );
-  if (!isNeeded || nodes.length === 0) return [];
+  if (!view.hasVolumesThat("needsInitiator") || nodes.length === 0) return [];
   const [pods, reports] = await Promise.all([ownPods(view, "node"), pluginReports(view)]);
   const forAll = (verdict: Verdict): Entry[] => [{ ...ABOUT, subject: "settings", ...verdict }];
   if (!pods || !reports) {

@@ -1,10 +1,9 @@
 // The node plugin: its CSIDriver, and its registration and version on each node.
 import type { V1CSIDriver } from "@kubernetes/client-node";
-import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { hasPlugin, INSTALL_PLUGIN, missingPlugin, nodesWithKubelet } from "../../cluster/node-plugins.ts";
 import { CSI_DRIVERS } from "../../kube/resources.ts";
-import type { Node } from "../../records/node.ts";
 import { PLUGIN_REASONS } from "../../records/node-plugin.ts";
+import type { Node } from "../../records/node.ts";
 import { asCallers, type ClusterView } from "../cluster-view.ts";
 import { imageOf, ownPods, pluginReports, type PluginReports } from "../own-pods.ts";
 import type { Pod } from "../pods.ts";
@@ -23,10 +22,7 @@ import {
 
 export async function checkPlugin(view: ClusterView): Promise<Entry[]> {
   const { csiDriver } = view.names;
-  const isNeeded =
-    view.usableClasses.some(({ config }) => usesNodePlugin(config.backendType)) ||
-    [...view.pvs.values()].some(({ details }) => details?.csi);
-  if (!isNeeded || !csiDriver) return [];
+  if (!view.hasVolumesThat("needsNodePlugin") || !csiDriver) return [];
   const entry = (subject: string, code: string, verdict: Verdict): Entry => ({
     group: "Node plugin",
     subject,

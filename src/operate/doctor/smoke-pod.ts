@@ -1,6 +1,5 @@
 // The smoke test's last step: a pod that writes a file on the claim and reads it back.
 import type { V1Node, V1Pod, V1TopologySelectorTerm } from "@kubernetes/client-node";
-import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { sleep } from "../../base/async.ts";
 import { hasPlugin, missingPlugin, nodesWithKubelet } from "../../cluster/node-plugins.ts";
 import { keyOf, targetOf, type Wire } from "../../kube/objects.ts";
@@ -30,15 +29,15 @@ export async function chooseNode(
   lackingVm: ReadonlySet<string>,
 ): Promise<string | Verdict> {
   if (nodesWithKubelet(view).length === 0) return unchecked("no node has a kubelet to run a pod", "Add a node.");
-  const type = isFailure(config) ? undefined : config.backendType;
-  const needsPlugin = type !== undefined && usesNodePlugin(type);
+  const access = isFailure(config) ? undefined : config.backendType.access;
+  const needsPlugin = access?.needsNodePlugin;
   const noPlugin = needsPlugin && missingPlugin(view);
   if (noPlugin) return failed(noPlugin);
   const isFit = (raw: Wire<V1Node>): boolean => {
     const node = view.nodes.get(raw.metadata.name);
     if (!node?.ready || !node.hasKubelet || raw.spec?.unschedulable) return false;
     if (needsPlugin && !hasPlugin(view, node)) return false;
-    if (type?.access === "disk" && lackingVm.has(node.name)) return false;
+    if (access?.isHotPlugged && lackingVm.has(node.name)) return false;
     return !node.taints.some(({ effect }) => effect === "NoExecute") && isWithin(topologies, raw.metadata.labels);
   };
   const fit = (await listAll<V1Node>(view.client, { resource: NODES })).filter(isFit);

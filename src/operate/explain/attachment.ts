@@ -46,7 +46,7 @@ async function driftOf(view: ClusterView, attachment: Attachment): Promise<Findi
 export async function strayDisks(view: ClusterView, { source, details }: PV): Promise<Finding[]> {
   // The steps of a released PV's delete name its holders already.
   const record = details?.csi && details.phase === "Bound" ? details.record : undefined;
-  if (!record || record.id !== source || view.backendTypeNamed(record.backend)?.access !== "disk") return [];
+  if (!record || record.id !== source || !view.accessOf(record)?.isHotPlugged) return [];
   const reached = await reach(view, record);
   // A back end that is out of reach holds nothing up here, and the steps that need it say so themselves.
   if ("obstacle" in reached) return [];
@@ -62,7 +62,7 @@ async function obstacles(view: ClusterView, attachment: Attachment): Promise<Fin
   const record = view.pvs.get(attachment.volumeName ?? "")?.details?.record;
   const disk = attachment.record ?? (record && { ...record, volumeId: record.id });
   // A shared file volume is attached without the back end.
-  if (!disk || view.backendTypeNamed(disk.backend)?.access !== "disk") return [];
+  if (!disk || !view.accessOf(disk)?.isHotPlugged) return [];
   const reached = await reach(view, disk);
   if ("obstacle" in reached) return [reached.obstacle];
   const { attacher } = reached.backend;

@@ -1,5 +1,6 @@
 // Gives an existing volume a PV and a claim. Each step follows from what the cluster shows, so a run can be repeated.
-import { ANY_FS_TYPE } from "../../backends/backend-type.ts";
+import { ANY_FS_TYPE } from "../../access/modes.ts";
+import { describeLeftOut } from "../../access/mount-options.ts";
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -8,7 +9,6 @@ import { hasStatus } from "../../kube/errors.ts";
 import { CLAIMS, PVS } from "../../kube/resources.ts";
 import { markOwner } from "../../lifecycle/ownership.ts";
 import { noteRebinding } from "../../records/migration.ts";
-import { describeLeftOut } from "../../records/mount-options.ts";
 import { requireWholeView } from "../audit/inventory.ts";
 import { asCallers, type ClusterView } from "../cluster-view.ts";
 import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../report.ts";

@@ -1,6 +1,8 @@
 // What an import would create, and all that stands in its way. It writes nothing.
 import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/client-node";
-import { ANY_FS_TYPE, checkModes } from "../../backends/backend-type.ts";
+import { ANY_FS_TYPE } from "../../access/modes.ts";
+import { withFsType } from "../../access/mount-options.ts";
+import { checkModes } from "../../backends/backend-type.ts";
 import type { Backend, Volume } from "../../backends/backend.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
 import { isSpellingOf, Parameters } from "../../backends/shared/parameters.ts";
@@ -11,7 +13,6 @@ import { addressOf, backendRefOf } from "../../cluster/endpoints.ts";
 import type { Ownership } from "../../cluster/standings.ts";
 import { CLAIMS, named, PVS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
-import { withFsType } from "../../records/mount-options.ts";
 import { buildPV } from "../../records/new-pv.ts";
 import { claimKeyOf, importedPVName, type PV } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
@@ -108,7 +109,7 @@ export async function planImport(view: ClusterView, storageClass: UsableClass, r
 function fsTypeFor(view: ClusterView, { config, parameters }: UsableClass, request: ImportRequest): string | undefined {
   const { fsType, volumeMode } = request;
   // The node plugin can find out what a disk holds, but kubelet has to be told the type of an iSCSI volume.
-  if (fsType === undefined) return config.backendType.access === "disk" ? ANY_FS_TYPE : config.fsType;
+  if (fsType === undefined) return config.backendType.access.isHotPlugged ? ANY_FS_TYPE : config.fsType;
   if (!config.fsType || volumeMode === "Block") {
     throw invalid(
       `--fs-type does not apply to a ${config.fsType ? "raw block" : "shared file"} volume`,
@@ -206,7 +207,7 @@ function modesFor(
 ): { volumeMode: string; accessModes: string[] } {
   const settled = asked ?? earlier?.spec;
   const volumeMode = request.volumeMode ?? settled?.volumeMode ?? "Filesystem";
-  const usual = backendType.access === "gluster" ? "ReadWriteMany" : "ReadWriteOnce";
+  const usual = backendType.access.isSharedFileSystem ? "ReadWriteMany" : "ReadWriteOnce";
   const accessModes = request.accessMode ? [request.accessMode] : (settled?.accessModes ?? [usual]);
   if (asked && asked.volumeMode !== volumeMode) throw misfit(request.claim, `volumeMode ${asked.volumeMode}`);
   const missing = asked?.accessModes?.find((mode) => !accessModes.includes(mode));

@@ -1,8 +1,7 @@
 // What each old PV needs, and the PV that would replace it.
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
-import { usesNodePlugin } from "../../backends/backend-type.ts";
 import { Failure } from "../../base/failure.ts";
-import { hashOfName, noCsiDriverName } from "../../config/names.ts";
+import { hashOfName, requireCsiDriver } from "../../config/names.ts";
 import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
@@ -61,7 +60,7 @@ export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: num
 export async function draftJournal(view: ClusterView, volume: MigratingPV): Promise<Journal> {
   const legacy = recordOf(volume);
   const backendType = view.requireBackendType(legacy.backend ?? "");
-  if (usesNodePlugin(backendType) && !view.names.csiDriver) throw noCsiDriverName(view.names);
+  if (backendType.access.needsNodePlugin) requireCsiDriver(view.names);
   const found = await view.backends.locate(legacy, volume.className, view.task);
   // A hand-written CSI PV has any name, and its handle alone says which disk it mounts.
   const isNamedFreely = volume.manifest.spec.csi !== undefined && !volume.provisionedBy;
