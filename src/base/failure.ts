@@ -30,6 +30,8 @@ export interface FailureDetails {
   outcome?: Outcome;
   /** The least wait before a retry, for failures that cost something each time. */
   retryAfterMs?: number;
+  /** The API server asked for that wait, so no change to an object cuts it short. */
+  isRetryAfterFirm?: boolean;
 }
 
 /**
@@ -42,13 +44,16 @@ export class Failure extends Error {
   readonly fix: string;
   readonly outcome: Outcome;
   readonly retryAfterMs: number;
+  readonly isRetryAfterFirm: boolean;
 
-  constructor(code: FailureCode, message: string, { fix, outcome = "known", retryAfterMs = 0 }: FailureDetails) {
+  constructor(code: FailureCode, message: string, details: FailureDetails) {
     super(message);
+    const { fix, outcome = "known", retryAfterMs = 0, isRetryAfterFirm = false } = details;
     this.code = code;
     this.fix = fix;
     this.outcome = outcome;
     this.retryAfterMs = retryAfterMs;
+    this.isRetryAfterFirm = isRetryAfterFirm;
   }
 
   /** Cause and fix on one line. */
@@ -57,8 +62,8 @@ export class Failure extends Error {
   }
 
   with(changes: Partial<FailureDetails> & { message?: string }): Failure {
-    const { fix, outcome, retryAfterMs } = this;
-    return new Failure(this.code, changes.message ?? this.message, { fix, outcome, retryAfterMs, ...changes });
+    const { code, message, fix, outcome, retryAfterMs, isRetryAfterFirm } = this;
+    return new Failure(code, changes.message ?? message, { fix, outcome, retryAfterMs, isRetryAfterFirm, ...changes });
   }
 }
 

@@ -5,7 +5,7 @@ import { acceptVolumes } from "../operate/audit/accept.ts";
 import { audit } from "../operate/audit/audit.ts";
 import { removeVolumes } from "../operate/audit/remove.ts";
 import { takeBack, type TakeBack } from "../operate/audit/take-back.ts";
-import { count, ok, type Entry } from "../operate/report.ts";
+import { count, ok, type Entry } from "../cluster/findings.ts";
 import { printReport } from "./report.ts";
 import { addToolFlags, choice, claimKey, objectName, repeated, VOLUME_MODES, type ToolFlags } from "./tool-flags.ts";
 import { Toolbox } from "./toolbox.ts";

@@ -2,7 +2,7 @@
 import { isObjectName } from "../base/text.ts";
 import { tolerate } from "../kube/errors.ts";
 import { CLAIMS, named } from "../kube/resources.ts";
-import { listAll } from "../operate/cluster-view.ts";
+import { listAll } from "../cluster/view.ts";
 import type { Question } from "../operate/explain/explain.ts";
 import { claimKey, objectName } from "./tool-flags.ts";
 import type { Toolbox } from "./toolbox.ts";

@@ -2,8 +2,8 @@
 import { styleText } from "node:util";
 import { groupBy } from "../base/collections.ts";
 import { excerpt } from "../base/text.ts";
-import { count, type Entry, type Status } from "../operate/report.ts";
-import type { ClusterView } from "../operate/cluster-view.ts";
+import { count, type Entry, type Status } from "../cluster/findings.ts";
+import type { ClusterView } from "../cluster/view.ts";
 import type { ToolFlags } from "./tool-flags.ts";
 
 const LONGEST_TEXT = 4_000;

@@ -9,7 +9,7 @@ import { readText } from "../config/environment.ts";
 import { deriveNames } from "../config/names.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
-import { asCallers, ClusterView } from "../operate/cluster-view.ts";
+import { asCallers, ClusterView } from "../cluster/view.ts";
 import { discover } from "../operate/discovery.ts";
 import { Progress } from "./progress.ts";
 import type { ToolFlags } from "./tool-flags.ts";

@@ -1,4 +1,4 @@
-import type { Backend, Call, Volume } from "../backends/backend.ts";
+import type { Backend, Volume } from "../backends/backend.ts";
 import { asFailure, Failure, invalid } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { Task } from "../kube/work-queue.ts";
@@ -6,8 +6,8 @@ import type { LegacyRecord } from "../records/legacy.ts";
 import { mounts, type ManagedPV, type VolumeRecord } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 import type { CredentialStore } from "./credentials.ts";
+import { allowlistName, candidateBackends, trustedEntry, type BackendRef } from "./endpoints.ts";
 import { TOPICS } from "./topics.ts";
-import { candidateBackends, allowlistName, trustedEntry, type BackendRef } from "./endpoints.ts";
 
 export type Dependent = Pick<Task, "dependsOn" | "interrupt">;
 
@@ -36,7 +36,7 @@ export class Backends {
   }
 
   /** Where the disk is that a node would mount for a PV, whatever the PV's annotations say. */
-  async homeOf({ source: id = "", details }: ManagedPV, task: Dependent): Promise<BackendRef> {
+  async endpointOf({ source: id = "", details }: ManagedPV, task: Dependent): Promise<BackendRef> {
     return details.record?.id === id ? details.record : this.locate(details.legacy ?? { id }, details.className, task);
   }
 
@@ -68,26 +68,35 @@ export class Backends {
         fix: `Create a StorageClass for ${this.#cluster.names.provisioner} with the address and Secret of that back end. Stowage records it in ${allowlistName(this.#cluster)}.`,
       });
     }
+    const found = await this.firstAnswer(backendRefs, task, async ({ volumes }, backendRef) => {
+      const volume = await volumes.get(legacy.id, { signal: task.interrupt });
+      return volume && { ...backendRef, volume };
+    });
+    if (found) return found;
+    const cause = `volume ${legacy.id} is not at the back end, and this PV does not record where it was made`;
+    throw new Failure("NotFound", cause, {
+      fix: "Check that the StorageClass names the back end that made it. If the volume is gone, delete the PV by hand.",
+    });
+  }
+
+  /** Asks each back end in turn. If none has an answer and one has failed, that one may have had it, so this throws. */
+  async firstAnswer<T>(
+    backendRefs: readonly BackendRef[],
+    task: Dependent,
+    ask: (backend: Backend, backendRef: BackendRef) => Promise<T | undefined>,
+  ): Promise<T | undefined> {
+    task.dependsOn(TOPICS.allowlist);
     let trouble: Failure | undefined;
     for (const backendRef of backendRefs) {
       try {
-        const call: Call = { signal: task.interrupt };
-        const volume = await (await this.open(backendRef, task)).volumes.get(legacy.id, call);
-        if (volume) return { ...backendRef, volume };
+        const answer = await ask(await this.open(backendRef, task), backendRef);
+        if (answer) return answer;
       } catch (error) {
         task.interrupt.throwIfAborted();
         trouble ??= asFailure(error);
       }
     }
-    throw (
-      trouble ??
-      new Failure(
-        "NotFound",
-        `volume ${legacy.id} is not at the back end, and this PV does not record where it was made`,
-        {
-          fix: "Check that the StorageClass names the back end that made it. If the volume is gone, delete the PV by hand.",
-        },
-      )
-    );
+    if (trouble) throw trouble;
+    return undefined;
   }
 }

@@ -135,9 +135,7 @@ export class Cluster implements Deployment {
 
     this.claimsCopying = this.claims.index((claim) => [sourceKeyOf(claim)]);
     this.contentsWithHandle = this.contents.index(({ handle }) => [handle]);
-    this.contentsOfVolume = this.contents.index(({ record, volumeHandle }) => [
-      record?.sourceId ?? (volumeHandle && canonicalId(backendTypes, volumeHandle)),
-    ]);
+    this.contentsOfVolume = this.contents.index((content) => [this.sourceIdOf(content)]);
     this.contentsNaming = this.contents.index(({ snapshot }) => [keyOf(snapshot)]);
     this.#pvsByReference = this.pvs.index(({ references }) => references);
     this.attachmentsOfId = this.attachments.index(({ record }) => [record?.volumeId]);
@@ -213,10 +211,9 @@ export class Cluster implements Deployment {
     return [...new Set(references.flatMap(this.#pvsByReference))];
   }
 
-  /** The attachments of a volume, through any of its PVs or by their own record. */
-  attachmentsUsing(references: readonly string[]): Attachment[] {
-    const throughPVs = this.pvsReferringTo(references).flatMap(({ name }) => this.attachmentsOfPV(name));
-    return [...throughPVs, ...references.flatMap(this.attachmentsOfId)];
+  /** The id of the volume that a content's snapshot is of, if the content says. */
+  sourceIdOf({ record, volumeHandle }: SnapshotContent): string | undefined {
+    return record?.sourceId ?? (volumeHandle && canonicalId(this.backendTypes, volumeHandle));
   }
 
   /** The classes that name us. */

@@ -1,4 +1,7 @@
-// What a waiting reconcile can depend on. A change to one wakes its dependents at once.
+// What a waiting reconcile can depend on, with `Task.dependsOn`. A change to a topic wakes its dependents at once.
+import { isDeepStrictEqual } from "node:util";
+import type { Cluster } from "./cluster.ts";
+
 export const TOPICS = {
   allowlist: "allowlist",
   endpoint: (key: string): string => `endpoint/${key}`,
@@ -7,8 +10,8 @@ export const TOPICS = {
   node: (name = ""): string => `node/${name}`,
   /** A claim or a VolumeSnapshot that is to be copied, by its `sourceKey`. */
   source: (key = ""): string => `source/${key}`,
-  /** The contents, and the copies in the making. */
-  snapshots: "snapshots",
+  /** The claims that are being restored from any snapshot. */
+  restores: "restores",
   /** The groups of Nodes that have the same zone labels. */
   segments: "segments",
   /** The PVs that are reserved for a claim. */
@@ -16,3 +19,34 @@ export const TOPICS = {
   /** The objects that refer to one volume, by one of its references or by its PV's name. */
   references: (volumeIdOrName = ""): string => `references/${volumeIdOrName}`,
 } as const;
+
+/** Announces the changes that concern every controller. One that concerns a single controller is in its `watch`. */
+export function announceChanges(cluster: Cluster, signal: AbortSignal, announce: (topic: string) => void): void {
+  const announceReferences = (...names: (string | undefined)[]): void => {
+    for (const name of names.filter(Boolean)) announce(TOPICS.references(name));
+  };
+  cluster.secrets.subscribe(signal, (key) => announce(TOPICS.secret(key)));
+  cluster.classes.subscribe(signal, (name) => announce(TOPICS.storageClass(name)));
+  cluster.allowlists.subscribe(signal, (_, after, before) => {
+    announce(TOPICS.allowlist);
+    for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {
+      // A new class at an endpoint fixes nothing for the claims that are failing there.
+      const [now, earlier] = [after, before].map((one) => ({ ...one?.entries.get(key), classes: [] }));
+      if (!isDeepStrictEqual(now, earlier)) announce(TOPICS.endpoint(key));
+    }
+  });
+  cluster.nodes.subscribe(signal, (name, after, before) => {
+    const isHeartbeat = isDeepStrictEqual({ ...after, resourceVersion: "" }, { ...before, resourceVersion: "" });
+    if (!isHeartbeat) announce(TOPICS.node(name));
+  });
+  cluster.claims.subscribe(signal, (_, after, before) => {
+    if (before?.uid !== after?.uid || before?.volumeName !== after?.volumeName) announceReferences(before?.volumeName);
+  });
+  cluster.pvs.subscribe(signal, (_, after, before) => {
+    if (before && (before.deleting !== after?.deleting || (before.leftDisks && !after.leftDisks)))
+      announceReferences(...before.references);
+  });
+  cluster.attachments.subscribe(signal, (_, after, before) => {
+    if (!after) announceReferences(before?.volumeName, before?.record?.volumeId);
+  });
+}

@@ -5,7 +5,7 @@ import { Failure } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import { CLAIMS, SNAPSHOTS } from "../kube/resources.ts";
 import type { Attachment } from "../records/attachment.ts";
-import { pvNameFor, sourceKey, type Claim } from "../records/claim.ts";
+import { pvNameFor, sourceKey, sourceKeyOf, type Claim } from "../records/claim.ts";
 import type { Node } from "../records/node.ts";
 import { claimKeyOf, importedPVName, type PV } from "../records/pv.ts";
 import { referencesTo } from "../records/references.ts";
@@ -84,6 +84,18 @@ export function unfinishedCopies(cluster: Cluster, source: string): Claim[] {
   return cluster
     .claimsCopying(source)
     .filter((claim) => !cluster.pvs.get(pvNameFor(claim)) && (claim.intent || mayBeginCopy(cluster, claim)));
+}
+
+/** Calls the listener with a source's `sourceKey` whenever its unfinished copies may have changed. */
+export function onCopyChanged(cluster: Cluster, signal: AbortSignal, listener: (source: string) => void): void {
+  const changed = (claim: Claim | undefined): void => {
+    const source = claim && sourceKeyOf(claim);
+    if (source) listener(source);
+  };
+  cluster.claims.subscribe(signal, (_key, _after, before) => changed(before));
+  cluster.pvs.subscribe(signal, (_, after, before) => {
+    if (after?.details && !before) changed(cluster.claims.get(claimKeyOf(after.details) ?? ""));
+  });
 }
 
 function mayBeginCopy(cluster: Cluster, claim: Claim): boolean {

@@ -2,6 +2,7 @@ import { asFailure, type Failure } from "../base/failure.ts";
 import type { AllowlistWriter } from "../cluster/allowlist-writer.ts";
 import type { Backends } from "../cluster/backends.ts";
 import type { Cluster } from "../cluster/cluster.ts";
+import type { Peers } from "../cluster/peers.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
 import type { LeaderContext } from "../kube/leadership.ts";
 import type { Edit, Stored } from "../kube/objects.ts";
@@ -12,23 +13,32 @@ import { KEYS } from "../records/keys.ts";
 import { isStale, type Reporter } from "./events.ts";
 import type { Waits } from "./waits.ts";
 
-/** What the controllers share while this process leads. */
-export interface Context {
-  client: KubeClient;
-  cluster: Cluster;
-  backends: Backends;
-  allowlist: AllowlistWriter;
-  report: Reporter;
-  ownerTag: string;
+export interface Options {
   /** Whether Nodes whose VM is off are tainted. */
   failover: boolean;
   /** Whether the scheduler is told of free space. */
   storageCapacity: boolean;
   /** How often what is attached is compared with what Kubernetes wants. */
   attachmentCheckSeconds: number;
+}
+
+/** What the controllers share while this process leads. */
+export interface Context {
+  options: Options;
+  client: KubeClient;
+  cluster: Cluster;
+  backends: Backends;
+  allowlist: AllowlistWriter;
+  peers: Peers;
+  report: Reporter;
+  ownerTag: string;
   leader: LeaderContext;
   /** Options that keep a write from being sent once this process no longer leads. */
   leaderGuard: RequestOptions;
+  /** Wakes the runs of every controller that depend on this topic. */
+  announce(topic: string): void;
+  /** The one instance of a class that several features use. It is made on first use. */
+  shared<T>(service: new (context: Context) => T): T;
 }
 
 export interface Controller<T extends Stored> {
@@ -37,8 +47,10 @@ export interface Controller<T extends Stored> {
   needsWork(object: T): boolean;
   /** Whether that work holds nobody up, and so can be deferred. It must be brief. */
   canWait?(object: T): boolean;
-  /** Whether a change may mend a failure, and so ends a back-off. Our own notes on the object must not. */
-  wakes(after: T, before: T): boolean;
+  /** Whether a change to the object may fix a failure, and so ends a back-off. Our own notes on it must not. */
+  wakes?(after: T, before: T): boolean;
+  /** Subscribes to the other objects that its decisions read. */
+  watch?(worker: Worker): void;
   /** Takes the next step. Resolving with nothing means rest until the object changes. */
   reconcile(object: T, task: Task): Promise<Result | void>;
   /** Puts a failure where the user will see it. */
@@ -71,7 +83,7 @@ export interface Worker {
 }
 
 /** Feeds a controller its objects, and then the changes to them, while this process leads. */
-export function startWorker<T extends Stored>({ client, leader }: Context, controller: Controller<T>): Worker {
+export function startWorker<T extends Stored>({ client, leader }: Context, controller: Controller<T>): WorkQueue {
   const { cache } = controller;
   const queue = new WorkQueue(async (key, task) => {
     const object = cache.get(key);
@@ -85,7 +97,7 @@ export function startWorker<T extends Stored>({ client, leader }: Context, contr
       if (isStale(error)) return { next: "recheck", afterMs: 1_000 };
       const failure = asFailure(error);
       await controller.recordFailure(cache.get(key) ?? object, failure, task).catch(() => undefined);
-      return { next: "retry", atLeastMs: failure.retryAfterMs };
+      return { next: "retry", atLeastMs: failure.retryAfterMs, isFirm: failure.isRetryAfterFirm };
     }
   });
 
@@ -113,9 +125,10 @@ export function startWorker<T extends Stored>({ client, leader }: Context, contr
 
   cache.subscribe(leader.signal, (key, after, before) => {
     if (before && before.uid !== after?.uid) controller.forget?.(before);
-    if (before && (before.uid !== after?.uid || controller.wakes(after, before)) && queue.has(key)) queue.wake(key);
+    if (before && (before.uid !== after?.uid || controller.wakes?.(after, before)) && queue.has(key)) queue.wake(key);
     else review(key);
   });
+  controller.watch?.({ queue, review, reviewAll });
   reviewAll();
-  return { queue, review, reviewAll };
+  return queue;
 }

@@ -7,21 +7,22 @@ import { Backends } from "../cluster/backends.ts";
 import { Cluster, type Deployment } from "../cluster/cluster.ts";
 import { CredentialStore } from "../cluster/credentials.ts";
 import { Peers } from "../cluster/peers.ts";
-import { requiredPermissions } from "../cluster/permissions.ts";
+import { announceChanges, TOPICS } from "../cluster/topics.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { Election } from "../kube/election.ts";
 import { EventRecorder, type Subject } from "../kube/events.ts";
-import { Liveness } from "../kube/liveness.ts";
 import type { Leadership } from "../kube/leadership.ts";
+import { Liveness } from "../kube/liveness.ts";
 import { CLAIMS } from "../kube/resources.ts";
 import type { WorkQueue } from "../kube/work-queue.ts";
 import { KEYS } from "../records/keys.ts";
 import { FreeSpace } from "./capacity/free-space.ts";
+import { startWorker, type Context, type Options } from "./controller.ts";
 import { about, leaseOf, Reporter } from "./events.ts";
 import { backlogOf, provisionedBytesOf, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
 import { Preflight } from "./preflight.ts";
+import { enabledFeatures, requiredPermissions } from "./table.ts";
 import { Leaks } from "./volume/leaks.ts";
-import { startWorkers } from "./watches.ts";
 
 const SUPERVISION_PERIOD_MS = 200;
 const HOLD_OFF_REMINDER_MS = 30_000;
@@ -29,12 +30,9 @@ const HOLD_OFF_REMINDER_MS = 30_000;
 const DRAIN_MS = 400;
 const EVENT_FLUSH_MS = 2_000;
 
-export interface ManagerOptions extends Deployment {
+export interface ManagerOptions extends Deployment, Options {
   identity: string;
   leaseSeconds: number;
-  failover: boolean;
-  storageCapacity: boolean;
-  attachmentCheckSeconds: number;
 }
 
 /** One running copy of the controller: warm caches always, and workers while it leads. */
@@ -49,18 +47,18 @@ export class Manager {
   readonly #peers: Peers;
   readonly #credentials: CredentialStore;
   readonly #preflight: Preflight;
-  readonly #features: Pick<ManagerOptions, "failover" | "storageCapacity" | "attachmentCheckSeconds">;
-  #freeSpace?: FreeSpace;
-  #leaks?: Leaks;
+  readonly #options: Options;
+  /** Present while the controllers run. */
+  #context?: Context;
   #leadership?: Leadership;
   #queues?: Record<string, WorkQueue>;
 
   constructor(client: KubeClient, options: ManagerOptions, metrics: Metrics, log: Logger) {
-    const { names, namespace, identity, leaseSeconds, failover, storageCapacity, attachmentCheckSeconds } = options;
+    const { names, namespace, identity, leaseSeconds } = options;
     setMaxListeners(0, this.#lifetime.signal);
     this.#client = client;
     this.#log = log;
-    this.#features = { failover, storageCapacity, attachmentCheckSeconds };
+    this.#options = options;
     this.#cluster = new Cluster(client, options);
     this.#preflight = new Preflight(client, this.#cluster, this.#lifetime.signal);
     this.#peers = new Peers(this.#cluster, this.#lifetime.signal, new Liveness());
@@ -88,7 +86,7 @@ export class Manager {
   }
 
   async readings(): Promise<Readings> {
-    const freeBytes = (await this.#freeSpace?.read()) ?? new Map<string, number>();
+    const freeBytes = (await this.#context?.shared(FreeSpace).read()) ?? new Map<string, number>();
     const leading = this.#leadership?.held ?? false;
     const entries = Object.entries(this.#queues ?? {});
     return {
@@ -99,7 +97,7 @@ export class Manager {
       watchSilences: Object.fromEntries(
         this.#cluster.caches.map((cache) => [cache.source.resource.plural, cache.silentSeconds]),
       ),
-      leakedVolumes: this.#leaks?.count() ?? new Map<string, number>(),
+      leakedVolumes: this.#context?.shared(Leaks).count() ?? new Map<string, number>(),
       freeBytes,
       provisionedBytes: provisionedBytesOf(this.#cluster),
       ...backlogOf(this.#cluster),
@@ -110,7 +108,7 @@ export class Manager {
     const { signal } = this.#lifetime;
     for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
     void this.#cluster.snapshotApi.run(signal, this.#log);
-    const required = requiredPermissions(this.#cluster.namespace, this.#features);
+    const required = requiredPermissions(this.#cluster.namespace, this.#options);
     void this.#preflight.checkPermissions(required, (failure) =>
       this.#report.fail([this.#lease], "MissingPermission", failure),
     );
@@ -169,27 +167,38 @@ export class Manager {
     const [client, cluster] = [this.#client, this.#cluster];
     const leader = leadership.newContext();
     const leaderGuard = { signal: leader.signal, guard: leader.assertHeld };
-    const context = {
+    const queues: Record<string, WorkQueue> = (this.#queues = {});
+    const instances = new Map<unknown, unknown>();
+    const context: Context = (this.#context = {
+      options: this.#options,
       client,
       cluster,
-      leaderGuard,
-      leader,
-      report: this.#report,
-      ownerTag,
-      ...this.#features,
       backends: new Backends(cluster, this.#credentials),
       allowlist: new AllowlistWriter(client, cluster, leaderGuard, (failure) =>
         this.#report.fail([this.#lease], "EndpointsRestored", failure),
       ),
-    };
-    const queues = (this.#queues = startWorkers(context, this.#peers, this.#credentials));
-    this.#freeSpace = new FreeSpace(context);
-    this.#leaks = new Leaks(context);
+      peers: this.#peers,
+      report: this.#report,
+      ownerTag,
+      leader,
+      leaderGuard,
+      announce(topic) {
+        for (const name in queues) queues[name]?.wakeDependents(topic);
+      },
+      shared<T>(Service: new (context: Context) => T): T {
+        if (!instances.has(Service)) instances.set(Service, new Service(context));
+        return instances.get(Service) as T;
+      },
+    });
+    const controllers = enabledFeatures(this.#options).flatMap((feature) => Object.entries(feature.start(context)));
+    for (const [name, controller] of controllers) queues[name] = startWorker(context, controller);
+    announceChanges(cluster, leader.signal, context.announce);
+    this.#credentials.onForeignChange = (key) => context.announce(TOPICS.secret(key));
     this.#log.info("provisioning");
     return async () => {
       await Promise.race([Promise.all(Object.values(queues).map((queue) => queue.stop())), sleep(DRAIN_MS)]);
       leader.end();
-      this.#queues = this.#freeSpace = this.#leaks = undefined;
+      this.#queues = this.#context = undefined;
     };
   }
 

@@ -15,7 +15,6 @@ import { RequestPriority, type Lane } from "./priority.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const LIST_TIMEOUT_MS = 30_000;
-const TIMER_SLACK_MS = 50;
 const PAGE_SIZE = "250";
 
 export interface RequestOptions {
@@ -49,8 +48,6 @@ export class KubeClient {
   readonly onRestore = new Set<() => void>();
   readonly #connection: Connection;
   readonly #repeats: number;
-  /** Requests whose last answer asked for a wait. Until it is over, they get that answer again and are not sent. */
-  readonly #toldToWait = new Map<string, { failure: Failure; until: number }>();
 
   /** `repeats` is for a command with no queue to retry from: how often to wait out a 429 and send again. */
   constructor(login: Login, { repeats = 0 } = {}) {
@@ -142,26 +139,14 @@ export class KubeClient {
     object?: object,
     query?: Query,
   ): Promise<T> {
-    const name = (object as { metadata?: { name?: string } } | undefined)?.metadata?.name ?? query?.fieldSelector;
-    const key = `${verb} ${pathOf(target)} ${name}`;
-    const told = this.#toldToWait.get(key);
-    if (told && performance.now() < told.until && this.#repeats === 0) throw told.failure;
     for (let repeats = 0; ; repeats++) {
       try {
         return await this.#send(verb, target, options, object, query);
       } catch (error) {
-        if (error instanceof Failure && error.retryAfterMs > 0) this.#noteWait(key, error);
         if (!hasStatus(error, 429) || repeats >= this.#repeats) throw error;
         await pause(error.retryAfterMs, options.signal ?? UNINTERRUPTED);
       }
     }
-  }
-
-  #noteWait(key: string, failure: Failure): void {
-    // A timer can fire a little early, and its caller must not then be made to wait all over again.
-    const told = { failure, until: performance.now() + failure.retryAfterMs - TIMER_SLACK_MS };
-    this.#toldToWait.set(key, told);
-    setTimeout(() => this.#toldToWait.get(key) === told && this.#toldToWait.delete(key), failure.retryAfterMs).unref();
   }
 
   #send<T>(
@@ -201,7 +186,7 @@ export class KubeClient {
     // Only the API server's own word proves that an object is missing or has changed; a proxy's page does not.
     if (stated) throw new KubeError(status, stated.message, verb, target, waitMs);
     const cause = `status ${status} from something other than the API server`;
-    throw this.#unreachable(cause, verb, target).with({ retryAfterMs: waitMs });
+    throw this.#unreachable(cause, verb, target).with({ retryAfterMs: waitMs, isRetryAfterFirm: true });
   }
 
   #classify(error: unknown, verb: string, target: Target, signal: AbortSignal | undefined): unknown {

@@ -15,8 +15,7 @@ type Cache = Pick<WatchCache<unknown, Stored>, "run" | "synced" | "failure" | "f
 /** The caches of one API group that a cluster need not have. They follow it whenever it is there. */
 export class CustomResources<C extends Cache = Cache> {
   readonly caches: readonly C[];
-  /** Hears when the caches become readable, or cease to be. */
-  onChange?: () => void;
+  readonly #changes = new EventTarget();
   readonly #client: KubeClient;
   readonly #firstAnswer = deferred();
   #isServed = false;
@@ -43,6 +42,11 @@ export class CustomResources<C extends Cache = Cache> {
     return this.#firstAnswer.promise;
   }
 
+  /** The listener hears when the caches become readable or cease to be, until the signal fires. */
+  subscribe(signal: AbortSignal, listener: () => void): void {
+    this.#changes.addEventListener("change", listener, { signal });
+  }
+
   async discover(signal: AbortSignal): Promise<boolean> {
     const list = await this.#client.get<V1APIGroupList>({ resource: API_GROUPS }, { signal });
     const served = new Set(list?.groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion)));
@@ -50,16 +54,17 @@ export class CustomResources<C extends Cache = Cache> {
   }
 
   async run(signal: AbortSignal, log: Logger): Promise<void> {
+    const announce = (): void => void this.#changes.dispatchEvent(new Event("change"));
     const pause = (): Promise<void> => sleep(DISCOVERY_PERIOD_MS, signal).catch(() => undefined);
     while (!signal.aborted) {
       if (await this.discover(signal).catch(() => false)) {
         // A cache would ask again every second for a CRD that has gone, or that we may not list.
         const giveUp = new AbortController();
         const following = AbortSignal.any([signal, giveUp.signal]);
-        const runs = this.caches.map((cache) => cache.run(following, log, () => this.onChange?.()));
+        const runs = this.caches.map((cache) => cache.run(following, log, announce));
         await Promise.all(this.caches.map(({ firstAnswer }) => firstAnswer));
         this.#firstAnswer.resolve();
-        this.onChange?.();
+        announce();
         do await pause();
         while (!signal.aborted && !this.failure);
         giveUp.abort();

@@ -20,7 +20,11 @@ export class KubeError extends Failure {
           fix: adviceFor(status, serverMessage),
         };
     // Flow control asks for a second or more.
-    super(code, message, { fix, retryAfterMs: Math.max(retryAfterMs, status === 429 ? 1_000 : 0) });
+    super(code, message, {
+      fix,
+      retryAfterMs: Math.max(retryAfterMs, status === 429 ? 1_000 : 0),
+      isRetryAfterFirm: true,
+    });
     // A patch that names the uid of an object that has been replaced is refused as an attempt to change the uid.
     this.status = status === 422 && /metadata\.uid: .*immutable/.test(serverMessage) ? 404 : status;
     this.namespaceIsTerminating = status === 403 && serverMessage.includes("being terminated");

@@ -135,7 +135,7 @@ export class EventRecorder {
       } else {
         // The next try takes a turn of its own, so that an event that keeps failing holds up no other.
         const retry = (): void => this.#inTurn(notice, () => this.#tryWriting(subject, notice, series, tries + 1));
-        return void setTimeout(retry, backOffMs(tries, 250, 15_000));
+        return void setTimeout(retry, Math.max(asFailure(error).retryAfterMs, backOffMs(tries, 250, 15_000)));
       }
     }
     series.writing = false;

@@ -9,8 +9,8 @@ export type Result =
   | { next: "rest" }
   /** Look again then, or at the next change. */
   | { next: "recheck"; afterMs: number }
-  /** Back off; only `wake` cuts that short. */
-  | { next: "retry"; atLeastMs: number };
+  /** Back off. Only `wake` cuts that short, and not below `atLeastMs` if the wait is firm. */
+  | { next: "retry"; atLeastMs: number; isFirm?: boolean };
 
 export const REST: Result = { next: "rest" };
 
@@ -35,6 +35,8 @@ interface Entry {
   again?: "touched" | "woken";
   timer?: NodeJS.Timeout;
   backingOff: boolean;
+  /** The end of a firm wait, by `performance.now()`. */
+  notBefore?: number;
 }
 
 /**
@@ -44,6 +46,8 @@ interface Entry {
 export class WorkQueue {
   readonly #reconcile: Reconcile;
   readonly #entries = new Map<string, Entry>();
+  /** The keys that depend on each topic. */
+  readonly #dependents = new Map<string, Set<string>>();
   #stopped = false;
 
   constructor(reconcile: Reconcile) {
@@ -81,7 +85,8 @@ export class WorkQueue {
   }
 
   wakeDependents(topic: string): void {
-    for (const [key, entry] of this.#entries) if (entry.topics.includes(topic)) this.wake(key);
+    // Waking a key changes the set, so this goes through a copy.
+    for (const key of Array.from(this.#dependents.get(topic) ?? [])) this.wake(key);
   }
 
   /** Starts nothing more, and resolves when the runs under way have ended. */
@@ -98,7 +103,13 @@ export class WorkQueue {
   #start(key: string, entry: Entry = { failures: 0, topics: [], backingOff: false }): void {
     if (this.#stopped) return;
     clearTimeout(entry.timer);
-    Object.assign(entry, { topics: [], again: undefined, backingOff: false });
+    const earlyMs = (entry.notBefore ?? 0) - performance.now();
+    if (earlyMs > 0) {
+      entry.timer = setTimeout(() => this.#start(key, entry), earlyMs);
+      return;
+    }
+    this.#dropTopics(key, entry);
+    Object.assign(entry, { again: undefined, backingOff: false });
     const interrupt = new AbortController();
     const task: Task = {
       failures: entry.failures,
@@ -109,7 +120,11 @@ export class WorkQueue {
       get interrupt() {
         return interrupt.signal;
       },
-      dependsOn: (topic) => void entry.topics.push(topic),
+      dependsOn: (topic) => {
+        if (!task.isRunning) return;
+        entry.topics.push(topic);
+        this.#dependents.set(topic, (this.#dependents.get(topic) ?? new Set<string>()).add(key));
+      },
     };
     // Starting in a microtask lets the cache finish announcing a batch of changes first.
     const done = Promise.resolve()
@@ -122,11 +137,22 @@ export class WorkQueue {
   #finish(key: string, entry: Entry, result: Result): void {
     entry.run = undefined;
     if (this.#stopped) return;
+    if (result.next === "retry" && result.isFirm) entry.notBefore = performance.now() + result.atLeastMs;
     if (entry.again === "woken" || (entry.again && result.next !== "retry")) return this.#start(key, entry);
-    if (result.next === "rest") return void this.#entries.delete(key);
+    if (result.next === "rest") {
+      this.#dropTopics(key, entry);
+      return void this.#entries.delete(key);
+    }
     entry.backingOff = result.next === "retry";
     const delayMs = result.next === "retry" ? retryDelayMs(++entry.failures, result.atLeastMs) : result.afterMs;
     entry.timer = setTimeout(() => this.#start(key, entry), delayMs);
+  }
+
+  #dropTopics(key: string, entry: Entry): void {
+    for (const topic of entry.topics.splice(0)) {
+      const keys = this.#dependents.get(topic);
+      if (keys?.delete(key) && keys.size === 0) this.#dependents.delete(topic);
+    }
   }
 }
 

@@ -23,6 +23,15 @@ export interface Creation<Spec> extends Search, ChangeCall {
   spec(): Spec;
   /** The volume or snapshot that is read to make it, which takes no other change meanwhile. */
   reads?: SourceRef;
+  /** Called when the owner is known to have nothing, before the create is queued. It throws to forbid the create. */
+  beforeCreate?(): void;
+}
+
+export interface Ensured<T> {
+  /** There are several only if a late create has made a second. */
+  items: readonly [T, ...T[]];
+  /** This very call made it. An item that a search has found may have been in use since it was made. */
+  isJustMade: boolean;
 }
 
 /** What the owner has already. An empty list is proof that the attempt on record, if any, has made nothing. */
@@ -43,25 +52,26 @@ export async function findExisting<T extends VolumeRef>(
   return found;
 }
 
-/** The owner's volume, made now if there is none. There are several only if a late create has made a second. */
+/** The owner's volume or snapshot, which is made now if there is none. */
 export async function ensure<Spec, T extends VolumeRef>(
   backend: Backend,
   store: Pick<Store<Spec, T>, "find" | "create">,
   attempts: AttemptStore,
   creation: Creation<Spec>,
-): Promise<[T, ...T[]]> {
+): Promise<Ensured<T>> {
   const isInDoubt = (): boolean => attempts.latest().outcome !== "known";
   const find = (): Promise<T[]> => findExisting(backend, store, attempts, creation);
   const [existing, ...others] = creation.mayExist || isInDoubt() ? await find() : [];
-  if (existing) return [existing, ...others];
+  if (existing) return { items: [existing, ...others], isJustMade: false };
+  creation.beforeCreate?.();
   try {
-    return [await create(backend, store, attempts, creation)];
+    return { items: [await create(backend, store, attempts, creation)], isJustMade: true };
   } catch (error) {
     if (!isInDoubt() || creation.signal.aborted) throw error;
     const failure = asFailure(error);
     creation.warn?.(failure);
     const [made, ...rest] = await find();
-    if (made) return [made, ...rest];
+    if (made) return { items: [made, ...rest], isJustMade: false };
     throw failure.with({ outcome: "known" });
   }
 }

@@ -7,7 +7,7 @@ import { tolerate } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
 import { CLASSES, CONFIG_MAPS, LEASES } from "../kube/resources.ts";
 import { KEYS } from "../records/keys.ts";
-import { listAll } from "./cluster-view.ts";
+import { listAll } from "../cluster/view.ts";
 
 export interface Found {
   names: Names;

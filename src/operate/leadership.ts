@@ -2,8 +2,8 @@ import { sleep, UNINTERRUPTED } from "../base/async.ts";
 import { Peers } from "../cluster/peers.ts";
 import type { Lease } from "../kube/lease.ts";
 import { KEYS } from "../records/keys.ts";
-import { failed, ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import type { ClusterView } from "./cluster-view.ts";
+import { failed, ok, problem, unchecked, type Entry, type Verdict } from "../cluster/findings.ts";
+import type { ClusterView } from "../cluster/view.ts";
 
 /** A Lease that looks expired by less than this may only be on another clock, so it is watched for a renewal. */
 const DOUBT_MS = 300_000;

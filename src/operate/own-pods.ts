@@ -3,7 +3,7 @@ import type { CoreV1Event, V1Pod } from "@kubernetes/client-node";
 import { groupBy } from "../base/collections.ts";
 import { tolerate } from "../kube/errors.ts";
 import { EVENTS, PODS } from "../kube/resources.ts";
-import { listAll, type ClusterView } from "./cluster-view.ts";
+import { listAll, type ClusterView } from "../cluster/view.ts";
 import { hasEnded, seenAt, type Pod } from "./pods.ts";
 
 /** `undefined` when the caller may not list them. */

@@ -1,12 +1,12 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { UNINTERRUPTED } from "../base/async.ts";
-import { LABEL_NODES, requiredPermissions, SERVE_SNAPSHOTS } from "../cluster/permissions.ts";
+import { ok, problem, unchecked, type Entry, type Verdict } from "../cluster/findings.ts";
+import type { ClusterView } from "../cluster/view.ts";
+import { requiredPermissions } from "../controllers/table.ts";
 import { findMissing, type Permission } from "../kube/access.ts";
 import { missingPermission, tolerate } from "../kube/errors.ts";
 import { keyOf } from "../kube/objects.ts";
 import { describeAction, PODS, SECRETS } from "../kube/resources.ts";
-import { ok, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import type { ClusterView } from "./cluster-view.ts";
 import { ownPods } from "./own-pods.ts";
 
 const SHIPPED_ACCOUNT = "stowage";
@@ -21,13 +21,7 @@ export async function checkPermissions(view: ClusterView, leader: Entry, account
     code: "permission",
     ...verdict,
   });
-  const hasDisks = view.usableClasses.some(({ config }) => config.backendType.access.isHotPlugged);
-  const required = [
-    ...requiredPermissions(namespace),
-    ...foreignSecretPermissions(view),
-    ...(hasDisks ? LABEL_NODES : []),
-    ...(view.snapshotApi.isServed && hasDisks ? SERVE_SNAPSHOTS : []),
-  ];
+  const required = [...requiredPermissions(namespace), ...foreignSecretPermissions(view)];
 
   const known = accountName ?? (await findAccount(view));
   let account = `${namespace}:${known ?? SHIPPED_ACCOUNT}`;

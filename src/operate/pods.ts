@@ -6,8 +6,8 @@ import { keyOf, timeOf, type Wire } from "../kube/objects.ts";
 import { EVENTS } from "../kube/resources.ts";
 import { PLUGIN_REASONS } from "../records/node-plugin.ts";
 import type { PV } from "../records/pv.ts";
-import { listAll, type ClusterView } from "./cluster-view.ts";
-import { problem, recorded, type Verdict } from "./report.ts";
+import { listAll, type ClusterView } from "../cluster/view.ts";
+import { problem, recorded, type Verdict } from "../cluster/findings.ts";
 
 export type Pod = Wire<V1Pod>;
 

@@ -3,19 +3,19 @@ import { decideContent } from "../controllers/snapshot/decide.ts";
 import { checkCsiSource } from "../controllers/snapshot/iscsi.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { SnapshotContent, VolumeSnapshot } from "../records/snapshot.ts";
-import type { ClusterView } from "./cluster-view.ts";
-import { failed, note, ok, problem, recorded, type Entry, type Verdict } from "./report.ts";
+import type { ClusterView } from "../cluster/view.ts";
+import { failed, note, ok, problem, recorded, type Entry, type Verdict } from "../cluster/findings.ts";
 
 /** How long the snapshot-controller is given to make a content. */
 const CONTENT_PATIENCE_MS = 10_000;
 
 const DUE = {
   create: "Stowage takes the snapshot",
-  "find-existing": "Stowage waits for the snapshot that it has asked for, or finds out whether there is one",
+  settle: "Stowage waits for the snapshot that it has asked for, or finds out whether there is one",
   "clear-attempt": "Stowage notes that no create is running",
   "look-up": "Stowage looks for the snapshot at its back ends",
   delete: "Stowage deletes the snapshot",
-  "remove-finalizer": "Stowage lets the content go, and leaves the snapshot as it is",
+  release: "Stowage lets the content go, and leaves the snapshot as it is",
 };
 
 export function judgeContent(view: ClusterView, content: SnapshotContent): Verdict & Pick<Entry, "facts"> {

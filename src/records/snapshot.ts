@@ -158,3 +158,8 @@ export function errorStatus({ isReady }: SnapshotContent, message: string): Edit
 export function withoutFinalizer({ finalizers }: { finalizers: readonly string[] }, finalizer: string): Edit {
   return { finalizers: finalizers.filter((one) => one !== finalizer) };
 }
+
+/** The uid in a snapshot's mark is its VolumeSnapshot's, which outlasts a content that is recreated. */
+export function ownerUid({ snapshot, uid }: SnapshotContent): string {
+  return snapshot.uid ?? uid;
+}

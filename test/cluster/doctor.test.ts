@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { outOfReach } from "../../src/operate/probe.ts";
+import { outOfReach } from "../../src/cluster/probe.ts";
 import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { addMachine } from "../support/machines.ts";
 import { freePort } from "../support/ports.ts";

@@ -7,8 +7,8 @@ const RULES = shippedRbac("any").flatMap(({ kind, rules = [] }) => rules.map((ru
 const without = (kind, index) => (objects) =>
   objects.map((object) => (object.kind === kind ? { ...object, rules: object.rules.toSpliced(index, 1) } : object));
 
-/** Zones, snapshots and rivals have tests of their own, which show that all else works without them. */
-const isOptional = ({ resources }) => /^(nodes\/status|volumesnapshot|clusterrolebindings)/.test(resources[0]);
+/** Rivals have a test of their own, which shows what happens without this rule. */
+const isOptional = ({ resources }) => resources[0] === "clusterrolebindings";
 
 for (const { kind, index, rule } of RULES.filter((one) => !isOptional(one.rule))) {
   scenario(

@@ -87,10 +87,10 @@ test.each(["ovirt", "cinder", "vsphere"])(
 );
 
 test.each([
-  ["is still bound, and sorts first", "a", { isReleased: false }, "remove-finalizer"],
-  ["is still bound, and sorts last", "z", { isReleased: false }, "remove-finalizer"],
-  ["is retained", "z", { policy: "Retain" }, "remove-finalizer"],
-  ["is going too, and sorts first", "a", {}, "remove-finalizer"],
+  ["is still bound, and sorts first", "a", { isReleased: false }, "release"],
+  ["is still bound, and sorts last", "z", { isReleased: false }, "release"],
+  ["is retained", "z", { policy: "Retain" }, "release"],
+  ["is going too, and sorts first", "a", {}, "release"],
   ["is going too, and sorts last", "z", {}, "delete"],
   ["has already let go", "a", { finalizers: ["example.com/other"] }, "delete"],
 ])("a snapshot's content goes while another that %s", (_, name, fields, step) => {

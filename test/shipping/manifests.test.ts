@@ -8,7 +8,8 @@ import { createBackendTypes } from "../../src/backends/table.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME, readNames } from "../../src/config/names.ts";
 import { readNodeConfig } from "../../src/config/node.ts";
-import { OPTIONAL_PERMISSIONS, requiredPermissions } from "../../src/cluster/permissions.ts";
+import { CHECK_RIVALS } from "../../src/cluster/permissions.ts";
+import { requiredPermissions } from "../../src/controllers/table.ts";
 import { ROOT } from "../support/build.ts";
 import {
   CHART,
@@ -49,7 +50,7 @@ describe("manifests", () => {
         ),
       ),
     );
-    const needed = [...requiredPermissions("stowage"), ...OPTIONAL_PERMISSIONS].map(
+    const needed = [...requiredPermissions("stowage"), ...CHECK_RIVALS].map(
       ({ verb, resource, subresource, namespace, name }) =>
         [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
     );

@@ -30,16 +30,15 @@ describe("ovirt", () => snapshotSuite("ovirt", { dependOnSource: false }));
 describe("vsphere", () => snapshotSuite("vsphere", { dependOnSource: true }));
 
 scenario(
-  "the CRDs are picked up with no restart, and the released RBAC still provisions",
+  "the CRDs are picked up with no restart, and a replica that may not read them says so",
   async ({ stage, expect, onTestFinished }) => {
     const controlPlane = await startControlPlane();
     onTestFinished(controlPlane.stop);
-    const isNew = ({ resources }) => /^(nodes\/status|volumesnapshot|clusterrolebindings)/.test(resources[0]);
+    const isNew = ({ resources }) => resources[0].startsWith("volumesnapshot");
     const rbac = (objects) => objects.map((one) => ({ ...one, rules: one.rules?.filter((rule) => !isNew(rule)) }));
-    const [rig, old] = [
-      await stage({ backend: "ovirt" }, controlPlane.info),
-      await stage({ backend: "ovirt", rbac }, controlPlane.info),
-    ];
+    const rig = await stage({ backend: "ovirt" }, controlPlane.info);
+    const old = await stage({ backend: "ovirt", rbac, start: false }, controlPlane.info);
+    old.spawn();
     const { claim } = await rig.provision();
     const source = fromSnapshot({ metadata: { name: "nightly" } });
     const restoring = await rig.claim(source);
@@ -56,10 +55,7 @@ scenario(
 
     old.expected.pending.push(await old.claim(source));
     await old.event(old.expected.pending[0], "ProvisioningFailed", /missing permission to list volumesnapshot/);
-    // No Node would get the labels that a pin names.
-    expect((await old.provision()).pv.spec.nodeAffinity).toBeUndefined();
-    await old.stowage.logged(/label Nodes.*missing permission to patch nodes\/status/);
-    await old.stowage.ready();
+    await old.provision();
   },
 );
 

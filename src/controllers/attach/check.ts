@@ -50,10 +50,10 @@ export class AttachmentCheck {
   }
 
   async #repeat(): Promise<void> {
-    const { cluster, leader, attachmentCheckSeconds } = this.#context;
+    const { cluster, leader, options } = this.#context;
     const running = new Set<string>();
     for (;;) {
-      await sleep(attachmentCheckSeconds * 1000, leader.signal).catch(() => undefined);
+      await sleep(options.attachmentCheckSeconds * 1000, leader.signal).catch(() => undefined);
       if (leader.signal.aborted) return;
       for (const backendRef of trustedBackends(cluster)) {
         const key = `${backendRef.backend} ${backendRef.endpoint}`;

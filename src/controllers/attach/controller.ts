@@ -19,7 +19,7 @@ import { addLeftDisk } from "../../records/left-disks.ts";
 import { isDiskId } from "../../records/legacy.ts";
 import type { Node } from "../../records/node.ts";
 import { isManaged, type ManagedPV, type PV } from "../../records/pv.ts";
-import { lifecycleCall, type Context, type Controller } from "../controller.ts";
+import { lifecycleCall, type Context, type Controller, type Worker } from "../controller.ts";
 import type { Reason } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { decideAttachment } from "./decide.ts";
@@ -49,6 +49,11 @@ export class AttachController implements Controller<Attachment> {
     return after.deleting !== before.deleting;
   }
 
+  watch({ queue }: Worker): void {
+    const { cluster, leader } = this.#context;
+    cluster.pvs.subscribe(leader.signal, (name, _, before) => before ?? queue.wakeDependents(TOPICS.references(name)));
+  }
+
   async reconcile(attachment: Attachment, task: Task): Promise<void> {
     const { cluster, report } = this.#context;
     const { nodeName } = attachment;
@@ -74,7 +79,7 @@ export class AttachController implements Controller<Attachment> {
           await this.#record(attachment, await this.#describe(attachment, task));
         });
       case "detach":
-      case "remove-finalizer": {
+      case "release": {
         const doing = `detach the volume from node ${nodeName}`;
         return report.step("detach", doing, () =>
           this.#detach(attachment, task, call("Detaching", "DetachFailed", doing)),
@@ -152,7 +157,7 @@ export class AttachController implements Controller<Attachment> {
     const { nodeName } = attachment;
     const keeperGiven = (node: Node | undefined): PV | undefined => {
       const step = decideAttachment(cluster, attachment, { node, aliases });
-      return step.do === "remove-finalizer" ? step.pv : undefined;
+      return step.do === "release" ? step.pv : undefined;
     };
     const pv =
       keeperGiven(cluster.nodes.get(nodeName)) &&
@@ -183,11 +188,11 @@ export class AttachController implements Controller<Attachment> {
       );
     }
     if (!isRecorded) await allowlist.sync();
-    const home = await backends.homeOf(pv, task);
-    const attacher = attacherOf(await backends.open(home, task));
+    const backendRef = await backends.endpointOf(pv, task);
+    const attacher = attacherOf(await backends.open(backendRef, task));
     const { id: machineId, handle: machineHandle } = await this.#machineOf(attachment, attacher, task);
     const location = isRecorded ? details.record?.location : undefined;
-    return { backend: home.backend, endpoint: home.endpoint, volumeId, location, machineId, machineHandle };
+    return { backend: backendRef.backend, endpoint: backendRef.endpoint, volumeId, location, machineId, machineHandle };
   }
 
   /** The VM of the attachment's own Node, unless a legacy driver has noted another. */

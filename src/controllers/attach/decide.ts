@@ -11,7 +11,7 @@ export type AttachmentStep =
   | { do: "adopt" }
   | { do: "detach" }
   /** A pod on that node wants the disk, so it stays plugged in. This PV records that before the attachment goes. */
-  | { do: "remove-finalizer"; pv: PV };
+  | { do: "release"; pv: PV };
 
 /** What the controller has read for itself, and so knows better than the caches. */
 export interface Seen {
@@ -36,5 +36,5 @@ export function decideAttachment(
   const volumeId = attachment.record?.volumeId ?? own?.source;
   const users = volumeId ? usersOfDisk(cluster, { volumeId, aliases }) : undefined;
   const pv = node && users && isWantedOn(users, node) && [own, ...users.pvs].find((one) => one?.details?.csi);
-  return pv ? { do: "remove-finalizer", pv } : { do: "detach" };
+  return pv ? { do: "release", pv } : { do: "detach" };
 }

@@ -9,7 +9,7 @@ import { TOPICS } from "../../cluster/topics.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { dropLeftDisk, type LeftDisk } from "../../records/left-disks.ts";
 import type { PV } from "../../records/pv.ts";
-import { lifecycleCall, type Context, type Controller } from "../controller.ts";
+import { lifecycleCall, type Context, type Controller, type Worker } from "../controller.ts";
 import { Waits } from "../waits.ts";
 import { subjectsOfPV } from "./subjects.ts";
 import { attacherOf, unplug, withLocation } from "./unplug.ts";
@@ -50,6 +50,13 @@ export class LeftDiskController implements Controller<PV> {
 
   wakes(after: PV, before: PV): boolean {
     return !isDeepStrictEqual(after.leftDisks, before.leftDisks);
+  }
+
+  watch({ queue }: Worker): void {
+    const { cluster, leader } = this.#context;
+    cluster.attachments.subscribe(leader.signal, (_, after, before) => {
+      if (after?.record && !before?.record) queue.wakeDependents(TOPICS.references(after.record.volumeId));
+    });
   }
 
   async reconcile(pv: PV, task: Task): Promise<Result | void> {

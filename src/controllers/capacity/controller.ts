@@ -14,7 +14,7 @@ import { KEYS } from "../../records/keys.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import type { Context, Controller } from "../controller.ts";
 import { about } from "../events.ts";
-import type { Zones } from "../node/zones.ts";
+import { Zones } from "../zones/controller.ts";
 import { CAPACITY_PERIOD_MS } from "./free-space.ts";
 
 /** Stands for no limit. */
@@ -29,21 +29,15 @@ interface Capacity {
 export class CapacityController implements Controller<StorageClass> {
   readonly cache: Cluster["classes"];
   readonly #context: Context;
-  readonly #zones: Zones;
 
-  constructor(context: Context, zones: Zones) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#zones = zones;
     this.cache = context.cluster.classes;
   }
 
   /** The scheduler has no say in a class that binds at once. */
   needsWork({ provisioner, waitsForConsumer }: StorageClass): boolean {
     return provisioner === this.#context.cluster.names.provisioner && waitsForConsumer;
-  }
-
-  wakes(): boolean {
-    return false;
   }
 
   forget(): void {
@@ -101,7 +95,7 @@ export class CapacityController implements Controller<StorageClass> {
     if (!backend.topology) {
       return { capacities: [{ labels: {}, bytes: await backend.freeBytes(config.settings, call) }], isWhole: true };
     }
-    const { segments, isWhole } = this.#zones.segmentsOf(backendRef);
+    const { segments, isWhole } = this.#context.shared(Zones).segmentsOf(backendRef);
     const read = async ({ labels, node }: (typeof segments)[number]): Promise<Capacity> => ({
       labels,
       bytes: await backend.freeBytes(config.settings, { ...call, nodes: () => [node] }),

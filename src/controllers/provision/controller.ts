@@ -1,5 +1,5 @@
 import { isShared } from "../../access/modes.ts";
-import type { Affinity, Backend, Source, Store, Volume, VolumeSpec } from "../../backends/backend.ts";
+import type { Affinity, Backend, Source, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
@@ -7,46 +7,61 @@ import type { BackendRef } from "../../cluster/endpoints.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
-import { ensure, findExisting, growCopy, type Creation, type Search } from "../../lifecycle/ensure.ts";
+import { growCopy, type Ensured } from "../../lifecycle/ensure.ts";
+import { VOLUME_ITEMS } from "../../lifecycle/items.ts";
 import type { LifecycleCall } from "../../lifecycle/locks.ts";
 import { awaitReady } from "../../lifecycle/queue.ts";
 import { isUnwanted, pvNameFor, sourceKeyOf, type Claim } from "../../records/claim.ts";
 import { KEYS } from "../../records/keys.ts";
 import { matches, type Node } from "../../records/node.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
-import { about, staleRun } from "../events.ts";
-import type { LateCreates } from "../late-creates.ts";
-import type { Zones } from "../node/zones.ts";
-import { Waits } from "../waits.ts";
+import { noteFailure, type Context, type Controller, type Worker } from "../controller.ts";
+import { Creator, type Order, type Provisionable, type Sought } from "../creation/creator.ts";
+import { about } from "../events.ts";
+import { Zones } from "../zones/controller.ts";
 import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
+import { watchLateVolumes } from "./late-twins.ts";
 import { SelectedNodes } from "./selected-nodes.ts";
 import { holdSource } from "./source-protection.ts";
+import { watchForClaims } from "./watches.ts";
 
 /** Gives the PV controller's own cache time to learn of a new class. */
-const NUDGE_DELAY_MS = 200;
+const RESYNC_DELAY_MS = 200;
 
 type Step<Name> = Extract<ClaimStep, { do: Name }>;
 type ClaimAttempts = ReturnType<Intents["store"]>;
+type ClaimCreator = Creator<Claim, VolumeSpec, Volume>;
 
 /** Takes a claim from assigned to bound: intent, volume, PV, and the finalizer's removal. */
 export class ProvisionController implements Controller<Claim> {
   readonly cache: Context["cluster"]["claims"];
   readonly #context: Context;
   readonly #intents: Intents;
-  readonly #lateCreates: LateCreates;
-  readonly #zones: Zones;
   readonly #selectedNodes: SelectedNodes;
+  readonly #provisionable: Provisionable<Claim, VolumeSpec, Volume>;
 
-  constructor(context: Context, lateCreates: LateCreates, zones: Zones) {
-    this.#zones = zones;
+  constructor(context: Context) {
+    const { cluster } = context;
+    this.cache = cluster.claims;
     this.#context = context;
     this.#intents = new Intents(context);
-    this.#lateCreates = lateCreates;
-    this.#selectedNodes = new SelectedNodes(context, zones);
-    this.cache = context.cluster.claims;
+    this.#selectedNodes = new SelectedNodes(context);
+    this.#provisionable = {
+      kind: VOLUME_ITEMS,
+      cache: cluster.claims,
+      reasons: { progress: "Provisioning", failure: "ProvisioningFailed" },
+      subjects: (claim) => [about(CLAIMS, claim)],
+      ownerUid: ({ uid }) => uid,
+      isWanted: (claim) => decideClaim(cluster, claim, true).do === "create",
+      isRecorded: (id) => cluster.pvsReferringTo([id]).length > 0,
+    };
+  }
+
+  watch(worker: Worker): void {
+    watchForClaims(this.#context, worker);
+    watchLateVolumes(this.#context);
   }
 
   needsWork(claim: Claim): boolean {
@@ -54,7 +69,7 @@ export class ProvisionController implements Controller<Claim> {
   }
 
   canWait(claim: Claim): boolean {
-    return claim.phase === "Bound" && !claim.deleting && this.#decide(claim).do === "remove-finalizer";
+    return claim.phase === "Bound" && !claim.deleting && this.#decide(claim).do === "release";
   }
 
   wakes(after: Claim, before: Claim): boolean {
@@ -78,8 +93,8 @@ export class ProvisionController implements Controller<Claim> {
     switch (step.do) {
       case "refuse":
         throw step.failure;
-      case "nudge": {
-        await sleep(NUDGE_DELAY_MS, task.interrupt);
+      case "trigger-resync": {
+        await sleep(RESYNC_DELAY_MS, task.interrupt);
         const annotations = { [KEYS.classSeen]: step.storageClass.uid };
         return void (await this.cache.edit(claim, { annotations }, this.#context.leaderGuard));
       }
@@ -87,9 +102,9 @@ export class ProvisionController implements Controller<Claim> {
         return this.#selectedNodes.reschedule(claim, step.node);
       case "create":
         return this.#create(claim, step, task);
-      case "find-existing":
-        return this.#findExisting(claim, step.backendRef, task);
-      case "remove-finalizer":
+      case "settle":
+        return this.#settle(claim, step.backendRef, task);
+      case "release":
         return this.#intents.removeFinalizer(claim);
     }
   }
@@ -110,43 +125,24 @@ export class ProvisionController implements Controller<Claim> {
     return this.#context.backends.open(backendRef, task);
   }
 
-  #search(claim: Claim, backendRef: BackendRef, task: Task, doing: string): Search & { waits: Waits } {
-    const { cluster, report, ownerTag } = this.#context;
-    const reasons = { progress: "Provisioning", failure: "ProvisioningFailed" } as const;
-    const waits = new Waits(report, task, () => [about(CLAIMS, claim)], reasons, doing);
-    return {
-      ...lifecycleCall(this.#context, task, waits),
-      waits,
-      owner: { tag: ownerTag, uid: claim.uid },
-      isRecorded: (id) => cluster.pvsReferringTo([id]).length > 0,
-      isCopy: claim.request?.dataSource !== undefined,
-      watchForLateCreate: () => this.#lateCreates.watch(claim, backendRef),
-    };
-  }
-
   async #create(claim: Claim, step: Step<"create">, task: Task): Promise<Result> {
     const { backendRef, storageClass, config } = step;
-    const { cluster, report, leader } = this.#context;
-    const { key, uid, namespace, name, bytes, request } = claim;
+    const { cluster, report } = this.#context;
+    const { namespace, name, bytes, request } = claim;
     const backend = await report.step("open", "open the back end", () => this.#open(claim, backendRef, task));
     const doing = `create the ${formatQuantity(bytes)} volume`;
-    const search = this.#search(claim, backendRef, task, doing);
-    const { source, node } = await this.#prepare(claim, step, backend, search, task);
+    const creator = new Creator(this.#context, this.#provisionable, claim, task, doing);
+    const { source, node } = await this.#prepare(claim, step, backend, creator.call, task);
     const allowed = storageClass.topologies;
-    // The claim may have changed, or a PV been reserved for it, while the create was queued.
-    const stillWaiting = (): Claim => {
-      const latest = this.cache.get(key);
-      if (latest?.uid !== uid || decideClaim(cluster, latest, true).do !== "create") throw staleRun();
-      return latest;
-    };
-    const attempts = this.#intents.store(claim, backendRef, { gidRange: config.gidRange, beforeNew: stillWaiting });
-    const creation: Creation<VolumeSpec> = {
-      ...search,
+    const { gidRange, settings, endpoint } = config;
+    const attempts = this.#intents.store(claim, backendRef, { gidRange, beforeNew: creator.stillWanted });
+    const order: Order<VolumeSpec> = {
       isRetry: task.failures > 0 || claim.intent !== undefined || claim.lastFailure !== undefined,
       // A restore of etcd forgets intents and PVs. Only a claim that was seen to be created is known to have had none.
-      mayExist: this.cache.wasListed(claim) || this.#lateCreates.has(claim),
-      spec: () => ({
-        owner: search.owner,
+      mayExist: this.cache.wasListed(claim),
+      reads: source,
+      spec: (owner) => ({
+        owner,
         namespace,
         claim: name,
         bytes,
@@ -155,36 +151,25 @@ export class ProvisionController implements Controller<Claim> {
         allowed,
         source,
         gid: attempts.claim().intent?.parsed?.gid,
-        settings: config.settings,
+        settings,
       }),
-      reads: source,
-      queued(ahead) {
-        const place = config.endpoint.url ? ` at ${config.endpoint.url}` : "";
+      announcement(ahead) {
+        const place = endpoint.url ? ` at ${endpoint.url}` : "";
         const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
-        search.waits.announce(`Creating a ${formatQuantity(bytes)} ${backendRef.backend} volume${place}${queue}`);
-      },
-      guard() {
-        leader.assertHeld();
-        stillWaiting();
+        return `Creating a ${formatQuantity(bytes)} ${backendRef.backend} volume${place}${queue}`;
       },
     };
-    // Only a volume that this very run made is known to be empty. One that a search found may have been in use.
-    let made: Volume | undefined;
-    const store: Pick<Store<VolumeSpec, Volume>, "find" | "create"> = {
-      find: (owner, call) => backend.volumes.find(owner, call),
-      create: async (spec, change) => (made = await backend.volumes.create(spec, change)),
-    };
-    const volumes = await report
-      .step("create", doing, () => ensure(backend, store, attempts, creation))
+    const ensured = await report
+      .step("create", doing, () => creator.ensure(backend, soughtFor(claim, backendRef), attempts, order))
       .catch(async (error: unknown) => {
         const isFull = error instanceof Failure && error.code === "NoSpace";
-        const mayMove = node && !source && backend.topology?.followsNode(config.settings);
+        const mayMove = node && !source && backend.topology?.followsNode(settings);
         if (isFull && mayMove && attempts.latest().outcome === "known")
           await this.#selectedNodes.handBack(attempts.claim(), error);
         throw error;
       });
-    if (!attempts.claim().intent) await this.#reclaim(attempts, volumes);
-    await this.#commit(attempts.claim(), { backendRef, backend, search }, volumes, storageClass, volumes[0] === made);
+    if (!attempts.claim().intent) await this.#adoptUnrecorded(attempts, ensured.items);
+    await this.#commit(attempts.claim(), { backendRef, backend, creator }, ensured, storageClass);
     return { next: "recheck", afterMs: 0 };
   }
 
@@ -208,7 +193,7 @@ export class ProvisionController implements Controller<Claim> {
   }
 
   /** Takes up a volume that the claim has no record of. It may hold data, so a choice between two is not guessed. */
-  async #reclaim(attempts: ClaimAttempts, volumes: readonly Volume[]): Promise<void> {
+  async #adoptUnrecorded(attempts: ClaimAttempts, volumes: readonly Volume[]): Promise<void> {
     if (volumes.length > 1) {
       const ids = volumes.map(({ id }) => id).join(" and ");
       throw new Failure("Conflict", `volumes ${ids} were both made for this claim, and either may hold its data`, {
@@ -219,43 +204,45 @@ export class ProvisionController implements Controller<Claim> {
     attempts.learn("unknown-delivered");
   }
 
-  async #findExisting(claim: Claim, backendRef: BackendRef, task: Task): Promise<Result> {
+  async #settle(claim: Claim, backendRef: BackendRef, task: Task): Promise<Result> {
     const { report, leaderGuard } = this.#context;
     // A stale copy of a claim that has since been bound and removed would put a retained volume up for deletion.
     // An empty conditional write changes nothing, and fails unless the copy is current.
     await this.cache.edit(claim, {}, leaderGuard);
     const doing = "find out whether an earlier attempt made a volume";
-    const search = this.#search(claim, backendRef, task, doing);
+    const creator = new Creator(this.#context, this.#provisionable, claim, task, doing);
     const { backend, found } = await report.step("settle", doing, async () => {
       const opened = await this.#open(claim, backendRef, task);
       const attempts = this.#intents.store(claim, backendRef);
-      return { backend: opened, found: await findExisting(opened, opened.volumes, attempts, search) };
+      return { backend: opened, found: await creator.settle(opened, soughtFor(claim, backendRef), attempts) };
     });
-    const [first, ...others] = found;
-    if (first) await this.#commit(claim, { backendRef, backend, search }, [first, ...others]);
+    if (found) await this.#commit(claim, { backendRef, backend, creator }, found);
     // A new PV starts the next run by itself.
-    return { next: "recheck", afterMs: first ? 1_000 : 0 };
+    return { next: "recheck", afterMs: found ? 1_000 : 0 };
   }
 
   async #commit(
     claim: Claim,
-    { backendRef, backend, search }: { backendRef: BackendRef; backend: Backend; search: Search },
-    [made, ...others]: readonly [Volume, ...Volume[]],
+    { backendRef, backend, creator }: { backendRef: BackendRef; backend: Backend; creator: ClaimCreator },
+    { items: [made, twin], isJustMade }: Ensured<Volume>,
     begunWith?: StorageClass,
-    isJustMade = false,
   ): Promise<void> {
-    const { cluster, report, leaderGuard } = this.#context;
-    const name = pvNameFor(claim);
-    if (others.length > 0) await this.#lateCreates.watch(claim, backendRef);
+    const { cluster, report, leaderGuard, shared } = this.#context;
+    const sought = soughtFor(claim, backendRef);
+    if (twin) await creator.watchForTwins(sought);
     let [volume, affinity]: [Volume, Affinity?] = [made];
-    if (!isUnwanted(claim)) {
-      const grow = (): Promise<Volume> => growCopy(backend, made, claim.bytes, { ...search, isRetry: false });
-      if (search.isCopy) volume = await report.step("expand", `grow the copy to ${formatQuantity(claim.bytes)}`, grow);
-      affinity = await this.#zones.affinityOf(backend, volume, search);
+    if (!sought.isUnwanted) {
+      const grow = (): Promise<Volume> => growCopy(backend, made, claim.bytes, { ...creator.call, isRetry: false });
+      if (sought.isCopy) volume = await report.step("expand", `grow the copy to ${formatQuantity(claim.bytes)}`, grow);
+      affinity = await shared(Zones).affinityOf(backend, volume, creator.call);
     }
     const isNew = await createPV(this.#context, claim, backendRef, volume, { begunWith, isJustMade, affinity });
     // An earlier leader's PV may have landed first, with another volume.
-    const rival = isNew ? undefined : await cluster.pvs.fetch({ name }, leaderGuard);
-    if (rival && !rival.references.includes(volume.id)) await this.#lateCreates.watch(claim, backendRef);
+    const rival = isNew ? undefined : await cluster.pvs.fetch({ name: pvNameFor(claim) }, leaderGuard);
+    if (rival && !rival.references.includes(volume.id)) await creator.watchForTwins(sought);
   }
+}
+
+function soughtFor(claim: Claim, backendRef: BackendRef): Sought {
+  return { ...backendRef, isCopy: claim.request?.dataSource && true, isUnwanted: isUnwanted(claim) };
 }

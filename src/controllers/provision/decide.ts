@@ -19,35 +19,37 @@ export type ClaimStep =
   | { do: "wait"; why: string }
   | { do: "refuse"; failure: Failure }
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
-  | { do: "nudge"; storageClass: StorageClass }
+  | { do: "trigger-resync"; storageClass: StorageClass }
   | { do: "reschedule"; node: string }
   | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass; source?: ClaimSource }
-  | { do: "find-existing"; backendRef: BackendRef }
-  | { do: "remove-finalizer" };
+  /** Find out what the create on record has made. */
+  | { do: "settle"; backendRef: BackendRef }
+  /** Remove our finalizer and our notes from the claim. */
+  | { do: "release" };
 
 /** The next step for a claim. `provenAbsent` says that its intent is known to have made no volume. */
 export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false): ClaimStep {
   const pv = cluster.pvs.get(pvNameFor(claim));
   if (!claim.intent) {
-    if (claim.volumeName && claim.assigned && claim.lastFailure) return { do: "remove-finalizer" };
+    if (claim.volumeName && claim.assigned && claim.lastFailure) return { do: "release" };
     return decideProvisioning(cluster, claim);
   }
   if (pv?.details?.ours) {
     // Releasing only once it is bound means that no stale cache ever shows an unbound claim with no intent.
     const binding = !claim.deleting && claim.phase === "Pending" && (claim.volumeName ?? pv.name) === pv.name;
-    return binding ? binderIsNext(`bind it to ${pv.name}`) : { do: "remove-finalizer" };
+    return binding ? binderIsNext(`bind it to ${pv.name}`) : { do: "release" };
   }
   // It was bound to our PV, which has been removed by force. Its volume may hold data, so it is left alone.
-  if (!pv && claim.volumeName === pvNameFor(claim)) return { do: "remove-finalizer" };
+  if (!pv && claim.volumeName === pvNameFor(claim)) return { do: "release" };
 
-  const doubt = provenAbsent ? undefined : doubtOf(cluster, claim);
-  if (doubt) return { do: "find-existing", backendRef: doubt };
+  const pending = provenAbsent ? undefined : pendingCreate(cluster, claim);
+  if (pending) return { do: "settle", backendRef: pending };
   const next = decideProvisioning(cluster, claim);
-  return next.do === "create" ? next : { do: "remove-finalizer" };
+  return next.do === "create" ? next : { do: "release" };
 }
 
 /** Where a volume may exist. An intent that the claim's class cannot have led to is forged, and points nowhere. */
-function doubtOf(cluster: Cluster, claim: Claim): BackendRef | undefined {
+function pendingCreate(cluster: Cluster, claim: Claim): BackendRef | undefined {
   const intent = claim.intent?.parsed;
   if (intent && classHasNamed(cluster, claim.className ?? "", intent)) {
     return { backend: intent.backend, endpoint: intent.endpoint };
@@ -79,7 +81,7 @@ function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {
   if (!claim.assigned) {
     // Versions of two types compare only if they share an etcd. If not, this costs a needless write or the resync.
     const classCameLater = isNewer(storageClass.resourceVersion, claim.resourceVersion);
-    if (classCameLater && request.classSeen !== storageClass.uid) return { do: "nudge", storageClass };
+    if (classCameLater && request.classSeen !== storageClass.uid) return { do: "trigger-resync", storageClass };
     return binderIsNext("look for an existing PV that fits it");
   }
   return decideAssigned(cluster, claim, request, storageClass);

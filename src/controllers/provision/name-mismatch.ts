@@ -1,13 +1,13 @@
+import { CHAP_SECRET_TYPE } from "../../access/chap.ts";
 import { isSpellingOf } from "../../backends/shared/parameters.ts";
 import { Failure } from "../../base/failure.ts";
+import type { Cluster } from "../../cluster/cluster.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result } from "../../kube/work-queue.ts";
 import type { Claim } from "../../records/claim.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import type { Cluster } from "../../cluster/cluster.ts";
-import type { Context, Controller } from "../controller.ts";
-import type { Peers } from "../../cluster/peers.ts";
+import type { Context, Controller, Worker } from "../controller.ts";
 import { about } from "../events.ts";
 
 /** 15 s, and the second that a creation time drops. */
@@ -44,11 +44,9 @@ export function nameMismatch({ names, namespace }: Cluster, { name, provisioner 
 export class NameMismatchController implements Controller<Claim> {
   readonly cache: Cluster["claims"];
   readonly #context: Context;
-  readonly #peers: Peers;
 
-  constructor(context: Context, peers: Peers) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#peers = peers;
     this.cache = context.cluster.claims;
   }
 
@@ -56,17 +54,21 @@ export class NameMismatchController implements Controller<Claim> {
     return this.#suspectClass(claim) !== undefined;
   }
 
-  wakes(): boolean {
-    return false;
+  watch({ reviewAll }: Worker): void {
+    const { cluster, leader } = this.#context;
+    cluster.classes.subscribe(leader.signal, reviewAll);
+    cluster.secrets.subscribe(leader.signal, (_, after, before) => {
+      if (!before && after?.type !== CHAP_SECRET_TYPE) reviewAll();
+    });
   }
 
   async reconcile(claim: Claim): Promise<Result | void> {
-    const { cluster, report } = this.#context;
+    const { cluster, peers, report } = this.#context;
     const storageClass = this.#suspectClass(claim);
     if (!storageClass) return;
     const earlyMs = (claim.request?.createdAt ?? 0) + PATIENCE_MS - Date.now();
     if (earlyMs > 0) return { next: "recheck", afterMs: Math.min(earlyMs, PATIENCE_MS) };
-    if (this.#peers.serving(storageClass.provisioner).length > 0) return { next: "recheck", afterMs: RECHECK_MS };
+    if (peers.serving(storageClass.provisioner).length > 0) return { next: "recheck", afterMs: RECHECK_MS };
     report.tell(about(CLAIMS, claim), "ProvisionerNameMismatch", nameMismatch(cluster, storageClass).explanation, {
       once: true,
     });

@@ -11,18 +11,16 @@ import { KUBERNETES_KEYS } from "../../records/keys.ts";
 import type { Node } from "../../records/node.ts";
 import type { Context } from "../controller.ts";
 import { about, staleRun } from "../events.ts";
-import type { Zones } from "../node/zones.ts";
+import { Zones } from "../zones/controller.ts";
 
 /** Checks the node that the scheduler chose for a claim, and hands the claim back if no volume can be made there. */
 export class SelectedNodes {
   readonly #context: Context;
-  readonly #zones: Zones;
   /** The uids of claims that have been handed back once because their node is no machine of the back end. */
   readonly #handedBack = new Set<string>();
 
-  constructor(context: Context, zones: Zones) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#zones = zones;
   }
 
   forget(claim: Claim): void {
@@ -38,7 +36,7 @@ export class SelectedNodes {
     if (!topology || !node || !(node.systemUuid ?? node.providerId)) return node;
     const labels = await report.step("locate", `find the machine of node ${node.name}`, async () => {
       await awaitReady(backend, call);
-      return this.#zones.labelsOf(node, backendRef, topology, call);
+      return this.#context.shared(Zones).labelsOf(node, backendRef, topology, call);
     });
     if (labels) return node;
     // The scheduler may know no better than to choose that node again. The PV's affinity then tells it.

@@ -3,7 +3,6 @@ import type { Cluster } from "../../cluster/cluster.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
-import { canonicalId } from "../../records/references.ts";
 
 /**
  * The file system type of a clone or a restore, which is its source's. The source is still there to ask, because it
@@ -23,7 +22,6 @@ function ofClaim(cluster: Cluster, key: string): string | undefined {
 function ofSnapshot(cluster: Cluster, key: string): string | undefined {
   const content = cluster.contents.get(cluster.snapshots.get(key)?.contentName ?? "");
   if (content?.record?.fsType) return content.record.fsType;
-  const sourceId = content?.record?.sourceId ?? canonicalId(cluster.backendTypes, content?.volumeHandle ?? "");
-  const [pv, rival] = cluster.pvsReferringTo([sourceId]);
+  const [pv, rival] = cluster.pvsReferringTo([(content && cluster.sourceIdOf(content)) ?? ""]);
   return rival ? undefined : pv?.details?.csi?.fsType;
 }

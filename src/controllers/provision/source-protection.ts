@@ -6,14 +6,14 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { checkSize, type ClaimSource } from "../../cluster/sources.ts";
-import { unfinishedCopies } from "../../cluster/users.ts";
+import { onCopyChanged, unfinishedCopies } from "../../cluster/users.ts";
 import type { Edit, Stored } from "../../kube/objects.ts";
 import { CLAIMS, SNAPSHOTS, type Resource } from "../../kube/resources.ts";
 import type { WatchCache } from "../../kube/watch-cache.ts";
 import { sourceKey, type Claim } from "../../records/claim.ts";
 import { CLONE_SOURCE_FINALIZER, RESTORE_SOURCE_FINALIZER } from "../../records/keys.ts";
 import { withoutFinalizer, type VolumeSnapshot } from "../../records/snapshot.ts";
-import type { Context, Controller } from "../controller.ts";
+import type { Context, Controller, Worker } from "../controller.ts";
 import { about } from "../events.ts";
 
 /** Puts the finalizer on the source, and resolves with the source as its back end shows it. */
@@ -96,8 +96,11 @@ export class SourceController<T extends Stored & { deleting: boolean }> implemen
     return this.#kind.isHeld(source);
   }
 
-  wakes(): boolean {
-    return false;
+  watch({ review, reviewAll }: Worker): void {
+    const { cluster, leader } = this.#context;
+    const prefix = sourceKey(this.#kind.resource, "");
+    onCopyChanged(cluster, leader.signal, (source) => source.startsWith(prefix) && review(source.slice(prefix.length)));
+    cluster.snapshotApi.subscribe(leader.signal, reviewAll);
   }
 
   async reconcile(source: T): Promise<void> {

@@ -7,8 +7,8 @@ import type { Result, Task } from "../../kube/work-queue.ts";
 import { Outcomes } from "../../lifecycle/attempt.ts";
 import { expand } from "../../lifecycle/expand.ts";
 import { resizeFailure, resizeStage, type Claim } from "../../records/claim.ts";
-import { finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
-import { lifecycleCall, type Context, type Controller } from "../controller.ts";
+import { claimKeyOf, finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
+import { lifecycleCall, type Context, type Controller, type Worker } from "../controller.ts";
 import { about } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { decideExpansion, type ExpansionStep } from "./decide.ts";
@@ -43,6 +43,14 @@ export class ResizeController implements Controller<Claim> {
     this.#nodeRetries.delete(uid);
   }
 
+  watch({ review }: Worker): void {
+    const { cluster, leader } = this.#context;
+    cluster.pvs.subscribe(leader.signal, (_, after, before) => {
+      const details = (after ?? before)?.details;
+      review(details && claimKeyOf(details));
+    });
+  }
+
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {
     const { cluster, report, leaderGuard } = this.#context;
     const step = decideExpansion(cluster, claim);
@@ -51,8 +59,8 @@ export class ResizeController implements Controller<Claim> {
         throw step.failure;
       case "grow":
         return report.step("expand", growing(step.bytes), () => this.#grow(claim, step, task));
-      case "hand-over":
-        if (claim.isNodeResizeInfeasible) return this.#handOverAgain(claim, step.message, step.bytes);
+      case "node-expansion-pending":
+        if (claim.isNodeResizeInfeasible) return this.#retryOnNode(claim, step.message, step.bytes);
         await this.cache.edit(
           claim,
           resizeStage(claim, { type: "FileSystemResizePending", message: step.message }, step.bytes),
@@ -78,7 +86,7 @@ export class ResizeController implements Controller<Claim> {
   }
 
   /** Each try that kubelet gives up on makes the wait for the next one longer. */
-  async #handOverAgain(claim: Claim, message: string, bytes: number): Promise<Result | void> {
+  async #retryOnNode(claim: Claim, message: string, bytes: number): Promise<Result | void> {
     const { tries = 0, dueAt } = this.#nodeRetries.get(claim.uid) ?? {};
     const due = dueAt ?? performance.now() + backOffMs(tries + 1, FIRST_NODE_RETRY_MS, LONGEST_NODE_RETRY_MS);
     this.#nodeRetries.set(claim.uid, { tries, dueAt: due });

@@ -13,7 +13,7 @@ export type ExpansionStep =
   /** A hand-written PV has no record, and its volume has to be looked for. */
   | { do: "grow"; pv: ManagedPV; record?: VolumeRecord; bytes: number }
   /** The back end has grown the volume, and the node's side is left to kubelet, the node plugin or the operator. */
-  | { do: "hand-over"; message: string; bytes: number }
+  | { do: "node-expansion-pending"; message: string; bytes: number }
   | { do: "wait"; why: string }
   | { do: "report"; bytes: number };
 
@@ -47,8 +47,8 @@ export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
   const message = steps
     ? `The volume has grown to ${size}. ${steps} Only if df shows the new size, mark it done: ${markDone}`
     : `The disk has grown to ${size}. ${nodeExpansion.doneBy} finishes the job while a pod uses the volume.`;
-  const isHandedOver = claim.resizing?.message === message && !claim.isNodeResizeInfeasible;
-  return isHandedOver ? { do: "wait", why: message } : { do: "hand-over", message, bytes };
+  const isPending = claim.resizing?.message === message && !claim.isNodeResizeInfeasible;
+  return isPending ? { do: "wait", why: message } : { do: "node-expansion-pending", message, bytes };
 }
 
 /** Whether the node plugin runs where the volume is mounted, or anywhere at all if it is not mounted. */

@@ -13,20 +13,20 @@ export type ContentStep =
   | { do: "nothing"; why: string }
   | { do: "refuse"; failure: Failure }
   | { do: "create"; pv: ManagedPV; wasTaken: boolean }
-  | { do: "find-existing"; record: SnapshotRecord }
+  | { do: "settle"; record: SnapshotRecord }
   | { do: "clear-attempt" }
   /** Someone else has named the snapshot, and its state is wanted. */
   | { do: "look-up"; handle: string }
   | { do: "delete"; handle: string }
   /** Let the content go, and leave its snapshot as it is. */
-  | { do: "remove-finalizer" };
+  | { do: "release" };
 
 /** `provenAbsent` says that the attempt on record is known to have made no snapshot. */
 export function decideContent(cluster: Cluster, content: SnapshotContent, provenAbsent = false): ContentStep {
   const { handle, attempt, record } = content;
   if (content.driver !== cluster.names.csiDriver) return { do: "nothing", why: `its driver is ${content.driver}` };
   if (attempt && handle) return { do: "clear-attempt" };
-  if (attempt && record && !provenAbsent) return { do: "find-existing", record };
+  if (attempt && record && !provenAbsent) return { do: "settle", record };
   // A replaced driver's content is ready, but does not say where its snapshot is, which a later delete has to know.
   if (handle && !content.deleting)
     return content.isReady && record ? { do: "nothing", why: "it is ready" } : { do: "look-up", handle };
@@ -66,7 +66,7 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
       : `If that is gone for good: kubectl annotate volumesnapshotcontent ${name} ${KUBERNETES_KEYS.beingDeleted}=yes`;
     return inUse(`the content is bound to VolumeSnapshot ${keyOf(snapshot)}, so it stays`, fix);
   }
-  if (!handle || content.policy !== "Delete") return { do: "remove-finalizer" };
+  if (!handle || content.policy !== "Delete") return { do: "release" };
   const { contents, copies, pvs, attachments } = usersOf(cluster, { references: [handle] });
   // Of two contents that are both being removed, the one whose name sorts first stays and deletes the snapshot.
   const outlasts = (other: SnapshotContent): boolean =>
@@ -74,7 +74,7 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
     other.policy !== "Delete" ||
     isBound(other) ||
     (other.name < name && other.finalizers.includes(CONTENT_FINALIZER));
-  if (contents.some((other) => other.name !== name && outlasts(other))) return { do: "remove-finalizer" };
+  if (contents.some((other) => other.name !== name && outlasts(other))) return { do: "release" };
   const [[copy], [pv], [attachment]] = [copies, pvs, attachments];
   if (copy) {
     return inUse(

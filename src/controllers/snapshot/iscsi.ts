@@ -32,10 +32,6 @@ export class IscsiSnapshotController implements Controller<VolumeSnapshot> {
     return checkCsiSource(this.#context.cluster, snapshot) !== undefined;
   }
 
-  wakes(): boolean {
-    return false;
-  }
-
   async reconcile(snapshot: VolumeSnapshot): Promise<void> {
     const failure = checkCsiSource(this.#context.cluster, snapshot);
     if (failure) throw failure;

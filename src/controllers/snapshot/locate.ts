@@ -1,36 +1,31 @@
-import type { Backend, Snapshot } from "../../backends/backend.ts";
-import { asFailure, Failure } from "../../base/failure.ts";
+import type { Snapshot } from "../../backends/backend.ts";
+import { Failure } from "../../base/failure.ts";
+import { excerpt } from "../../base/text.ts";
 import type { Backends, Dependent } from "../../cluster/backends.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { trustedBackends } from "../../cluster/endpoints.ts";
-import { TOPICS } from "../../cluster/topics.ts";
-import type { SnapshotRecord } from "../../records/snapshot.ts";
+import type { SnapshotContent, SnapshotRecord } from "../../records/snapshot.ts";
 
-/** Looks for a snapshot whose content does not say where it is. `undefined`: every back end has answered that it has none. */
-export async function locateSnapshot(
+/** Looks for a snapshot whose content does not say where it is. `undefined` means that no back end has it. */
+export function locateSnapshot(
   { cluster, backends }: { cluster: Cluster; backends: Backends },
   handle: string,
   task: Dependent,
-): Promise<{ backend: Backend; snapshot: Snapshot; record: SnapshotRecord } | undefined> {
-  task.dependsOn(TOPICS.allowlist);
-  let trouble: Failure | undefined;
-  for (const backendRef of trustedBackends(cluster)) {
-    const traits = cluster.backendTypeNamed(backendRef.backend)?.snapshots;
-    if (!traits || traits instanceof Failure || traits.parseId(handle) === undefined) continue;
-    try {
-      const backend = await backends.open(backendRef, task);
-      const snapshot = await backend.snapshots?.get(handle, { signal: task.interrupt });
-      if (snapshot)
-        return {
-          backend,
-          snapshot,
-          record: { ...backendRef, sourceId: snapshot.sourceId, location: snapshot.location, name: snapshot.name },
-        };
-    } catch (error) {
-      task.interrupt.throwIfAborted();
-      trouble ??= asFailure(error);
-    }
-  }
-  if (trouble) throw trouble;
-  return undefined;
+): Promise<{ snapshot: Snapshot; record: SnapshotRecord } | undefined> {
+  const candidates = trustedBackends(cluster).filter(({ backend }) => {
+    const traits = cluster.backendTypeNamed(backend)?.snapshots;
+    return traits && !(traits instanceof Failure) && traits.parseId(handle) !== undefined;
+  });
+  return backends.firstAnswer(candidates, task, async ({ snapshots }, backendRef) => {
+    const snapshot = await snapshots?.get(handle, { signal: task.interrupt });
+    if (!snapshot) return undefined;
+    const { sourceId, location, name } = snapshot;
+    return { snapshot, record: { ...backendRef, sourceId, location, name } };
+  });
+}
+
+export function notShown({ driver }: SnapshotContent, handle: string): Failure {
+  return new Failure("NotFound", `no back end of ${driver} shows snapshot ${excerpt(handle, 200)}`, {
+    fix: "Check the snapshotHandle, and that a StorageClass names the Secret of the back end that has it.",
+  });
 }

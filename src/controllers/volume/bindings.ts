@@ -31,10 +31,6 @@ export class BindingController implements Controller<PV> {
     return this.needsWork(pv) && isManaged(pv) && !isUnboundCopy(pv) && !isTakenBack(pv, this.#context.ownerTag);
   }
 
-  wakes(): boolean {
-    return false;
-  }
-
   async reconcile(pv: PV, task: Task): Promise<void> {
     if (!isManaged(pv) || !this.needsWork(pv)) return;
     const { cluster, leaderGuard, ownerTag, report } = this.#context;

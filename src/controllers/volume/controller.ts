@@ -13,12 +13,13 @@ import { removeVolume } from "../../lifecycle/remove.ts";
 import { sourceKey } from "../../records/claim.ts";
 import { KEYS, VOLUME_FINALIZER } from "../../records/keys.ts";
 import { claimKeyOf, isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
-import { lifecycleCall, noteFailure, type Context, type Controller } from "../controller.ts";
+import { lifecycleCall, noteFailure, type Context, type Controller, type Worker } from "../controller.ts";
 import { about, claimOf, staleRun } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { deleteChapSecret } from "./chap-secrets.ts";
 import { decideVolume, shouldDelete, type VolumeStep } from "./decide.ts";
 import { VolumeRepairs } from "./repairs.ts";
+import { watchForVolumes } from "./watches.ts";
 
 /** Kubelet reports an unmount with its next status, up to 10 s later, and only then does the detach begin. */
 const ROUTINE_WAIT_MS = 30_000;
@@ -64,6 +65,10 @@ export class VolumeController implements Controller<PV> {
     this.#waitingSince.delete(uid);
   }
 
+  watch(worker: Worker): void {
+    watchForVolumes(this.#context, worker);
+  }
+
   async reconcile(pv: PV, task: Task): Promise<Result | void> {
     if (!isManaged(pv) || this.#deleted.has(pv.uid)) return;
     const { cluster, leaderGuard } = this.#context;
@@ -81,7 +86,7 @@ export class VolumeController implements Controller<PV> {
         return this.#repairs.rebuildSecret(pv, step.record, task);
       case "delete":
         return this.#delete(pv, step.record, task);
-      case "remove-finalizer":
+      case "release":
         return this.#removeFinalizers(pv, step.finalizers, task);
       case "clear-failure":
         return void (await this.cache.edit(pv, { annotations: { [KEYS.lastFailure]: null } }, leaderGuard));
@@ -142,8 +147,7 @@ export class VolumeController implements Controller<PV> {
     const requireDue = async (): Promise<void> => {
       const step = stepNow();
       if (step?.do === "refuse") throw refusal(cluster, pv, step, task, shown);
-      if (step?.do === "remove-finalizer")
-        await this.cache.edit(pv, { removeFinalizers: step.finalizers }, leaderGuard);
+      if (step?.do === "release") await this.cache.edit(pv, { removeFinalizers: step.finalizers }, leaderGuard);
       if (step?.do !== "delete") throw staleRun();
     };
     const prove = async (found: Volume | undefined): Promise<void> => {

@@ -22,7 +22,7 @@ export type VolumeStep =
   | { do: "rebuild-secret"; record: VolumeRecord }
   | { do: "delete"; record: VolumeRecord }
   /** Let the PV go, and leave its volume as it is. */
-  | { do: "remove-finalizer"; finalizers: readonly string[] }
+  | { do: "release"; finalizers: readonly string[] }
   | { do: "clear-failure" };
 
 export const STATIC_PV = "it is a static PV of our driver, so its volume is attached and grown, and never deleted";
@@ -77,9 +77,7 @@ function removeFinalizers(cluster: Cluster, pv: ManagedPV): VolumeStep {
   const attached = cluster.attachmentsOfPV(pv.name).length > 0;
   const { ours, finalizers } = pv.details;
   const liftable = finalizers.filter((one) => (isLegacyAttacherFinalizer(one) ? !attached : ours));
-  return liftable.length > 0
-    ? { do: "remove-finalizer", finalizers: liftable }
-    : { do: "nothing", why: "it is being removed" };
+  return liftable.length > 0 ? { do: "release", finalizers: liftable } : { do: "nothing", why: "it is being removed" };
 }
 
 function decideDeletion(cluster: Cluster, pv: ManagedPV, record: VolumeRecord, found: Volume | undefined): VolumeStep {

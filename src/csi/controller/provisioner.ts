@@ -16,7 +16,7 @@ import {
   type Search,
 } from "../../lifecycle/ensure.ts";
 import { expand } from "../../lifecycle/expand.ts";
-import { findLateTwins, SNAPSHOT, VOLUME, type Item, type Provisionable } from "../../lifecycle/provisionable.ts";
+import { findLateTwins, SNAPSHOT_ITEMS, VOLUME_ITEMS, type Item, type ItemKind } from "../../lifecycle/items.ts";
 import { removeSnapshot, removeVolume } from "../../lifecycle/remove.ts";
 import type { VolumeId } from "../volume-id.ts";
 
@@ -51,13 +51,13 @@ export class Provisioner {
       reads: source,
       spec: () => ({ ...spec, gid }),
     };
-    const volume = await this.#ensure(VOLUME, wanted, call, reserveGid);
+    const volume = await this.#ensure(VOLUME_ITEMS, wanted, call, reserveGid);
     return source ? growCopy(this.#backend, volume, spec.bytes, { ...call, isRetry: true }) : volume;
   }
 
   ensureSnapshot(spec: SnapshotSpec, call: Call): Promise<Snapshot> {
     const wanted = { owner: spec.owner, reads: { kind: "volume", id: spec.source.id } as const, spec: () => spec };
-    return this.#ensure(SNAPSHOT, wanted, call);
+    return this.#ensure(SNAPSHOT_ITEMS, wanted, call);
   }
 
   /** Like `remove`. */
@@ -92,7 +92,7 @@ export class Provisioner {
   }
 
   async #ensure<Spec, T extends Item>(
-    kind: Provisionable<Spec, T>,
+    kind: ItemKind<Spec, T>,
     wanted: Pick<Creation<Spec>, "owner" | "isCopy" | "reads" | "spec">,
     call: Call,
     onSave?: () => Promise<void>,
@@ -102,7 +102,7 @@ export class Provisioner {
       if (this.#attempts.has(uid)) this.#watchForLateCreate(uid, () => this.#removeUnissued(kind, wanted));
     };
     const creation = { ...call, ...wanted, mayExist: true, isRetry: true, isRecorded: () => false, watchForLateCreate };
-    const found = await this.#withAttempts(uid, call, onSave, (attempts) =>
+    const { items: found } = await this.#withAttempts(uid, call, onSave, (attempts) =>
       ensure(this.#backend, kind.store(this.#backend), attempts, creation),
     );
     const late = this.#lateCreates.get(uid);
@@ -165,7 +165,7 @@ export class Provisioner {
 
   /** Removes a second item of the owner, but only beside the one that callers know. */
   async #removeUnissued<T extends Item>(
-    kind: Provisionable<never, T>,
+    kind: ItemKind<never, T>,
     { owner, isCopy }: Pick<Search, "owner" | "isCopy">,
   ): Promise<void> {
     const issued = (): string | undefined => this.#lateCreates.get(owner.uid)?.issued;

@@ -8,8 +8,8 @@ import { shouldDelete } from "../../controllers/volume/decide.ts";
 import { provenanceAnnotations } from "../../records/provenance.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
 import { canonicalId } from "../../records/references.ts";
-import { asCallers, type ClusterView } from "../cluster-view.ts";
-import { failed, isFailure, ok, outcomeOf, type Entry } from "../report.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
+import { failed, isFailure, ok, outcomeOf, type Entry } from "../../cluster/findings.ts";
 import { PARALLEL_READS, requireWholeView, takeInventory } from "./inventory.ts";
 
 export interface Acceptance {

@@ -3,8 +3,8 @@ import { checkAttached, judgeHolder } from "../../controllers/attach/drift.ts";
 import type { Stored } from "../../kube/objects.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { referencesTo } from "../../records/references.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { failed, problem, recorded, type Entry, type Verdict } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { failed, problem, recorded, type Entry, type Verdict } from "../../cluster/findings.ts";
 import type { FoundVolume, Inventory } from "./inventory.ts";
 
 const ABOUT = { group: "Attachments", code: "stray-attachment" };

@@ -1,8 +1,8 @@
 import { volumeIdOfChapSecret } from "../../access/chap.ts";
 import { SECRETS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
-import { problem, type Entry } from "../report.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
+import { problem, type Entry } from "../../cluster/findings.ts";
 import type { Inventory } from "./inventory.ts";
 
 /** The volume ids of this deployment's CHAP Secrets. Another deployment may share the namespace. */

@@ -4,8 +4,8 @@ import { mapLimited } from "../../base/async.ts";
 import { asFailure, Failure, isOutage } from "../../base/failure.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
 import { referencesTo } from "../../records/references.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { isFailure, outcomeOf } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { isFailure, outcomeOf } from "../../cluster/findings.ts";
 
 export const PARALLEL_READS = 8;
 

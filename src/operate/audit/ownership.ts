@@ -1,7 +1,7 @@
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Standings, type Ownership } from "../../cluster/standings.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { listJournals } from "../migrate/journals.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { listJournals } from "../../cluster/journals.ts";
 
 /** Reads the cluster afresh. Call it after the volumes were seen at the back end. */
 export async function readStandings(view: ClusterView): Promise<Standings> {

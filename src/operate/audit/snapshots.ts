@@ -3,8 +3,8 @@ import type { Snapshot } from "../../backends/backend.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
 import type { SnapshotContent } from "../../records/snapshot.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { failed, isFailure, outcomeOf, problem, unchecked, type Entry, type Verdict } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { failed, isFailure, outcomeOf, problem, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { judgeContent } from "../snapshots.ts";
 
 const GROUP = "Snapshots";

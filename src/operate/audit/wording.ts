@@ -3,7 +3,7 @@ import { formatQuantity, GIB } from "../../base/quantity.ts";
 import type { Ownership } from "../../cluster/standings.ts";
 import { STATIC_PV } from "../../controllers/volume/decide.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
-import { note, ok, problem, type Verdict } from "../report.ts";
+import { note, ok, problem, type Verdict } from "../../cluster/findings.ts";
 
 export type Judgement = Verdict & { code: string };
 

@@ -1,13 +1,22 @@
 import { distance } from "fastest-levenshtein";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
+import {
+  failed,
+  isFailure,
+  note,
+  ok,
+  problem,
+  type Entry,
+  type Finding,
+  type Verdict,
+} from "../../cluster/findings.ts";
 import { Peers } from "../../cluster/peers.ts";
+import { probeClass } from "../../cluster/probe.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 import { noCsiDriverName } from "../../config/names.ts";
 import { looksMeantForUs, nameMismatch } from "../../controllers/provision/name-mismatch.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { probeClass, type Finding } from "../probe.ts";
-import { failed, isFailure, note, ok, problem, type Entry, type Verdict } from "../report.ts";
 import { checkRecovery } from "./recovery.ts";
 
 const PARALLEL_CLASSES = 4;

@@ -2,10 +2,10 @@
 import { nodesWithKubelet } from "../../cluster/node-plugins.ts";
 import type { Node } from "../../records/node.ts";
 import { PLUGIN_REASONS } from "../../records/node-plugin.ts";
-import type { ClusterView } from "../cluster-view.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 import { ownPods, pluginReports, type PluginReports } from "../own-pods.ts";
 import type { Pod } from "../pods.ts";
-import { ok, recorded, unchecked, type Entry, type Verdict } from "../report.ts";
+import { ok, recorded, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
 
 const ABOUT = { group: "iSCSI on the nodes", code: "iscsi" };
 const BY_HAND =

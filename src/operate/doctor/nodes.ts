@@ -3,8 +3,8 @@ import { mapLimited } from "../../base/async.ts";
 import { nodesOn } from "../../cluster/holders.ts";
 import { findMachine } from "../../lifecycle/attachment.ts";
 import type { Node } from "../../records/node.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
 
 const PARALLEL_NODES = 8;
 const FIX = "Keep pods that use its disks off this node, or check that the Secret's user may see the node's VM.";

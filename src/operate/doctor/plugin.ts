@@ -4,7 +4,7 @@ import { hasPlugin, INSTALL_PLUGIN, missingPlugin, nodesWithKubelet } from "../.
 import { CSI_DRIVERS } from "../../kube/resources.ts";
 import { PLUGIN_REASONS } from "../../records/node-plugin.ts";
 import type { Node } from "../../records/node.ts";
-import { asCallers, type ClusterView } from "../cluster-view.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { imageOf, ownPods, pluginReports, type PluginReports } from "../own-pods.ts";
 import type { Pod } from "../pods.ts";
 import {
@@ -18,7 +18,7 @@ import {
   unchecked,
   type Entry,
   type Verdict,
-} from "../report.ts";
+} from "../../cluster/findings.ts";
 
 export async function checkPlugin(view: ClusterView): Promise<Entry[]> {
   const { csiDriver } = view.names;

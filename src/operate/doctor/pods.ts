@@ -2,9 +2,9 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { mapLimited } from "../../base/async.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resources.ts";
-import { asCallers, type ClusterView } from "../cluster-view.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { claimKeysOf, mountProblem, podWarnings } from "../pods.ts";
-import { count, isFailure, note, outcomeOf, unchecked, type Entry } from "../report.ts";
+import { count, isFailure, note, outcomeOf, unchecked, type Entry } from "../../cluster/findings.ts";
 
 const PARALLEL_PODS = 8;
 const MOST_PODS_SHOWN = 10;

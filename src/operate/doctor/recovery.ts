@@ -2,9 +2,8 @@
 import { randomUUID } from "node:crypto";
 import type { Backend } from "../../backends/backend.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import type { Finding } from "../probe.ts";
-import { isFailure, ok, outcomeOf, problem, unchecked, type Verdict } from "../report.ts";
+import { isFailure, ok, outcomeOf, problem, unchecked, type Finding, type Verdict } from "../../cluster/findings.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 
 const PATIENCE_MS = 20_000;
 

@@ -6,10 +6,19 @@ import { keyOf, targetOf, type Wire } from "../../kube/objects.ts";
 import { NODES, PODS } from "../../kube/resources.ts";
 import { pvNameFor, type Claim } from "../../records/claim.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
 import { imageOf, ownPods } from "../own-pods.ts";
 import { mountProblem, podWarnings, type Pod } from "../pods.ts";
-import { failed, isFailure, ok, problem, recorded, secondsSince, unchecked, type Verdict } from "../report.ts";
+import {
+  failed,
+  isFailure,
+  ok,
+  problem,
+  recorded,
+  secondsSince,
+  unchecked,
+  type Verdict,
+} from "../../cluster/findings.ts";
 
 const POLL_MS = 500;
 /** Any user but root, so that the test shows the volume's permissions too. */

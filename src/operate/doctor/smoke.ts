@@ -19,8 +19,8 @@ import {
   secondsSince,
   type Entry,
   type Verdict,
-} from "../report.ts";
-import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
+} from "../../cluster/findings.ts";
+import { asCallers, listAll, type ClusterView } from "../../cluster/view.ts";
 import { chooseNode, writeInPod } from "./smoke-pod.ts";
 
 const POLL_MS = 100;

@@ -1,5 +1,5 @@
-import type { ClusterView } from "../cluster-view.ts";
-import { failed, type Entry } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { failed, type Entry } from "../../cluster/findings.ts";
 
 /** The PVs that several nodes could write to at once. */
 export function checkVolumes(view: ClusterView): Entry[] {

@@ -2,24 +2,33 @@ import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod } from "@kubernetes/cl
 import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { nearest } from "../../base/text.ts";
+import {
+  failed,
+  isFailure,
+  note,
+  ok,
+  outcomeOf,
+  problem,
+  recorded,
+  unchecked,
+  type Entry,
+  type Finding,
+} from "../../cluster/findings.ts";
+import { asCallers, listAll, type ClusterView } from "../../cluster/view.ts";
+import { nextSteps } from "../../controllers/table.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
 import { CLAIMS, EVENTS, named, PODS, SNAPSHOTS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { pvNameFor, sourceKey, sourceKeyOf, type Claim } from "../../records/claim.ts";
-import { classNameOf } from "../../records/storage-class.ts";
 import { claimKeyOf, type PV } from "../../records/pv.ts";
+import { classNameOf } from "../../records/storage-class.ts";
 import { provisionerOfClass } from "../discovery.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
-import type { Finding } from "../probe.ts";
-import { failed, isFailure, note, ok, outcomeOf, problem, unchecked, type Entry } from "../report.ts";
-import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
 import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
-import { attachmentSteps, strayDisks } from "./attachment.ts";
 import { explainPods } from "./pods.ts";
-import { claimSteps, expansionSteps, lastFailure, volumeSteps } from "./steps.ts";
 
 /** The key of a claim, a pod or a snapshot is `namespace/name`; a PV's and an attachment's is the name. */
 export type Question = { kind: "claim" | "pod" | "pv" | "attachment" | "snapshot"; key: string };
@@ -135,7 +144,7 @@ async function explainClaim(view: ClusterView, claim: Claim): Promise<Entry[]> {
     `asks for ${formatQuantity(bytes)} of ${className ? `class ${className}` : "no class"}`,
   ];
   return section(`Claim ${claim.key}`, (isAtRest ? ok : note)(state.join(", ")), async () => {
-    const steps = [...(await claimSteps(view, claim)), ...(await expansionSteps(view, claim))];
+    const steps = await nextSteps(view, "claim", claim);
     return [...steps, ...lastFailure(claim.lastFailure), ...(steps.length > 0 ? await lastEvent(view, claim) : [])];
   });
 }
@@ -150,8 +159,7 @@ function explainVolume(view: ClusterView, volume: PV): Promise<Entry[]> {
     ...(details?.record ? [`volume ${details.record.id} on ${view.describe(details.record)}`] : []),
   ];
   return section(`PV ${volume.name}`, (isOrphaned || deleting ? note : ok)(state.join(", ")), async () => [
-    ...(await volumeSteps(view, volume)),
-    ...(await strayDisks(view, volume)),
+    ...(await nextSteps(view, "pv", volume)),
     ...lastFailure(details?.lastFailure),
   ]);
 }
@@ -160,9 +168,13 @@ function explainAttachment(view: ClusterView, attachment: Attachment): Promise<E
   const { name, nodeName, attached, deleting } = attachment;
   const state = `${deleting ? "being detached from" : attached ? "attached to" : "not yet attached to"} node ${nodeName}`;
   return section(`VolumeAttachment ${name}`, (attached && !deleting ? ok : note)(state), async () => [
-    ...(await attachmentSteps(view, attachment)),
+    ...(await nextSteps(view, "attachment", attachment)),
     ...lastFailure(attachment.lastFailure),
   ]);
+}
+
+function lastFailure(explanation: string | undefined): Finding[] {
+  return explanation ? [{ subject: "last failure", code: "last-failure", ...recorded(explanation) }] : [];
 }
 
 async function section(group: string, state: ReturnType<typeof ok>, look: () => Promise<Finding[]>): Promise<Entry[]> {

@@ -2,9 +2,9 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { keyOf } from "../../kube/objects.ts";
 import { PODS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
-import { asCallers, listAll, type ClusterView } from "../cluster-view.ts";
+import { asCallers, listAll, type ClusterView } from "../../cluster/view.ts";
 import { awaitsVolumes, claimKeysOf, hasEnded, mountProblem, podWarnings, type Pod } from "../pods.ts";
-import { count, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../report.ts";
+import { count, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
 
 const MOST_PODS_SHOWN = 10;
 

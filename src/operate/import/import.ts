@@ -10,8 +10,8 @@ import { CLAIMS, PVS } from "../../kube/resources.ts";
 import { markOwner } from "../../lifecycle/ownership.ts";
 import { noteRebinding } from "../../records/migration.ts";
 import { requireWholeView } from "../audit/inventory.ts";
-import { asCallers, type ClusterView } from "../cluster-view.ts";
-import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../report.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
+import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { fsTypeOf, planImport, requireClass, type ImportRequest, type Plan } from "./plan.ts";
 
 const POLL_MS = 200;

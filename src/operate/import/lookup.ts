@@ -3,7 +3,7 @@ import type { Backend, Volume } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isObjectName, nearest } from "../../base/text.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
-import type { ClusterView } from "../cluster-view.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 
 export async function findVolume(
   view: ClusterView,

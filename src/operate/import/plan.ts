@@ -17,8 +17,8 @@ import { buildPV } from "../../records/new-pv.ts";
 import { claimKeyOf, importedPVName, type PV } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { readStandings } from "../audit/ownership.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
-import { isFailure } from "../report.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
+import { isFailure } from "../../cluster/findings.ts";
 import { findVolume } from "./lookup.ts";
 
 export interface ImportRequest {

@@ -9,7 +9,7 @@ import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
 import { hasId, type LegacyRecord } from "../../records/legacy.ts";
 import { buildReplacement, type MigratingPV } from "../../records/migration.ts";
 import { isSameVolume } from "../../records/pv.ts";
-import type { ClusterView } from "../cluster-view.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 
 /** The first minor version without the in-tree GlusterFS plugin. */
 const GLUSTERFS_REMOVED_IN = 26;

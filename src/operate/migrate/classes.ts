@@ -2,8 +2,8 @@ import { typeReplacing } from "../../backends/backend-type.ts";
 import { parseClass } from "../../backends/class-config.ts";
 import { asFailure } from "../../base/failure.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { failed, isFailure, ok, problem, type Entry, type Verdict } from "../report.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { failed, isFailure, ok, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { homeOfPeer } from "./assess.ts";
 
 /** The classes of old PVs, and with `everywhere` those of any retired provisioner too. */

@@ -6,13 +6,13 @@ import { keyOf } from "../../kube/objects.ts";
 import { SERVER_VERSION, PVS } from "../../kube/resources.ts";
 import { journalName, type Journal } from "../../records/journal.ts";
 import { readMigratingPV, type MigratingPV, type Side } from "../../records/migration.ts";
-import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../report.ts";
-import { asCallers, type ClusterView } from "../cluster-view.ts";
+import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { claimText, draftJournal, needOf, needsReplacing, type Need } from "./assess.ts";
 import { planClasses } from "./classes.ts";
-import { listJournals } from "./journals.ts";
-import { requireMovable, Workloads } from "./obstacles.ts";
-import { Swap } from "./swap.ts";
+import { listJournals } from "../../cluster/journals.ts";
+import { requireMovable, Workloads } from "../../cluster/replace-pv-checks.ts";
+import { Swap } from "../../cluster/replace-pv.ts";
 
 const PARALLEL_VOLUMES = 4;
 

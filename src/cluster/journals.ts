@@ -1,7 +1,7 @@
 import type { V1ConfigMap } from "@kubernetes/client-node";
-import { CONFIG_MAPS } from "../../kube/resources.ts";
-import { buildJournal, journalName, journalSelector, readJournal, type Journal } from "../../records/journal.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
+import { CONFIG_MAPS } from "../kube/resources.ts";
+import { buildJournal, journalName, journalSelector, readJournal, type Journal } from "../records/journal.ts";
+import { listAll, type ClusterView } from "./view.ts";
 
 /** By PV name. */
 export async function listJournals({ client, names, namespace }: ClusterView): Promise<Map<string, Journal>> {

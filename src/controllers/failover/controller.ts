@@ -5,7 +5,7 @@ import type { Subject } from "../../kube/events.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { addTaint, OUT_OF_SERVICE, removeTaint, type Node } from "../../records/node.ts";
-import type { Context, Controller } from "../controller.ts";
+import type { Context, Controller, Worker } from "../controller.ts";
 import { aboutNode, claimOf, failedTo, isStale } from "../events.ts";
 import { decideNode } from "./decide.ts";
 import { POLL_MS, PowerProofs } from "./power.ts";
@@ -32,6 +32,11 @@ export class FailoverController implements Controller<Node> {
 
   wakes(after: Node, before: Node): boolean {
     return after.ready !== before.ready || !isDeepStrictEqual(after.taints, before.taints);
+  }
+
+  watch({ review }: Worker): void {
+    const { cluster, leader } = this.#context;
+    cluster.attachments.subscribe(leader.signal, (_, after, before) => review((after ?? before)?.nodeName));
   }
 
   async reconcile(node: Node, task: Task): Promise<Result | void> {

@@ -17,6 +17,7 @@ export interface Entry {
   facts?: Record<string, string | number | boolean | undefined>;
 }
 
+export type Finding = Omit<Entry, "group">;
 export type Verdict = Pick<Entry, "status" | "detail" | "fix">;
 
 export const ok = (detail: string): Verdict => ({ status: "ok", detail });
@@ -24,6 +25,11 @@ export const note = (detail: string, fix?: string): Verdict => ({ status: "note"
 export const problem = (detail: string, fix: string): Verdict => ({ status: "problem", detail, fix });
 export const unchecked = (detail: string, fix: string): Verdict => ({ status: "unchecked", detail, fix });
 export const failed = ({ message, fix }: Failure): Verdict => problem(message, fix);
+
+/** A controller's next step. Programs read its name in `facts.step`. */
+export function next(step: string, verdict: Verdict, needsController = true): Finding {
+  return { subject: "next", code: "next", ...verdict, facts: { step, needsController } };
+}
 
 /** A failure that a controller has put on an object, split into its cause and fix again. */
 export function recorded(explanation: string): Verdict {

@@ -2,17 +2,13 @@ import type { Affinity, Backend, Call, NodeLabels, Topology, Volume } from "../.
 import { asFailure, type Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { trustedBackends, type BackendRef } from "../../cluster/endpoints.ts";
-import { LABEL_NODES } from "../../cluster/permissions.ts";
 import { TOPICS } from "../../cluster/topics.ts";
-import { findMissing } from "../../kube/access.ts";
-import { missingPermission } from "../../kube/errors.ts";
-import { NODES } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { matches, type Node } from "../../records/node.ts";
-import type { Context, Controller } from "../controller.ts";
-import { aboutNode, failedTo, leaseOf } from "../events.ts";
+import type { Context, Controller, Worker } from "../controller.ts";
+import { aboutNode, failedTo } from "../events.ts";
 
-/** A back end sends no word when a VM moves. */
+/** Nodes are polled, because a back end does not report that a VM has moved. */
 const REFRESH_MS = 300_000;
 const RETRY_MS = 5_000;
 
@@ -27,13 +23,11 @@ interface Answer {
 /** Labels each Node with where its VM is, and pins new PVs to those labels. */
 export class Zones implements Controller<Node> {
   readonly cache: Cluster["nodes"];
-  /** Hears when all Nodes are to be looked at again, and when one has been found somewhere new. */
-  readonly on: { outdated?(): void; moved?(): void } = {};
   readonly #context: Context;
   /** By Node uid, and then by endpoint. */
   readonly #answers = new Map<string, Map<string, Answer>>();
   readonly #unmatched = new Set<string>();
-  #mayLabel?: Promise<boolean>;
+  #worker?: Worker;
 
   constructor(context: Context) {
     this.#context = context;
@@ -55,8 +49,14 @@ export class Zones implements Controller<Node> {
     this.#answers.delete(uid);
   }
 
+  watch(worker: Worker): void {
+    const { cluster, leader } = this.#context;
+    this.#worker = worker;
+    cluster.allowlists.subscribe(leader.signal, worker.reviewAll);
+  }
+
   async reconcile(node: Node, task: Task): Promise<Result | void> {
-    const { backends, leaderGuard } = this.#context;
+    const { backends, report, leaderGuard } = this.#context;
     const backendRefs = this.#backendsFor(node);
     if (backendRefs.length === 0) return;
     task.dependsOn(TOPICS.allowlist);
@@ -72,7 +72,7 @@ export class Zones implements Controller<Node> {
         trouble ??= asFailure(error);
       }
     }
-    // A back end that is down says nothing of a node that another has claimed.
+    // One back end that is down is no failure for a node that is a VM of another.
     if (trouble && !labels) {
       throw failedTo(
         `find the zone of node ${node.name}`,
@@ -80,8 +80,10 @@ export class Zones implements Controller<Node> {
       );
     }
     const changes = changesTo(this.cache.get(node.key) ?? node, labels);
-    if (Object.keys(changes).length > 0 && (await this.#isAllowed())) {
-      await this.cache.edit(node, { labels: changes, status: {}, unconditional: true }, leaderGuard);
+    if (Object.keys(changes).length > 0) {
+      await report.step("label", `label node ${node.name}`, () =>
+        this.cache.edit(node, { labels: changes, status: {}, unconditional: true }, leaderGuard),
+      );
     }
     return { next: "recheck", afterMs: trouble ? RETRY_MS * 6 : REFRESH_MS };
   }
@@ -99,7 +101,7 @@ export class Zones implements Controller<Node> {
     const hasMoved = JSON.stringify(answers.get(backendRef.endpoint)?.labels) !== JSON.stringify(labels);
     answers.set(backendRef.endpoint, { labels, identity: identityOf(node), at: performance.now() });
     this.#answers.set(node.uid, answers);
-    if (hasMoved) this.on.moved?.();
+    if (hasMoved) this.#context.announce(TOPICS.segments);
     return labels;
   }
 
@@ -119,24 +121,24 @@ export class Zones implements Controller<Node> {
     };
   }
 
-  /** None while Stowage may not label Nodes, since a PV that is pinned to labels which no Node gets is useless. */
+  /** `undefined` if every node reaches every volume of the back end. */
   async affinityOf({ topology }: Backend, volume: Volume, call: Call): Promise<Affinity | undefined> {
     if (!topology) return undefined;
     return this.#context.report.step("pin", `find which nodes can reach volume ${volume.id}`, async () => {
-      const [affinity, isAllowed] = await Promise.all([topology.affinityOf(volume, call), this.#isAllowed()]);
-      if (isAllowed) this.#expect(affinity);
-      return isAllowed ? affinity : undefined;
+      const affinity = await topology.affinityOf(volume, call);
+      this.#expect(affinity);
+      return affinity;
     });
   }
 
-  /** A place that no Node has may be one that has been added since they were labelled. */
+  /** If no Node matches a volume's affinity, the labels may be out of date, so every Node is asked about again. */
   #expect(affinity: Affinity): void {
     const key = JSON.stringify(affinity);
     if (this.#unmatched.has(key) || [...this.cache.values()].some((node) => matches(node, affinity))) return;
     this.#unmatched.add(key);
     for (const answers of this.#answers.values())
       for (const answer of answers.values()) if (answer.labels) answer.at = -Infinity;
-    this.on.outdated?.();
+    this.#worker?.reviewAll();
   }
 
   #current(node: Node, { endpoint }: BackendRef): Answer | undefined {
@@ -149,26 +151,6 @@ export class Zones implements Controller<Node> {
     const { cluster } = this.#context;
     if (!node.systemUuid && !node.providerId) return [];
     return trustedBackends(cluster).filter((backendRef) => cluster.accessOf(backendRef)?.isHotPlugged);
-  }
-
-  #isAllowed(): Promise<boolean> {
-    const { client, cluster, report, leader } = this.#context;
-    const ask = async (): Promise<boolean> => {
-      const [missing] = await findMissing(client, LABEL_NODES, leader.signal);
-      if (!missing) return true;
-      const failure = missingPermission(missing.verb, { resource: NODES, subresource: missing.subresource });
-      report.fail(
-        [leaseOf(cluster)],
-        "MissingPermission",
-        failedTo("label Nodes, so new PVs are not pinned to a zone", failure),
-      );
-      setTimeout(() => (this.#mayLabel = undefined), REFRESH_MS).unref();
-      return false;
-    };
-    return (this.#mayLabel ??= ask().catch((error: unknown) => {
-      this.#mayLabel = undefined;
-      throw error;
-    }));
   }
 }
 

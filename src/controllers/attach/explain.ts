@@ -1,15 +1,14 @@
 import type { Attacher } from "../../backends/backend.ts";
+import { failed, next, note, ok, problem, type Finding, type Verdict } from "../../cluster/findings.ts";
 import { checkDetach, checkForceDetach, identifyDisk, nodesOn } from "../../cluster/holders.ts";
-import { decideAttachment } from "../../controllers/attach/decide.ts";
-import { checkAttached, judgeHolder } from "../../controllers/attach/drift.ts";
-import { attacherOf, withLocation } from "../../controllers/attach/unplug.ts";
+import { reach } from "../../cluster/probe.ts";
+import type { ClusterView } from "../../cluster/view.ts";
 import { checkGone, explainMissing, findMachine, lostDisk } from "../../lifecycle/attachment.ts";
 import type { Attachment, AttachmentRecord } from "../../records/attachment.ts";
 import type { PV } from "../../records/pv.ts";
-import type { ClusterView } from "../cluster-view.ts";
-import { reach, type Finding } from "../probe.ts";
-import { failed, note, ok, problem, type Verdict } from "../report.ts";
-import { next } from "./steps.ts";
+import { decideAttachment } from "./decide.ts";
+import { checkAttached, judgeHolder } from "./drift.ts";
+import { attacherOf, withLocation } from "./unplug.ts";
 
 export async function attachmentSteps(view: ClusterView, attachment: Attachment): Promise<Finding[]> {
   const step = decideAttachment(view, attachment);
@@ -19,7 +18,7 @@ export async function attachmentSteps(view: ClusterView, attachment: Attachment)
     return drift.length > 0 ? drift : [next(step.do, ok(`Stowage has nothing to do: ${step.why}`), false)];
   }
   if (step.do === "adopt") return [next(step.do, note("Stowage records which disk and VM the old driver joined"))];
-  if (step.do === "remove-finalizer") {
+  if (step.do === "release") {
     return [
       next(step.do, note(`Stowage lets it go and leaves the disk plugged in, since node ${nodeName} wants it again`)),
     ];

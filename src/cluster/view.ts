@@ -3,18 +3,18 @@ import type { Affinity, Backend, Call, Volume } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
-import { allowlistAdditions } from "../cluster/allowlist-writer.ts";
-import { Backends, type Dependent } from "../cluster/backends.ts";
-import { Cluster, type Deployment } from "../cluster/cluster.ts";
-import { CredentialStore } from "../cluster/credentials.ts";
-import { trustedBackends, type BackendRef } from "../cluster/endpoints.ts";
+import { allowlistAdditions } from "./allowlist-writer.ts";
+import { Backends, type Dependent } from "./backends.ts";
+import { Cluster, type Deployment } from "./cluster.ts";
+import { CredentialStore } from "./credentials.ts";
+import { trustedBackends, type BackendRef } from "./endpoints.ts";
 import type { KubeClient, Query } from "../kube/client.ts";
 import { hasStatus } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
 import type { Target } from "../kube/resources.ts";
 import type { Allowlist } from "../records/allowlist.ts";
 import { matches } from "../records/node.ts";
-import { isFailure, outcomeOf } from "./report.ts";
+import { isFailure, outcomeOf } from "./findings.ts";
 
 type Cache = Cluster["caches"][number];
 

@@ -7,8 +7,8 @@ import { CLAIMS, named, PVS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
 import { bytesOf, type PV } from "../../records/pv.ts";
 import { classNameOf } from "../../records/storage-class.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
-import { problem, type Verdict } from "../report.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
+import { problem, type Verdict } from "../../cluster/findings.ts";
 
 export async function whyNeverBound({ client }: ClusterView, claim: Claim, pv: PV): Promise<Verdict | undefined> {
   const [[wanted], volume] = await Promise.all([

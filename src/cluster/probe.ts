@@ -2,11 +2,9 @@
 import type { Backend, Check } from "../backends/backend.ts";
 import type { ParsedClass } from "../backends/class-config.ts";
 import type { Failure } from "../base/failure.ts";
-import { backendRefOf, type BackendRef } from "../cluster/endpoints.ts";
-import { failed, isFailure, ok, outcomeOf, problem, unchecked, type Entry, type Verdict } from "./report.ts";
-import type { ClusterView } from "./cluster-view.ts";
-
-export type Finding = Omit<Entry, "group">;
+import { backendRefOf, type BackendRef } from "./endpoints.ts";
+import { failed, isFailure, ok, outcomeOf, problem, unchecked, type Finding, type Verdict } from "./findings.ts";
+import type { ClusterView } from "./view.ts";
 
 /** The Secret, and then all that the back end checks for a class. */
 export async function probeClass(view: ClusterView, config: ParsedClass): Promise<Finding[]> {
@@ -65,4 +63,9 @@ export function outOfReach(view: ClusterView, { endpoint }: BackendRef, cause: s
     `${cause}. That address is a Service's, which only the cluster can reach`,
     `Run this command in the controller's pod. Or start kubectl port-forward, and add --connect-to ${url}=http://127.0.0.1:PORT`,
   );
+}
+
+export async function obstaclesAt(view: ClusterView, backendRef: BackendRef): Promise<Finding[]> {
+  const reached = await reach(view, backendRef);
+  return "obstacle" in reached ? [reached.obstacle] : [];
 }

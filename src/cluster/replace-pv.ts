@@ -1,13 +1,13 @@
 // Replaces a PV with one of the same name. The claim is never deleted and always names that PV, so nothing can be
 // provisioned for it; and no PV is removed or created with any policy but Retain, so nothing can delete the volume.
 import type { V1PersistentVolume } from "@kubernetes/client-node";
-import { sleep } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
-import { hasStatus } from "../../kube/errors.ts";
-import { targetOf } from "../../kube/objects.ts";
-import { PVS } from "../../kube/resources.ts";
-import type { Claim } from "../../records/claim.ts";
-import type { Journal } from "../../records/journal.ts";
+import { sleep } from "../base/async.ts";
+import { Failure } from "../base/failure.ts";
+import { hasStatus } from "../kube/errors.ts";
+import { targetOf } from "../kube/objects.ts";
+import { PVS } from "../kube/resources.ts";
+import type { Claim } from "../records/claim.ts";
+import type { Journal } from "../records/journal.ts";
 import {
   broughtUpToDate,
   noteRebinding,
@@ -18,10 +18,10 @@ import {
   withSafePolicy,
   type MigratingPV,
   type Side,
-} from "../../records/migration.ts";
-import type { ClusterView } from "../cluster-view.ts";
+} from "../records/migration.ts";
+import type { ClusterView } from "./view.ts";
 import { saveJournal } from "./journals.ts";
-import { requireMovable, requireUnusedNow } from "./obstacles.ts";
+import { requireMovable, requireUnusedNow } from "./replace-pv-checks.ts";
 
 const POLL_MS = 50;
 

@@ -17,18 +17,18 @@ import { removeSnapshot, removeVolume, type Removal } from "./remove.ts";
 
 export type Item = VolumeRef & Marked;
 
-export interface Provisionable<Spec, T extends Item> {
+export interface ItemKind<Spec, T extends Item> {
   store(backend: Backend): Pick<Store<Spec, T>, "find" | "create">;
   remove(backend: Backend, item: T, removal: Removal<T>): Promise<void>;
 }
 
-export const VOLUME: Provisionable<VolumeSpec, Volume> = { store: ({ volumes }) => volumes, remove: removeVolume };
-export const SNAPSHOT: Provisionable<SnapshotSpec, Snapshot> = { store: snapshotsOf, remove: removeSnapshot };
+export const VOLUME_ITEMS: ItemKind<VolumeSpec, Volume> = { store: ({ volumes }) => volumes, remove: removeVolume };
+export const SNAPSHOT_ITEMS: ItemKind<SnapshotSpec, Snapshot> = { store: snapshotsOf, remove: removeSnapshot };
 
 /** The owner's items that a delayed request may have made. One that has been renamed, retained or imported is wanted. */
 export async function findLateTwins<T extends Item>(
   backend: Backend,
-  kind: Provisionable<never, T>,
+  kind: ItemKind<never, T>,
   owner: Owner,
   call: FindCall,
 ): Promise<T[]> {

@@ -1,14 +1,14 @@
 // What must stop a PV from being swapped, in either direction.
 import type { V1Pod } from "@kubernetes/client-node";
-import { UNINTERRUPTED } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
-import { excerpt } from "../../base/text.ts";
-import { usersOf } from "../../cluster/users.ts";
-import { keyOf } from "../../kube/objects.ts";
-import { PODS } from "../../kube/resources.ts";
-import { claimsInUse } from "../../records/claim.ts";
-import { foreignFinalizers, type MigratingPV } from "../../records/migration.ts";
-import { listAll, type ClusterView } from "../cluster-view.ts";
+import { UNINTERRUPTED } from "../base/async.ts";
+import { Failure } from "../base/failure.ts";
+import { excerpt } from "../base/text.ts";
+import { usersOf } from "./users.ts";
+import { keyOf } from "../kube/objects.ts";
+import { PODS } from "../kube/resources.ts";
+import { claimsInUse } from "../records/claim.ts";
+import { foreignFinalizers, type MigratingPV } from "../records/migration.ts";
+import { listAll, type ClusterView } from "./view.ts";
 
 const refusal = (cause: string, fix: string): Failure => new Failure("InUse", cause, { fix });
 
