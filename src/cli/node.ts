@@ -62,7 +62,7 @@ export async function main(): Promise<number> {
     void monitorMounts(driverName, cluster, mutex, status, log, shutdown);
     const observer = {
       log,
-      setProblem: (problem?: string) => status.setProblem("registration", problem),
+      setProblem: (problem?: string) => status.setProblem(problem),
       remind: (problem: string) => cluster?.reportNotRegistered(problem),
     };
     await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, observer, shutdown);
@@ -92,21 +92,12 @@ function monitorMounts(
   log: Logger,
   shutdown: AbortSignal,
 ): Promise<void> {
-  return new MountMonitor(driverName, mutex, log).run(
-    {
-      async broken(ofCsi) {
-        const ofIscsi = await cluster?.checkIscsi().catch((error: unknown) => {
-          log.warn(`the iSCSI volumes were not checked: ${asFailure(error).explanation}`);
-        });
-        const mounts = [...ofCsi, ...(ofIscsi ?? [])];
-        status.setAbnormal(mounts);
-        await cluster?.reportMounts(mounts);
-      },
-      handOver(obstacle) {
-        if (obstacle) log.error(obstacle);
-        status.setProblem("handOver", obstacle);
-      },
-    },
-    shutdown,
-  );
+  return new MountMonitor(driverName, mutex, log).run(async (ofCsi) => {
+    const ofIscsi = await cluster?.checkIscsi().catch((error: unknown) => {
+      log.warn(`the iSCSI volumes were not checked: ${asFailure(error).explanation}`);
+    });
+    const mounts = [...ofCsi, ...(ofIscsi ?? [])];
+    status.setAbnormal(mounts);
+    await cluster?.reportMounts(mounts);
+  }, shutdown);
 }

@@ -17,7 +17,7 @@ const COMMANDS: Record<string, { summary: string; load(): Promise<CommandModule>
   explain: { summary: "Say why a claim is as it is, and what happens next", load: () => import("./explain.ts") },
   audit: { summary: "Compare the back ends with the cluster", load: () => import("./audit.ts") },
   import: { summary: "Give an existing volume a PV and a claim", load: () => import("./import.ts") },
-  migrate: { summary: "Take over the PVs of retired provisioners and drivers", load: () => import("./migrate.ts") },
+  migrate: { summary: "Take over the PVs of legacy provisioners and drivers", load: () => import("./migrate.ts") },
   completion: { summary: "Print the completion script for bash or zsh", load: () => import("./completion.ts") },
 };
 
@@ -46,7 +46,7 @@ export async function runProgram(typed: readonly string[]): Promise<number> {
   return exitCode;
 }
 
-/** The spellings of Go programs, which the retired provisioner's Deployments and kubectl's users bring along. */
+/** The spellings of Go programs, which the legacy provisioner's Deployments and kubectl's users bring along. */
 function normalized(typed: readonly string[]): string[] {
   const [first = "run", ...rest] = typed.flatMap((arg) =>
     /^-[no]=/.test(arg) ? [arg.slice(0, 2), arg.slice(3)] : arg.replace(/^-(id|master|kubeconfig|help)(?==|$)/, "--$1"),

@@ -9,7 +9,7 @@ export interface Status {
   metrics(): Promise<{ contentType: string; text: string }>;
 }
 
-/** Serves the probes and metrics. Liveness depends on nothing outside, since a restart would mend nothing there. */
+/** Serves the probes and metrics. Liveness depends on nothing outside, since a restart would fix nothing there. */
 export async function serveStatus(address: ListenAddress, status: Status): Promise<Server> {
   const server = createServer(async (request, response) => {
     const reply = (code: number, text: string, contentType = "text/plain; charset=utf-8"): void =>

@@ -89,7 +89,7 @@ function describeLoss(cluster: Cluster, additions: readonly [string, AllowlistEn
   return hasExisted ? "was missing, and has been rebuilt from the present classes, without any edits" : undefined;
 }
 
-/** A revocation ends only by an entry that says so, never by a missing one. */
+/** An endpoint stays revoked until its entry exists without `revoked`, so deleting the entry does not lift that. */
 function revokedKeys({ allowlist, lease }: Cluster): string[] {
   const noted = splitList(lease?.annotations[KEYS.revoked] ?? "");
   const keys = new Set([...noted, ...(allowlist?.entries.keys() ?? [])]);
@@ -107,7 +107,7 @@ export function allowlistAdditions(cluster: Cluster): Map<string, AllowlistEntry
   for (const { name, config } of cluster.usableClasses) {
     const backendRef = backendRefOf(config);
     const key = backendRef.endpoint;
-    // A deleted entry goes back first, and is extended in the next write.
+    // The entry of a deleted ConfigMap is first written back as it was, and gets the new class in the next write.
     if (classHasNamed(cluster, name, backendRef) || key in cluster.deletedEntries) continue;
     const fresh = { ...config.endpoint, classes: [], revoked: revoked.includes(key) || undefined };
     const entry = changed.get(key) ?? cluster.allowlist?.entries.get(key) ?? fresh;

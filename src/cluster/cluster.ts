@@ -73,7 +73,7 @@ export class Cluster implements Deployment {
   readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
   readonly snapshots: WatchCache<RawSnapshot, VolumeSnapshot>;
   readonly contents: WatchCache<RawContent, SnapshotContent>;
-  /** Those two. Nothing else waits for them. */
+  /** The two caches of snapshots. A cluster need not serve that API, so no other work waits for them. */
   readonly snapshotApi: CustomResources<Cluster["caches"][number]>;
 
   /** By `sourceKey`: the claims that are not bound yet. */

@@ -12,7 +12,7 @@ import { readSecret, type Secret } from "../records/secret.ts";
 import type { Cluster } from "./cluster.ts";
 import { rejectionLog } from "./rejections.ts";
 
-/** A watch that we may not keep is given up once nothing has asked for its Secret for this long. */
+/** A watch that is failing, as for want of a permission, ends once nothing has asked for its Secret for this long. */
 const FORBIDDEN_WATCH_LIFETIME_MS = 60_000;
 
 interface ForeignWatch {

@@ -54,7 +54,7 @@ export function trustedEntry(cluster: Cluster, { endpoint: key, address }: Backe
   throw new Failure("NotOwned", `endpoint ${key} ${state} in ${allowlistName(cluster)}`, { fix });
 }
 
-/** Whether that class has ever named that back end. An entry that cannot be read gets the benefit of the doubt. */
+/** Whether that class has ever named that back end. An entry that cannot be read counts as having every class. */
 export function classHasNamed(cluster: Cluster, className: string, { backend, endpoint }: BackendRef): boolean {
   const entries = cluster.allowlist?.entries;
   return entries?.get(endpoint)?.classes.includes(classUse(className, backend)) ?? entries?.has(endpoint) ?? false;

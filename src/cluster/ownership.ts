@@ -8,7 +8,10 @@ import { looksCopied } from "../records/provenance.ts";
 import { claimKeyOf, mounts, type ManagedPV, type PV } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** A copy, from a backup or another cluster, that no claim is known to have bound. It is Released from the start, which is no request to delete its volume. */
+/**
+ * Whether the PV is a copy, from a backup or another cluster, that no claim is known to have bound. Such a PV is
+ * Released from the start, so its phase is no request to delete its volume.
+ */
 export function isUnboundCopy(pv: ManagedPV): boolean {
   return looksCopied(pv.uid, pv.details.provenance);
 }
@@ -23,7 +26,7 @@ export function checkOwnership(cluster: Cluster, pv: ManagedPV, found: Volume | 
   const { acceptedBy, isRecordCopied } = pv.details.provenance;
   const tag = makerOf(pv, found);
   const isLocal = tag ? cluster.provisionerWithTag(tag) !== undefined : !(found && isRecordCopied);
-  // Accepting a volume marks it, so another cluster's mark on it is later than that.
+  // `audit --accept` rewrites the volume's mark. If that names another cluster now, it has taken the volume since.
   if (isLocal || (acceptedBy && acceptedBy === cluster.ownerTag && !found?.currentOwner)) return undefined;
   const cause = tag
     ? `volume ${pv.volumeId} was ${found?.currentOwner ? "taken over by" : "made in"} another cluster (owner tag ${tag}), which may still use it`

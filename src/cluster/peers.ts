@@ -9,14 +9,14 @@ import { KEYS } from "../records/keys.ts";
 import type { Cluster } from "./cluster.ts";
 
 const RECHECK_MS = 30_000;
-/** As a user or as a group. */
+/** Matches a service account, whether a binding names it as a user or as a group. */
 const SERVICE_ACCOUNT = /^system:serviceaccounts?:([^:]+)/;
 
 /** Who else provisions in this cluster, going by their locks. */
 export class Peers {
   readonly #cluster: Cluster;
   readonly #leases: Liveness;
-  /** The old provisioner leaves its lock behind for good, and every start would wait that out. */
+  /** These go by their timestamps, because a legacy provisioner never removes its lock and each start would wait for it. */
   readonly #legacyLocks = new Liveness({ atAGlance: true });
   /** The namespaces that a ClusterRoleBinding names. */
   #privileged?: ReadonlySet<string>;

@@ -121,7 +121,7 @@ export class Swap {
     return claim?.uid === reference?.uid && claim?.volumeName === this.#name && !claim.deleting ? claim : undefined;
   }
 
-  /** The note also makes a late write of phase Lost, from the moment when there was no PV, fail. */
+  /** Annotating the claim also changes its version, so Kubernetes cannot mark it Lost from a stale read with no PV. */
   async #isRebound(volume: MigratingPV, claim: Claim): Promise<boolean> {
     if (volume.phase !== "Bound") return false;
     return (await this.#view.claims.edit(claim, noteRebinding(volume), {})).phase === "Bound";

@@ -50,7 +50,7 @@ function cloneOf(cluster: Cluster, key: string, claim: Claim, type: BackendType)
   const source = cluster.claims.get(key);
   const what = `source claim ${key}`;
   if (!source) return waitFor(`${what} does not exist`, "Create it, or recreate this claim with another source.");
-  // A source that has our finalizer was held before it was deleted, and stays until its clones are made.
+  // A source that got our finalizer before it was deleted stays until its clones are made, so they can go on.
   if (source.deleting && !source.isCloneSource) return invalid(`${what} is being deleted`, ANOTHER_SOURCE);
   const pv = source.phase === "Bound" ? cluster.pvs.get(source.volumeName ?? "") : undefined;
   if (!pv)

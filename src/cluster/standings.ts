@@ -27,6 +27,11 @@ export type Ownership =
   | { is: "retained"; isMarked: boolean }
   | { is: "orphan" };
 
+/** Whether someone other than this deployment made the volume, or has taken it over. */
+export function isOthers({ is }: Ownership): boolean {
+  return is === "unknown" || is === "copy" || is === "other-deployment";
+}
+
 export class Standings {
   readonly #cluster: Cluster;
   readonly #claimsByUid: ReadonlyMap<string, Claim>;

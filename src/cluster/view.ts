@@ -47,7 +47,7 @@ export class ClusterView extends Cluster {
     this.backends = new Backends(this, new ListedCredentials(this));
   }
 
-  /** With the pairs that a controller would add the moment it ran. */
+  /** It includes the endpoints that the classes name and that a controller has yet to add. */
   override get allowlist(): Allowlist | undefined {
     return this.#trusted ?? super.allowlist;
   }

@@ -20,7 +20,7 @@ export interface ControllerConfig extends ClusterConfig {
   logLevel: string;
 }
 
-/** The retired provisioner's flags. */
+/** The legacy provisioner's flags. */
 export interface ControllerFlags {
   id?: string;
   master?: string;

@@ -22,7 +22,7 @@ export interface Names {
   lease: string;
   /** The ConfigMap of trusted endpoints. */
   allowlist: string;
-  /** The Endpoints object through which the retired provisioners led. */
+  /** The Endpoints object through which the legacy provisioners led. */
   legacyLock: string;
   /** Absent when none is set and none can be derived. */
   csiDriver?: string;

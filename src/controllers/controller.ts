@@ -45,7 +45,7 @@ export interface Controller<T extends Stored> {
   cache: Pick<WatchCache<never, T>, "get" | "values" | "subscribe">;
   /** A cheap test that spares the queue the objects with nothing to do, which are nearly all of them. */
   needsWork(object: T): boolean;
-  /** Whether that work holds nobody up, and so can be deferred. It must be brief. */
+  /** Whether no claim or pod waits for that work, so that it can be deferred. Such work must be brief. */
   canWait?(object: T): boolean;
   /** Whether a change to the object may fix a failure, and so ends a back-off. Our own notes on it must not. */
   wakes?(after: T, before: T): boolean;
@@ -93,7 +93,7 @@ export function startWorker<T extends Stored>({ client, leader }: Context, contr
       return (await controller.reconcile(object, task)) ?? REST;
     } catch (error) {
       if (leader.signal.aborted) return REST;
-      // The watch is about to bring the change that made this run stale, and that starts the next.
+      // The watch is about to deliver the change that made this run stale, which starts the next run sooner.
       if (isStale(error)) return { next: "recheck", afterMs: 1_000 };
       const failure = asFailure(error);
       await controller.recordFailure(cache.get(key) ?? object, failure, task).catch(() => undefined);

@@ -129,7 +129,7 @@ export class Manager {
     return this.#cluster.ownerTag !== undefined && this.#cluster.caches.every((cache) => cache.synced);
   }
 
-  /** A cache that we may not watch would go stale for good, so it counts even after a first listing. */
+  /** A missing permission counts even after a first listing, because a cache that cannot watch stays stale. */
   #startupFailure(): Failure | undefined {
     const broken = this.#cluster.caches.find(
       ({ synced, failure }) => failure && (!synced || failure.code === "Permission"),

@@ -2,7 +2,7 @@
 import { release } from "node:os";
 import { Failure } from "../base/failure.ts";
 import { isAtLeast, oldestOf, parseKernel, type Kernel } from "../base/kernel.ts";
-import { attempt, CHECK_KERNEL_LOG, run } from "./command.ts";
+import { CHECK_KERNEL_LOG, run } from "./command.ts";
 import type { HeldDevice } from "./devices.ts";
 import { probe } from "./probe.ts";
 
@@ -17,11 +17,8 @@ const EXT_FEATURES = {
 /** Smaller inodes have no room for time stamps after 2038, and older releases of mke2fs choose them for small disks. */
 const EXT_INODE_BYTES = "256";
 
-/**
- * The xfs features that are newer than RHEL 7's kernel, with the flag that takes each. `since` is the first kernel on
- * which it is fit for use. A feature without one is never turned on, since most kernels in use call it experimental.
- */
-const XFS_FEATURES: readonly { name: string; flag: string; since?: Kernel }[] = [
+/** The xfs features that are newer than RHEL 7's kernel, with the flag that takes each, and the first kernel for it. */
+const XFS_FEATURES: readonly { name: string; flag: string; since: Kernel }[] = [
   { name: "sparse", flag: "-i", since: [4, 16] },
   { name: "reflink", flag: "-m", since: [4, 16] },
   // Linux mounts these two from 5.10 and calls them stable from 5.15. RHEL 9 makes them by default on its 5.14.
@@ -30,9 +27,6 @@ const XFS_FEATURES: readonly { name: string; flag: string; since?: Kernel }[] = 
   { name: "nrext64", flag: "-i", since: [6, 5] },
   // Older kernels mount this one too, but mkfs.xfs did not make it by default before release 6.5.
   { name: "rmapbt", flag: "-m", since: [6, 5] },
-  { name: "exchange", flag: "-i" },
-  { name: "parent", flag: "-n" },
-  { name: "metadir", flag: "-m" },
 ];
 
 export interface Formatting {
@@ -43,11 +37,13 @@ export interface Formatting {
   isNew: boolean;
   /** The version of the oldest kernel in the cluster, if the controller knows it. */
   oldestKernel?: string;
+  /** The plugin runs the host's own mkfs, as under Nomad, and not that of its image. */
+  hasHostTools: boolean;
 }
 
 /** Resolves with the type of the disk's file system, which it makes if the disk has nothing to lose. */
 export async function ensureFormatted(device: HeldDevice, wanted: Formatting): Promise<DiskFsType> {
-  const { fsType, readOnly, isNew, oldestKernel } = wanted;
+  const { fsType, readOnly, isNew } = wanted;
   const contents = await probe(device);
   if (contents.kind === "formatted") {
     const found = DISK_FS_TYPES.find((type) => type === contents.type);
@@ -70,21 +66,20 @@ export async function ensureFormatted(device: HeldDevice, wanted: Formatting): P
     });
   }
   const type = fsType ?? "ext4";
-  const flags =
-    type === "xfs" ? await xfsFlags(oldestKernel) : ["-m0", "-I", EXT_INODE_BYTES, "-O", EXT_FEATURES[type]];
-  const fix = type === "xfs" ? `xfs needs a volume of at least 300Mi. ${CHECK_KERNEL_LOG}` : CHECK_KERNEL_LOG;
+  const flags = type === "xfs" ? xfsFlags(wanted) : ["-m0", "-I", EXT_INODE_BYTES, "-O", EXT_FEATURES[type]];
+  const fix =
+    type === "xfs"
+      ? `xfs needs a volume of at least 300Mi, and xfsprogs 5.10 or later. ${CHECK_KERNEL_LOG}`
+      : CHECK_KERNEL_LOG;
   await device.confirm();
   await run(`mkfs.${type}`, ["-q", ...flags, device.path], { fix });
   return type;
 }
 
-async function xfsFlags(oldestKernel: string | undefined): Promise<string[]> {
+function xfsFlags({ oldestKernel, hasHostTools }: Formatting): string[] {
   // The node's own kernel counts too, because it may have been downgraded since the disk was attached.
   const kernel = oldestOf([oldestKernel, release()].map(parseKernel));
-  // mkfs.xfs refuses the name of a feature that it does not know, and its usage text lists those that it does.
-  const { stderr: usage } = await attempt("mkfs.xfs", []);
-  return XFS_FEATURES.filter(({ name }) => usage.includes(`${name}=`)).flatMap(({ name, flag, since }) => [
-    flag,
-    `${name}=${kernel && since && isAtLeast(kernel, since) ? 1 : 0}`,
-  ]);
+  // A host's mkfs.xfs may be too old to know nrext64, and its default suits that host's kernel.
+  const named = XFS_FEATURES.filter(({ name }) => name !== "nrext64" || !hasHostTools);
+  return named.flatMap(({ name, flag, since }) => [flag, `${name}=${kernel && isAtLeast(kernel, since) ? 1 : 0}`]);
 }

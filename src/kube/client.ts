@@ -180,7 +180,7 @@ export class KubeClient {
     if (status === 401) this.#connection.forgetCredentials();
     const body = await text(reply);
     const waitMs = retryAfterMs(reply.headers);
-    // Its flow control answers in plain text.
+    // The API server's flow control answers in plain text, and not with a Status.
     if (status === 429 && waitMs > 0) throw new KubeError(status, "too many requests", verb, target, waitMs);
     const stated = reply.headers["content-type"] === "application/json" && parseJson(Status, body);
     // Only the API server's own word proves that an object is missing or has changed; a proxy's page does not.

@@ -7,7 +7,7 @@ import type { Stored } from "./objects.ts";
 import { API_GROUPS, apiVersionOf } from "./resources.ts";
 import type { WatchCache } from "./watch-cache.ts";
 
-/** The API server sends no word when a CRD is added. */
+/** Discovery is polled, because watching CRDs would need another permission. */
 const DISCOVERY_PERIOD_MS = 5_000;
 
 type Cache = Pick<WatchCache<unknown, Stored>, "run" | "synced" | "failure" | "firstAnswer" | "source">;

@@ -202,7 +202,7 @@ export class WatchCache<Raw, T extends Stored> extends ObjectStore<T> {
     }
   }
 
-  /** No other cache may notice: a watch from a version that the server has not reached stays open, and shows nothing. */
+  /** Other caches would not notice, since a watch from a version that the server has not reached just stays silent. */
   #announceRestore(): void {
     for (const listener of this.#client.onRestore) listener();
   }

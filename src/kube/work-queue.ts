@@ -63,7 +63,7 @@ export class WorkQueue {
     return this.#entries.has(key);
   }
 
-  /** Something changed, but nothing that would mend a failure: our own notes on the object, for instance. */
+  /** Something changed, but nothing that would fix a failure: our own notes on the object, for instance. */
   touch(key: string): void {
     const entry = this.#entries.get(key);
     if (entry?.run) entry.again ??= "touched";
@@ -75,7 +75,7 @@ export class WorkQueue {
     await this.#entries.get(key)?.run?.done;
   }
 
-  /** Something changed that may mend a failure or make a wait pointless. */
+  /** Something changed that may fix a failure or make a wait pointless. */
   wake(key: string): void {
     const entry = this.#entries.get(key);
     if (entry) entry.failures = 0;

@@ -59,7 +59,7 @@ function foreignSecretPermissions(view: ClusterView): Permission[] {
   );
 }
 
-/** The leader's pod is the best witness; one that never got as far as leading is known by its labels. */
+/** The service account of the leader's pod, or if no pod has ever led, of one with the controller's labels. */
 async function findAccount(view: ClusterView): Promise<string | undefined> {
   const { client, namespace, names, leases } = view;
   const name = leases.get(`${namespace}/${names.lease}`)?.holder;

@@ -25,10 +25,10 @@ export interface Attachment extends Stored {
   volumeName?: string;
   deleting: boolean;
   attached: boolean;
-  /** Ours, and the retired driver's. */
+  /** Ours, and the legacy driver's. */
   finalizers: readonly string[];
   record?: AttachmentRecord;
-  /** The node id that the retired driver's attacher noted. */
+  /** The node id that the legacy driver's attacher noted. */
   legacyMachineId?: string;
   /** The attach error, or the detach error once it is being deleted. */
   lastFailure?: string;

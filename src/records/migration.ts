@@ -1,4 +1,4 @@
-// PVs of the retired provisioners and drivers, and the PVs that take their place.
+// PVs of the legacy provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import { accessModesOf, type BackendType } from "../backends/backend-type.ts";
 import type { Volume } from "../backends/backend.ts";
@@ -30,7 +30,7 @@ const STALE_ANNOTATION = /^stowage\.internal\/|^pv\.kubernetes\.io\/migrated-to$
 /** A PV as a migration sees it, whoever made it. */
 export interface MigratingPV extends PV {
   side: Side;
-  /** Absent for a PV that no retired provisioner or driver has to do with. */
+  /** Absent for a PV that no legacy provisioner or driver has to do with. */
   origin?: string;
   legacy?: LegacyPV;
   provisionedBy?: string;
@@ -149,7 +149,7 @@ export function withSafePolicy(replacement: Manifest, old: Manifest): Manifest {
   return { ...replacement, spec: { ...replacement.spec, persistentVolumeReclaimPolicy: "Retain" } };
 }
 
-/** The policy is noted on the PV in the write that suspends it, and the note goes in the write that restores it. */
+/** One write sets Retain and records the old policy in an annotation, so that no crash can lose that policy. */
 export function suspendPolicy(policy: string): Edit & { annotations: Record<string, string> } {
   return { annotations: { [KEYS.restorePolicy]: policy }, spec: { persistentVolumeReclaimPolicy: "Retain" } };
 }

@@ -7,9 +7,9 @@ import type { Names } from "../config/names.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 
 export const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
-/** The taint's value says who set it, so the mark cannot outlive the taint or be lost apart from it. */
+/** The taint's own value says which deployment set it. A separate annotation could outlive the taint, or be lost. */
 const TAINT_VALUE_PREFIX = "stowage-";
-/** Kubelet keeps it beside the CSINode, and it comes with the Node at no further permission. */
+/** Kubelet lists its CSI drivers in this annotation as well as in the CSINode, which we would need a permission for. */
 const NODE_IDS = "csi.volume.kubernetes.io/nodeid";
 const NodeIds = z.record(z.string(), z.unknown());
 

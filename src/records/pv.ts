@@ -82,7 +82,7 @@ export interface PVDetails {
   volumeMode: string;
   className?: string;
   claim?: ClaimRef;
-  /** Ours, and those that retired drivers left for us to lift. */
+  /** Ours, and those that legacy drivers left for us to lift. */
   finalizers: readonly string[];
   record?: VolumeRecord;
   /** The other names of a volume that the PV knows by a path, as they were when it was adopted. */

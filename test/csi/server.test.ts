@@ -114,14 +114,12 @@ test("stopping does not wait for a client that keeps its connection", async () =
   client.destroy();
 });
 
-test("a successor takes a socket over, keeps it when the first stops, and renews it if it is removed", async () => {
+test("a successor takes a socket over, and keeps it when the first stops", async () => {
   const { socket, stop: stopFirst } = await serveProbe(constant({ ready: { value: false } }));
   const Probe = constant({ ready: { value: true } });
   const stop = await serve(socket, { "csi.v1.Identity": { Probe } }, createLogger("silent"));
   await stopFirst();
   expect(await callCsi(socket, "Probe")).toEqual({ ready: { value: true } });
-  rmSync(socket);
-  expect(await until("the socket", () => callCsi(socket, "Probe"))).toEqual({ ready: { value: true } });
   await stop();
   expect(existsSync(socket)).toBe(false);
 });

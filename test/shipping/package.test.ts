@@ -58,11 +58,12 @@ test("it works when installed from npm pack", { timeout: SLOW_REGISTRY_MS }, asy
   await expectWorkingInstall(prefix);
 });
 
-test("it works when installed globally from a git URL", { timeout: SLOW_REGISTRY_MS }, async () => {
+test("it works when packed from a git URL", { timeout: SLOW_REGISTRY_MS }, async () => {
   const [source, prefix] = [copyOfProject(), newFolder()];
   const commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test";
   await succeed("sh", ["-c", commit], { cwd: source });
-  await npm(prefix, "install", "--global", "--prefix", prefix, `git+file://${source}`);
+  const tarball = (await npm(prefix, "pack", "--silent", `git+file://${source}`)).trim();
   rmSync(source, { recursive: true });
+  await npm(prefix, "install", "--global", "--prefix", prefix, `./${tarball}`);
   await expectWorkingInstall(prefix);
 });

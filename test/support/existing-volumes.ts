@@ -131,7 +131,7 @@ export async function migratesToOurDriver(rig, expect, origins) {
   const plan = await report(rig, ["migrate", ...names]);
   for (const { origin, pv } of olds) {
     expect(plan.about(pv.metadata.name)).toMatchObject({
-      detail: expect.stringMatching(/^it mounts only while the retired driver \S+ runs$/),
+      detail: expect.stringMatching(/^it mounts only while the legacy driver \S+ runs$/),
       fix: `stowage migrate --apply ${pv.metadata.name}`,
       facts: { origin },
     });

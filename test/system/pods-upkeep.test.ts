@@ -21,8 +21,6 @@ import { deploy, unique, volumeIdOf } from "../support/rig.ts";
 import { startSandbox } from "../support/sandbox.ts";
 import { sleep, until } from "../support/wait.ts";
 
-/** A built checkout of version 0.1.0. Without one, an image that cannot move Gluster's clients stands in for it. */
-const { PREVIOUS_CHECKOUT } = process.env;
 const NAMESPACE = "storage";
 const SLOWLY = { interval: 250, timeout: 120_000 };
 
@@ -33,11 +31,11 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
   let cluster, api, box, kubelet, storage, rig, network, addImage, claim, pv, writer;
   const cleanUps = [];
 
-  const release = (verb, tag, { chart = CHART, node = {}, wait = true } = {}) => {
+  const release = (verb, tag, { node = {} } = {}) => {
     const image = { repository: "localhost/stowage", tag, pullPolicy: "Never" };
     const values = { provisionerName: rig.name, image, controller: { replicas: 0 }, node: { enabled: true, ...node } };
-    const flags = ["-n", NAMESPACE, "-f", newFile(values), ...(wait ? ["--wait", "--timeout=120s"] : [])];
-    return helm([verb, "stowage", chart, ...flags], cluster.info);
+    const flags = ["-n", NAMESPACE, "-f", newFile(values), "--wait", "--timeout=120s"];
+    return helm([verb, "stowage", CHART, ...flags], cluster.info);
   };
   const plugins = async () =>
     (await api.list("Pod", NAMESPACE)).map(({ metadata, spec, status }) => ({
@@ -99,13 +97,11 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
     rig = await deploy(cluster.info, { backend: "heketi-file", sim: storage.server });
     cleanUps.push(rig.close);
     addImage = await pluginImages(box);
-    await addImage("old", { checkout: PREVIOUS_CHECKOUT, tools: [] });
-    await addImage("unable", { tools: ["true"] });
+    await addImage("old");
     await addImage("new");
     await api.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: NAMESPACE } });
 
-    const chart = PREVIOUS_CHECKOUT && join(PREVIOUS_CHECKOUT, "chart");
-    await release("install", "old", { chart, node: { updateStrategy: "OnDelete" } });
+    await release("install", "old");
     ({ claim, pv } = await rig.provision({ accessModes: ["ReadWriteMany"] }));
     writer = await run("writer", claim, ["sh", "-ec", WRITE]);
     await expectUnbrokenWriting();
@@ -117,23 +113,7 @@ describe.skipIf(skipUnlessRoot)("Gluster pods while the node plugin and its surr
     await cluster?.stop();
   });
 
-  test("a new plugin that cannot take the old one's clients over says so, and does not replace it", async () => {
-    await release("upgrade", "unable", { wait: false });
-    const { name } = await until("the new pod", async () => (await plugins()).find(({ tag }) => tag === "unable"));
-    for (const words of ["Gluster mounts would end with the plugin", "registered with kubelet"]) {
-      await until(words, async () => (await logOf(name)).includes(words), SLOWLY);
-    }
-    const failedProbes = async () =>
-      (await api.list("Event", NAMESPACE)).find((one) => one.involvedObject.name === name && one.reason === "Unhealthy")
-        ?.count ?? 0;
-    const before = await failedProbes();
-    await until("a later probe to fail", async () => (await failedProbes()) > before + 1, SLOWLY);
-    const readiness = Object.fromEntries((await plugins()).map(({ tag, isReady }) => [tag, isReady]));
-    expect(readiness).toEqual({ old: true, unable: false });
-    await expectUnbrokenWriting();
-  });
-
-  test("helm upgrade --wait replaces a plugin whose clients were in its container, and writing goes on", async () => {
+  test("helm upgrade --wait replaces the plugin, and writing goes on", async () => {
     await release("upgrade", "new");
     await onlyPlugin(({ tag }) => tag === "new");
     await kubelet.ctr("images", "remove", "localhost/stowage:old");

@@ -1,4 +1,4 @@
-// Compares what is attached with what Kubernetes wants, since a back end sends no word when a disk or a VM changes.
+// Compares what is attached with what Kubernetes wants, since a back end does not report changes to disks or VMs.
 import type { Attacher, Call, ListedMachine } from "../../backends/backend.ts";
 import { mapLimited, sleep } from "../../base/async.ts";
 import { asFailure, type Failure } from "../../base/failure.ts";

@@ -31,7 +31,7 @@ export async function unplug(
   const check = onFreshNodes(checkDetach, { ...target, cluster, attacher }, task, leaderGuard);
   const result = await detach(attacher, target, call, check);
   if (result.is !== "unproven") return { isLost: result.is === "lost" };
-  // The back end shows no hold on the disk, so the cluster's word that the VM is finished is enough.
+  // The back end shows no VM with the disk. So it is enough that the Node is gone, out of service, or on another VM.
   const node = await cluster.nodes.fetch({ name: target.nodeName }, leaderGuard);
   if (!node || node.outOfService || !attacher.machineIdsOf(node).includes(target.machineId)) return { isLost: false };
   const byHand = `If you are sure that the VM is gone, delete its Node, or run: ${outOfServiceCommand(node)}`;

@@ -41,7 +41,7 @@ export class CapacityController implements Controller<StorageClass> {
   }
 
   forget(): void {
-    // What is left over names a class that is gone, so it misleads nobody, and the next round takes it.
+    // This deletes the class's capacity objects. Any that it misses do no harm, and the next round deletes them.
     void this.#published().catch(() => undefined);
   }
 
@@ -103,7 +103,7 @@ export class CapacityController implements Controller<StorageClass> {
     return { capacities: await Promise.all(segments.map(read)), isWhole };
   }
 
-  /** Ours, once those of classes that no longer need them are removed. */
+  /** Lists our capacity objects, and deletes those of classes that no longer need them. */
   async #published(): Promise<Wire<V1CSIStorageCapacity>[]> {
     const { client, cluster, leader } = this.#context;
     const all: Wire<V1CSIStorageCapacity>[] = [];

@@ -9,7 +9,7 @@ import { findMachine, hiddenMachine } from "../../lifecycle/attachment.ts";
 import type { Attachment, AttachmentRecord } from "../../records/attachment.ts";
 import type { Node } from "../../records/node.ts";
 
-/** A back end sends no word when a VM goes off. */
+/** VMs are polled, because a back end does not report that one has gone off. */
 export const POLL_MS = 3_000;
 /** Listing every VM costs a back end more than reading a few. */
 const MOST_POLLED_ONE_BY_ONE = 4;

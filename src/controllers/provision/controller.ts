@@ -173,7 +173,7 @@ export class ProvisionController implements Controller<Claim> {
     return { next: "recheck", afterMs: 0 };
   }
 
-  /** Resolves with the claim's source, which is then held, and with the node that the volume is to be made for. */
+  /** Resolves with the claim's source, once that has our finalizer, or with the node that the volume is made for. */
   async #prepare(
     claim: Claim,
     { backendRef, config: { backendType }, source }: Step<"create">,

@@ -37,7 +37,7 @@ export async function createPV(
   };
   const name = pvNameFor(claim);
   if (claim.volumeName === name && !cluster.pvs.get(name)) return false;
-  // A PV that was reserved meanwhile must not lose the claim to an empty one.
+  // A PV that has been reserved for the claim meanwhile may hold its data, so the new, empty volume must not win.
   const reserved = isUnwanted(claim) ? undefined : decideReserved(cluster, claim);
   if (reserved?.do === "refuse") throw reserved.failure;
   if (reserved) return false;
@@ -65,7 +65,7 @@ export async function createPV(
 }
 
 function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef, begunWith?: StorageClass): PVTerms {
-  // A volume that nobody wants gets a PV too, so that it leaves by the one guarded path.
+  // A volume that nobody wants gets a PV with policy Delete, so that it is deleted with the usual checks.
   const unwanted = isUnwanted(claim);
   const present = cluster.ownClassOf(claim);
   if (!present && !unwanted) {

@@ -35,7 +35,7 @@ export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false
     return decideProvisioning(cluster, claim);
   }
   if (pv?.details?.ours) {
-    // Releasing only once it is bound means that no stale cache ever shows an unbound claim with no intent.
+    // The intent stays until the claim is bound. A stale cache could otherwise show an unbound claim with no intent.
     const binding = !claim.deleting && claim.phase === "Pending" && (claim.volumeName ?? pv.name) === pv.name;
     return binding ? binderIsNext(`bind it to ${pv.name}`) : { do: "release" };
   }
@@ -48,7 +48,7 @@ export function decideClaim(cluster: Cluster, claim: Claim, provenAbsent = false
   return next.do === "create" ? next : { do: "release" };
 }
 
-/** Where a volume may exist. An intent that the claim's class cannot have led to is forged, and points nowhere. */
+/** Where the intent's create may have made a volume. An intent for an endpoint that the class never named is forged. */
 function pendingCreate(cluster: Cluster, claim: Claim): BackendRef | undefined {
   const intent = claim.intent?.parsed;
   if (intent && classHasNamed(cluster, claim.className ?? "", intent)) {
@@ -79,7 +79,8 @@ function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {
     return { do: "wait", why: "its class is WaitForFirstConsumer, and no pod that uses it has been given a node" };
   }
   if (!claim.assigned) {
-    // Versions of two types compare only if they share an etcd. If not, this costs a needless write or the resync.
+    // The versions of a class and a claim compare only if both are in one etcd. If they are not, a wrong guess costs
+    // one needless write, or a wait for Kubernetes' own resync.
     const classCameLater = isNewer(storageClass.resourceVersion, claim.resourceVersion);
     if (classCameLater && request.classSeen !== storageClass.uid) return { do: "trigger-resync", storageClass };
     return binderIsNext("look for an existing PV that fits it");

@@ -26,7 +26,7 @@ export class Intents {
     this.#outcomes.forget(uid);
   }
 
-  /** `claim` gives the claim with the latest intent. `beforeNew` is its copy to put a new intent on, or throws. */
+  /** `claim()` gives the claim as last written. `beforeNew` gives the claim to put a new intent on, or throws. */
   store(
     started: Claim,
     backendRef: BackendRef,

@@ -10,7 +10,7 @@ import type { StorageClass } from "../../records/storage-class.ts";
 import type { Context, Controller, Worker } from "../controller.ts";
 import { about } from "../events.ts";
 
-/** 15 s, and the second that a creation time drops. */
+/** A claim gets 15 s, and one more because its creation time is rounded down to a second. */
 const PATIENCE_MS = 16_000;
 const RECHECK_MS = 5_000;
 
@@ -23,7 +23,7 @@ export function looksMeantForUs(cluster: Cluster, { provisioner, config, paramet
       value.trim().toLowerCase() === cluster.namespace,
   );
   if (config instanceof Failure) return statesOurNamespace;
-  // A class that states no namespace means that of whoever serves it, so only the Secret's presence points at us.
+  // A class with no namespace uses that of whoever serves it, so it looks like ours only if its Secret exists here.
   const { secret } = config.endpoint;
   return (
     statesOurNamespace || (secret?.namespace === cluster.namespace && cluster.secrets.get(keyOf(secret)) !== undefined)

@@ -39,7 +39,7 @@ export class SelectedNodes {
       return this.#context.shared(Zones).labelsOf(node, backendRef, topology, call);
     });
     if (labels) return node;
-    // The scheduler may know no better than to choose that node again. The PV's affinity then tells it.
+    // If the scheduler chooses that node again, the volume is made anyway, and its PV's affinity steers the pod.
     if (this.#handedBack.has(claim.uid)) return undefined;
     this.#handedBack.add(claim.uid);
     const cause = `the selected node ${node.name} is no machine of the ${backendRef.backend} back end`;

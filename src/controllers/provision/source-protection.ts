@@ -1,5 +1,5 @@
-// Keeps a claim or a VolumeSnapshot from going while it is copied. The hold follows from the unfinished claims, so it
-// ends however they do.
+// A finalizer keeps a claim or a VolumeSnapshot while it is copied. It is removed when no unfinished claim has that
+// source, whether those claims were bound or deleted.
 import { snapshotsOf, type BackendType } from "../../backends/backend-type.ts";
 import type { Backend, Call, Source } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
@@ -71,7 +71,7 @@ export function restoreSources({ snapshots, contents, names }: Cluster): Kind<Vo
   return {
     resource: SNAPSHOTS,
     cache: snapshots,
-    // A content that is gone has nothing left to protect, whoever's it was.
+    // If the content is gone there is nothing left to protect, so the finalizer goes whichever driver set it.
     isHeld: ({ finalizers, contentName = "" }) =>
       finalizers.includes(RESTORE_SOURCE_FINALIZER) &&
       contents.synced &&

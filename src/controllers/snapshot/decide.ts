@@ -15,7 +15,7 @@ export type ContentStep =
   | { do: "create"; pv: ManagedPV; wasTaken: boolean }
   | { do: "settle"; record: SnapshotRecord }
   | { do: "clear-attempt" }
-  /** Someone else has named the snapshot, and its state is wanted. */
+  /** The content has a handle that Stowage did not give it, so the back ends are asked for that snapshot. */
   | { do: "look-up"; handle: string }
   | { do: "delete"; handle: string }
   /** Let the content go, and leave its snapshot as it is. */

@@ -26,7 +26,7 @@ export class BindingController implements Controller<PV> {
     );
   }
 
-  /** Until a copy has the note, it counts as one that was never bound. */
+  /** A restored copy cannot wait, because it counts as never bound until it has the annotation. */
   canWait(pv: PV): boolean {
     return this.needsWork(pv) && isManaged(pv) && !isUnboundCopy(pv) && !isTakenBack(pv, this.#context.ownerTag);
   }

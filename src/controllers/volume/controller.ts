@@ -115,7 +115,7 @@ export class VolumeController implements Controller<PV> {
     return { next: "recheck", afterMs };
   }
 
-  /** Policy Retain is also the way out from a back end that is gone, so a mark that fails does not keep the PV. */
+  /** Operators also use policy Retain to drop a PV whose back end is gone, so the PV goes even if the mark fails. */
   async #removeFinalizers(pv: ManagedPV, finalizers: readonly string[], task: Task): Promise<void> {
     const { cluster, report, leader, leaderGuard } = this.#context;
     if (finalizers.includes(VOLUME_FINALIZER) && usersOf(cluster, pv).pvs.every(({ deleting }) => deleting)) {
@@ -159,7 +159,7 @@ export class VolumeController implements Controller<PV> {
         this.cache.edit(pv, { annotations: { [KEYS.deleting]: new Date().toISOString() } }, leaderGuard),
         claim && cluster.claims.refresh(claim, task.interrupt),
       ]);
-      // Once the watch has echoed it, the cache holds every other PV that could refer to this volume.
+      // Once the watch has delivered that write, the cache holds every other PV that could refer to this volume.
       await this.cache.caughtUpWith(pv, task.interrupt);
       await requireDue();
     };

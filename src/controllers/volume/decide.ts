@@ -30,7 +30,7 @@ export const STATIC_PV = "it is a static PV of our driver, so its volume is atta
 /** Whether Kubernetes has asked for the volume to be destroyed. */
 export function shouldDelete(cluster: Cluster, pv: ManagedPV): boolean {
   const { ours, phase, policy, claim } = pv.details;
-  // A retired provisioner's failed attempts leave a PV in phase Failed, and Kubernetes never moves it back.
+  // A legacy provisioner's failed attempts leave a PV in phase Failed, and Kubernetes never moves it back.
   if (!ours || policy !== "Delete" || !["Released", "Failed"].includes(phase) || !claim?.uid) return false;
   // The phase lags when an administrator hands the PV to a new claim.
   const holder = cluster.claims.get(keyOf(claim));
@@ -68,7 +68,7 @@ export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeSt
   return { do: "nothing", why: "its volume is deleted only once the PV is Released with policy Delete" };
 }
 
-/** While it is bound the policy can still change, and a Delete PV with a claim is on its way to Released. */
+/** A bound PV's policy can still change to Delete, and a PV with that policy and a claim will become Released. */
 function mayComeDue({ details: { ours, phase, policy, claim } }: ManagedPV): boolean {
   return phase === "Bound" || (ours && policy === "Delete" && claim?.uid !== undefined);
 }
@@ -126,7 +126,7 @@ function namedByClaim(pv: ManagedPV, claim: Claim): Failure {
   return new Failure("InUse", cause, { fix: `${toDestroy} ${caution}: ${rebindCommand(pv, claim)}` });
 }
 
-/** Nothing is ever deleted along with a volume. */
+/** A volume waits for its snapshots and its unfinished clones, because Stowage never deletes those with it. */
 function checkDependents(cluster: Cluster, { id }: VolumeRecord, { copies, snapshots }: Users): VolumeStep | undefined {
   const [clone] = copies;
   if (clone) {

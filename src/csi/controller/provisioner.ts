@@ -1,5 +1,5 @@
-// Creates, grows and deletes volumes and snapshots with nowhere but memory to record an attempt. So it looks before every create,
-// and takes any process before it to have had an attempt in flight.
+// Creates, grows and deletes volumes and snapshots for Nomad. It can record an attempt only in memory, so it searches
+// before every create, and assumes that the process before it had an attempt in flight.
 import { snapshotsOf, type ClassConfig } from "../../backends/backend-type.ts";
 import type { Attempt, Backend, Call, Snapshot, SnapshotSpec, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { ownerTagOf } from "../../backends/shared/marks.ts";

@@ -3,7 +3,6 @@ import { mapLimited, sleep } from "../../base/async.ts";
 import { asFailure } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import type { Logger } from "../../base/log.ts";
-import { glusterClients, handToHost } from "../../host/gluster-clients.ts";
 import { faultOf, type Fault } from "../../host/health.ts";
 import { MountTable, type Mount } from "../../host/mount-table.ts";
 import { parseVolumeId } from "../volume-id.ts";
@@ -27,13 +26,6 @@ export interface AbnormalMount {
   paths: string[];
 }
 
-interface Observer {
-  /** After each round, with all that is broken. */
-  broken(mounts: readonly AbnormalMount[]): Promise<void>;
-  /** With the reason why stopping an earlier plugin would end some mount, or with none. */
-  handOver(obstacle: string | undefined): void;
-}
-
 export class MountMonitor {
   readonly #driverName: string;
   readonly #mutex: KeyedMutex;
@@ -45,23 +37,12 @@ export class MountMonitor {
     this.#log = log;
   }
 
-  async run(observer: Observer, shutdown: AbortSignal): Promise<void> {
-    for (let isHandedOver = false; !shutdown.aborted; await sleep(PERIOD_MS, shutdown).catch(() => {})) {
-      if (!isHandedOver) {
-        const failure = await this.#handClientsToHost().then(() => undefined, asFailure);
-        observer.handOver(failure && `Gluster mounts would end with the plugin that made them: ${failure.explanation}`);
-        isHandedOver = !failure;
-      }
+  /** `onChecked` hears of all that is broken after each round. */
+  async run(onChecked: (broken: readonly AbnormalMount[]) => Promise<void>, shutdown: AbortSignal): Promise<void> {
+    for (; !shutdown.aborted; await sleep(PERIOD_MS, shutdown).catch(() => {})) {
       await this.#check(shutdown)
-        .then((broken) => observer.broken(broken))
+        .then(onChecked)
         .catch((error: unknown) => this.#log.warn(`the mounts were not checked: ${asFailure(error).explanation}`));
-    }
-  }
-
-  /** Version 0.1.0 left its clients in its own container, which is stopped once this plugin is ready. */
-  async #handClientsToHost(): Promise<void> {
-    for (const client of await glusterClients()) {
-      if (await kubeletVolumeAt(client.mountPath, this.#driverName)) await handToHost(client);
     }
   }
 

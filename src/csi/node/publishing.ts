@@ -4,7 +4,7 @@ import { faultOf } from "../../host/health.ts";
 import { MountTable, type Mount } from "../../host/mount-table.ts";
 import { bind, bindReadOnly, rawDeviceOf, unbind, unmount } from "../../host/mounts.ts";
 import { Refusal } from "../transport/status.ts";
-import { shows, type Source } from "./source.ts";
+import type { Source } from "./source.ts";
 import { describe, hasMode, isRawStaging, requireStaged, usersOf } from "./staging.ts";
 
 interface Publication {
@@ -20,7 +20,7 @@ export async function publish(source: Source, wanted: Publication, call: Call): 
   const staged = await requireStaged(source, wanted.staging, call);
   const table = await MountTable.read();
   const existing = table.at(target);
-  if (existing && !((await shows(existing, source)) && hasMode(existing, wanted))) {
+  if (existing && !((await source.shows(existing)) && hasMode(existing, wanted))) {
     throw new Refusal(
       "ALREADY_EXISTS",
       `${target} already holds ${describe(existing)}, which is not what was asked for`,

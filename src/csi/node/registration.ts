@@ -59,10 +59,7 @@ export async function offerToKubelet(
       }),
     };
     const services = { "pluginregistration.Registration": registration };
-    const withdraw = await serve(registrationSocket, services, log, {
-      onRemoved: () => awaitVerdict(unnoticed),
-      onConnection,
-    });
+    const withdraw = await serve(registrationSocket, services, log, onConnection);
     const rested = refusal.promise.then(() => sleep(backOffMs(offers, 1_000, 30_000)));
     await abortable(rested, shutdown).catch(() => undefined);
     await withdraw();

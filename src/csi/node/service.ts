@@ -1,5 +1,6 @@
 import { isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
+import type { Call } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { clean, excerpt } from "../../base/text.ts";
@@ -8,9 +9,11 @@ import { canonical } from "../../host/paths.ts";
 import { Range, Text } from "../requests.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
 import { Refusal } from "../transport/status.ts";
+import { withDisk, type DiskSettings } from "./disk-source.ts";
+import { glusterSource } from "./gluster-source.ts";
 import { expand, locate, statistics, type MountedVolume } from "./mounted-volume.ts";
 import { publish } from "./publishing.ts";
-import { Described, withSource, type DiskSettings } from "./source.ts";
+import { Described, type Source } from "./source.ts";
 import { stage, unstage } from "./staging.ts";
 
 const Path = z
@@ -48,12 +51,16 @@ interface NodeSettings extends DiskSettings {
 
 export function nodeService(settings: NodeSettings, mutex: KeyedMutex): Service<"csi.v1.Node"> {
   const { nodeId, maxVolumes, deviceWaitMs: waitMs } = settings;
+  const withSource = (request: Described, { signal }: Call, work: (source: Source) => Promise<void>): Promise<void> => {
+    const shared = glusterSource(request);
+    return shared ? work(shared) : withDisk(request, settings, signal, work);
+  };
   return {
     NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
     NodeGetInfo: constant({ nodeId, maxVolumesPerNode: maxVolumes || undefined }),
     NodeStageVolume: volumeHandler(mutex, Stage, async (request, call) => {
       const [folder, uid] = [await canonical(request.stagingTargetPath), uidOf(request.volumeContext)];
-      await withSource(request, settings, call.signal, (source) => stage(source, folder, call, uid));
+      await withSource(request, call, (source) => stage(source, folder, call, uid));
     }),
     NodeUnstageVolume: volumeHandler(mutex, Unstage, async (request) =>
       unstage(await canonical(request.stagingTargetPath)),
@@ -64,7 +71,7 @@ export function nodeService(settings: NodeSettings, mutex: KeyedMutex): Service<
       }
       const [staging, target] = [await canonical(request.stagingTargetPath), await canonical(request.targetPath)];
       const exclusive = request.volumeCapability.accessMode.mode === "SINGLE_NODE_SINGLE_WRITER";
-      await withSource(request, settings, call.signal, (source) => {
+      await withSource(request, call, (source) => {
         const readOnly = Boolean(request.readonly) || source.readOnly;
         return publish(source, { staging, target, readOnly, exclusive }, call);
       });

@@ -2,28 +2,24 @@
 import { stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Call } from "../../backends/backend.ts";
-import { asFailure, Failure } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
 import { setWriteProtection } from "../../host/devices.ts";
-import { mountDisk } from "../../host/file-systems.ts";
-import { ensureFormatted } from "../../host/formatting.ts";
-import { glusterClients, handToHost } from "../../host/gluster-clients.ts";
-import { mountGluster, removeClientLog } from "../../host/gluster.ts";
+import { removeClientLog } from "../../host/gluster.ts";
 import { DISK_GONE, faultOf, presenceOf, type Fault } from "../../host/health.ts";
 import { isFuse, MountTable, type Mount } from "../../host/mount-table.ts";
-import { bind, deviceOf, flush, handOver, share, unbind, unmount } from "../../host/mounts.ts";
+import { deviceOf, flush, handOver, share, unbind, unmount } from "../../host/mounts.ts";
 import { unlessMissing } from "../../host/paths.ts";
-import { pin, unpin } from "../../host/pin.ts";
-import { probe } from "../../host/probe.ts";
-import { forgetStagedDisk, noteStagedDisk } from "../../host/staged-disks.ts";
+import { unpin } from "../../host/pin.ts";
+import { forgetStagedDisk } from "../../host/staged-disks.ts";
 import { Refusal } from "../transport/status.ts";
 import { describeUsers } from "./kubelet-files.ts";
-import { shows, showsFormerDevice, type Source } from "./source.ts";
+import type { Source } from "./source.ts";
 
 /** A raw disk is staged as this file in the staging folder. */
 const RAW_DEVICE = "stowage-device";
 
 function stagedPath(source: Source, folder: string): string {
-  return source.kind === "raw" ? join(folder, RAW_DEVICE) : folder;
+  return source.isRaw ? join(folder, RAW_DEVICE) : folder;
 }
 
 /** The mount at a path, or the raw disk that is staged in it. */
@@ -51,8 +47,8 @@ export function describe({ source, root, fsType, flags }: Mount): string {
 /** `uid` is the user who is to own the top folder, if any. */
 export async function stage(source: Source, folder: string, call: Call, uid?: string): Promise<void> {
   const existing = mountedAt(await MountTable.read(), folder);
-  const isFit = existing && (await shows(existing, source)) && (source.kind === "raw" || hasMode(existing, source));
-  if (existing && !isFit && !(await showsFormerDevice(existing, source))) {
+  const isFit = existing && (await source.shows(existing)) && (source.isRaw || hasMode(existing, source));
+  if (existing && !isFit && !(await source.showsFormerDevice(existing))) {
     throw new Refusal(
       "ALREADY_EXISTS",
       `${folder} already holds ${describe(existing)}, which is not what was asked for`,
@@ -69,9 +65,8 @@ export async function stage(source: Source, folder: string, call: Call, uid?: st
 export async function requireStaged(source: Source, folder: string, call: Call): Promise<Mount> {
   const existing = mountedAt(await MountTable.read(), folder);
   const wasStaged = existing
-    ? (await shows(existing, source)) || (await showsFormerDevice(existing, source))
-    : Boolean(await stat(folder).catch(unlessMissing)) &&
-      (source.kind !== "disk" || (await probe(source.device)).kind !== "blank");
+    ? (await source.shows(existing)) || (await source.showsFormerDevice(existing))
+    : Boolean(await stat(folder).catch(unlessMissing)) && !(await source.wasNeverStaged());
   if (!wasStaged) throw new Refusal("FAILED_PRECONDITION", `the volume is not staged at ${folder}`, "Stage it first.");
   return ensureMounted(source, folder, call);
 }
@@ -79,19 +74,16 @@ export async function requireStaged(source: Source, folder: string, call: Call):
 async function ensureMounted(source: Source, folder: string, call: Call, uid?: string): Promise<Mount> {
   const path = stagedPath(source, folder);
   const existing = (await MountTable.read()).at(path);
-  const fault = existing && ((await shows(existing, source)) ? await faultOf(existing) : DISK_GONE);
+  const fault = existing && ((await source.shows(existing)) ? await faultOf(existing) : DISK_GONE);
   if (fault) await unmountBroken(existing, fault);
   const isFresh = !existing || Boolean(fault);
   try {
-    if (source.kind !== "gluster") await noteStagedDisk(path, source.identity);
-    if (isFresh) await mountSource(source, path);
+    await source.mount(path, !isFresh);
     await share(path);
     const staged = (await MountTable.read()).at(path);
     if (!staged) throw new Error(`the mount at ${path} has vanished`);
-    if (source.kind === "raw") await pin((await deviceOf(staged)) ?? source.device);
-    if (isFresh && source.kind === "disk") await requireSound(staged);
-    if (source.kind === "gluster") await keepClient(path, call);
-    if (uid && source.kind !== "raw" && !source.readOnly) await handOver(path, uid);
+    await source.afterMount(staged, isFresh, call);
+    if (uid && !source.isRaw && !source.readOnly) await handOver(path, uid);
     return staged;
   } catch (error) {
     // Kubelet takes a failed stage to have left nothing to unstage, and Nomad takes any mount here for a finished one.
@@ -123,33 +115,6 @@ async function unpinUnlessShared(staged: Mount): Promise<void> {
   const table = await MountTable.read();
   if (!table.alike(staged).some((other) => isRawStaging(other) && !table.isSamePlace(other, staged)))
     await unpin(staged.path);
-}
-
-/** A file system that is still mounted somewhere else is taken over as it is, faults and all. */
-async function requireSound(staged: Mount): Promise<void> {
-  const fault = await faultOf(staged);
-  if (!fault) return;
-  throw new Failure("InUse", `${fault.cause}, and another mount keeps it so`, {
-    fix: `Stop the processes that "grep -l ' ${staged.deviceNumber} ' /proc/*/mountinfo" lists on the node.`,
-  });
-}
-
-async function mountSource(source: Source, path: string): Promise<void> {
-  if (source.kind === "raw") return bind(source.device.path, path, "file");
-  const { options, readOnly } = source;
-  if (source.kind === "gluster") return mountGluster(source.volume, path, [...options, ...(readOnly ? ["ro"] : [])]);
-  const fsType = await ensureFormatted(source.device, { ...source, isNew: Boolean(source.proofOfNew) });
-  await source.proofOfNew?.spend();
-  await mountDisk(source.device, path, { fsType, options, readOnly });
-}
-
-/** A mount that will end with the plugin is better than none. */
-async function keepClient(path: string, call: Call): Promise<void> {
-  for (const client of (await glusterClients()).filter(({ mountPath }) => mountPath === path)) {
-    await handToHost(client).catch((error: unknown) =>
-      call.progress?.(`This mount will end with the plugin: ${asFailure(error).explanation}`),
-    );
-  }
 }
 
 /** The folder itself belongs to the orchestrator, and stays. */

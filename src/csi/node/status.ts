@@ -6,8 +6,6 @@ import { VERSION } from "../../base/version.ts";
 import { explain } from "../../host/health.ts";
 import type { AbnormalMount } from "./monitor.ts";
 
-type Condition = "registration" | "handOver";
-
 /** The plugin's readiness and metrics. */
 export class NodeStatus {
   readonly #registry = new Registry();
@@ -17,9 +15,9 @@ export class NodeStatus {
     "stowage_node_degraded_mounts",
     "iSCSI mounts that work, but not through every portal.",
   );
-  readonly #problems = new Map<Condition, string>();
   readonly #readyFile?: string;
   readonly #log: Logger;
+  #problem?: string;
   #logged = new Set<string>();
 
   constructor(driverName: string, readyFile: string | undefined, hasKubelet: boolean, log: Logger) {
@@ -28,14 +26,12 @@ export class NodeStatus {
     this.#registry.setDefaultLabels({ driver: driverName });
     this.#gauge("stowage_node_info", "1, with the plugin's version.", ["version"]).labels(VERSION).set(1);
     registerBuildInfo(this.#registry);
-    if (hasKubelet) this.#problems.set("registration", "starting").set("handOver", "starting");
-    this.#showReadiness();
+    this.setProblem(hasKubelet ? "starting" : undefined);
   }
 
-  /** `undefined` ends the condition's problem. */
-  setProblem(condition: Condition, problem: string | undefined): void {
-    if (problem === undefined) this.#problems.delete(condition);
-    else this.#problems.set(condition, problem);
+  /** Why the plugin is not registered with kubelet, or `undefined` once it is. */
+  setProblem(problem: string | undefined): void {
+    this.#problem = problem;
     this.#showReadiness();
   }
 
@@ -51,7 +47,7 @@ export class NodeStatus {
   }
 
   problems(): string[] {
-    return [...new Set(this.#problems.values())];
+    return this.#problem === undefined ? [] : [this.#problem];
   }
 
   async metrics(): Promise<{ contentType: string; text: string }> {
@@ -60,7 +56,7 @@ export class NodeStatus {
 
   /** The probe reads a file, since an old and a new plugin share the host's ports during an update. */
   #showReadiness(): void {
-    const isReady = this.#problems.size === 0;
+    const isReady = this.#problem === undefined;
     this.#ready.set(Number(isReady));
     if (!this.#readyFile) return;
     rmSync(this.#readyFile, { force: true });

@@ -47,18 +47,12 @@ function wrap(method: string, handle: Handler, parent: Logger): handleUnaryCall<
   };
 }
 
-interface SocketObserver {
-  /** Someone has removed the socket, which is then made again. */
-  onRemoved?(): void;
-  onConnection?(): void;
-}
-
 /** Resolves, once it listens, with a function that lets the calls in flight finish and then stops. */
 export async function serve(
   socket: string,
   services: Services,
   log: Logger,
-  { onRemoved = () => {}, onConnection }: SocketObserver = {},
+  onConnection?: () => void,
 ): Promise<() => Promise<void>> {
   const server = new Server();
   // Calls, and the connections that still have to carry their replies. From Node 24, closing an HTTP/2 server marks
@@ -88,7 +82,7 @@ export async function serve(
     const readable = pipeline(connection, withLegalAuthority(), () => {});
     injector.injectConnection(Duplex.from({ readable, writable: connection }));
   };
-  const release = await holdSocket(socket, accept, onRemoved);
+  const release = await holdSocket(socket, accept);
   return async () => {
     isStopping = true;
     await Promise.all([release(), promisify(server.tryShutdown.bind(server))()]);

@@ -4,13 +4,11 @@ import { once } from "node:events";
 import { lstat, mkdir, rename, rm } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { dirname, join } from "node:path";
-import { sleep } from "../../base/async.ts";
 import { invalid, messageOf } from "../../base/failure.ts";
 import { unlessMissing } from "../../host/paths.ts";
 
-const LOOK_MS = 500;
-
-async function bind(path: string, accept: (connection: Socket) => void): Promise<() => Promise<void>> {
+/** Listens at `path`, and resolves with the function that ends this. */
+export async function holdSocket(path: string, accept: (connection: Socket) => void): Promise<() => Promise<void>> {
   const listener = createServer(accept);
   // Closing a listener removes the name that it was bound to, whoever has that by then. Kubelet skips dotted names.
   const temporary = join(dirname(path), `.${randomBytes(3).toString("hex")}`);
@@ -32,33 +30,4 @@ async function bind(path: string, accept: (connection: Socket) => void): Promise
       "Point CSI_ENDPOINT at a socket in a folder that this user can write to.",
     );
   }
-}
-
-/**
- * Listens at `path`, and again whenever the path has been removed, as a plugin of version 0.1.0 does when it stops.
- * Resolves with the function that ends this.
- */
-export async function holdSocket(
-  path: string,
-  accept: (connection: Socket) => void,
-  onRemoved: () => void,
-): Promise<() => Promise<void>> {
-  let release = await bind(path, accept);
-  const ending = new AbortController();
-  const renewIfRemoved = async (): Promise<void> => {
-    if (await lstat(path).catch(unlessMissing)) return;
-    onRemoved();
-    const releaseOld = release;
-    release = await bind(path, accept);
-    await releaseOld();
-  };
-  const watch = async (): Promise<void> => {
-    for (;;) await sleep(LOOK_MS, ending.signal).then(() => renewIfRemoved().catch(() => {}));
-  };
-  const watching = watch().catch(() => {});
-  return async () => {
-    ending.abort();
-    await watching;
-    await release();
-  };
 }

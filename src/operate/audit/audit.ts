@@ -147,7 +147,7 @@ function judgeAbsence(
   if (silent.some(({ backendRef }) => isHome(backendRef))) return undefined;
   if (!view.backendRefs.some(isHome)) {
     const fix =
-      "Create a StorageClass that names it, or mend its entry in the endpoint allowlist; stowage doctor says which.";
+      "Create a StorageClass that names it, or fix its entry in the endpoint allowlist; stowage doctor says which.";
     return {
       code: "untrusted",
       ...problem(

@@ -14,7 +14,7 @@ export async function readStandings(view: ClusterView): Promise<Standings> {
   return new Standings(view, new Set(open.map(({ volumeId }) => volumeId)));
 }
 
-/** Whether `--remove` obeys. It is the operator's word, so this is more than `audit` advises. */
+/** Whether `--remove` destroys such a volume. It does so for more volumes than `audit` advises it for. */
 export function isRemovable({ is }: Ownership): boolean {
   return is === "orphan" || is === "retained" || is === "duplicate";
 }

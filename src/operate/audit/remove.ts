@@ -1,11 +1,12 @@
 import type { Volume } from "../../backends/backend.ts";
 import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
+import { failed, isFailure, ok, outcomeOf, type Entry } from "../../cluster/findings.ts";
+import { isOthers } from "../../cluster/standings.ts";
 import { usersOf } from "../../cluster/users.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { SECRETS } from "../../kube/resources.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
-import { failed, isFailure, ok, outcomeOf, type Entry } from "../../cluster/findings.ts";
-import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { listChapSecrets } from "./chap-secrets.ts";
 import { lookFor, notSeen, requireWholeView, type Inventory } from "./inventory.ts";
 import { isRemovable, readStandings } from "./ownership.ts";
@@ -42,12 +43,15 @@ async function remove(view: ClusterView, id: string): Promise<string> {
 async function requireUnwanted(view: ClusterView, volume: Volume): Promise<void> {
   const ownership = (await readStandings(view)).ownershipOf(volume);
   if (isRemovable(ownership)) return;
-  const isOthers = ["unknown", "copy", "other-deployment"].includes(ownership.is);
-  throw new Failure(isOthers ? "NotOwned" : "InUse", `it is kept: ${judgeVolume(volume, ownership).detail}`, {
-    fix: isOthers
-      ? "Stowage removes only volumes with its own tag. If you are sure, use the back end's own tools."
-      : "Delete the claim, or the PV with policy Delete, and the controller removes the volume.",
-  });
+  throw new Failure(
+    isOthers(ownership) ? "NotOwned" : "InUse",
+    `it is kept: ${judgeVolume(volume, ownership).detail}`,
+    {
+      fix: isOthers(ownership)
+        ? "Stowage removes only volumes with its own tag. If you are sure, use the back end's own tools."
+        : "Delete the claim, or the PV with policy Delete, and the controller removes the volume.",
+    },
+  );
 }
 
 async function removeLoneSecret(view: ClusterView, id: string, inventory: Inventory): Promise<string> {

@@ -39,7 +39,7 @@ export async function doctor(view: ClusterView, options: { serviceAccount?: stri
   if (!options.smoke) return entries;
   const lackingVm = new Set(nodes.filter(({ status }) => status !== "ok").map(({ subject }) => subject));
   if (leader.status !== "problem") return [...entries, ...(await smokeTest(view, options.smoke, lackingVm))];
-  const verdict = unchecked("no controller is at work to serve the claim", "Mend that first.");
+  const verdict = unchecked("no controller is at work to serve the claim", "Start the controller, and run this again.");
   return [...entries, { group: "Smoke test", subject: "create", code: "smoke-create", ...verdict }];
 }
 

@@ -53,7 +53,10 @@ export async function chooseNode(
   const chosen = fit.find(({ spec }) => !spec?.taints?.length) ?? fit[0];
   return (
     chosen?.metadata.name ??
-    problem("no Ready node can use a volume of this class", "Mend what doctor says of the nodes.")
+    problem(
+      "no Ready node can use a volume of this class",
+      "Fix the problems that doctor lists under Nodes and Node plugin.",
+    )
   );
 }
 
@@ -117,7 +120,7 @@ async function awaitEnd(view: ClusterView, started: Pod, claim: Claim, test: Pod
       const cause = containerStatuses?.[0]?.state?.terminated?.message ?? message ?? "it gave no reason";
       return problem(`pod ${key} failed: ${cause}`, "Check the volume's permissions, and that the image has sh.");
     }
-    // Kubelet tries again, so a failure counts only if it is the last word.
+    // Kubelet tries again, so a warning is reported only if the pod has not run by the time-out.
     const warnings = (await podWarnings(view, claim.namespace)).get(pod.metadata.uid);
     const pv = await view.pvs.fetch({ name: pvNameFor(claim) }, {});
     const latest = warnings?.findLast(({ type }) => type === "Warning");
@@ -126,6 +129,6 @@ async function awaitEnd(view: ClusterView, started: Pod, claim: Claim, test: Pod
   }
   return problem(
     `pod ${key} had not written its file after ${secondsSince(began)}${obstacle ? `: ${obstacle.detail}` : ""}`,
-    obstacle?.fix ?? "Mend that or what the other checks found, or allow longer with --timeout.",
+    obstacle?.fix ?? "Fix the problems that the other checks found, or allow longer with --timeout.",
   );
 }

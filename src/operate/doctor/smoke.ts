@@ -89,7 +89,7 @@ async function createClaim(
   const metadata = {
     namespace: view.namespace,
     name: `stowage-smoke-${randomBytes(4).toString("hex")}`,
-    // The scheduler's part, so that a failure to create is told apart from a failure to run the pod.
+    // This does the scheduler's work, so that a failure to create is told apart from a failure to run the pod.
     annotations: waitsForConsumer ? { [KUBERNETES_KEYS.selectedNode]: node?.name } : {},
   };
   const spec = {
@@ -114,7 +114,7 @@ async function awaitBinding(
     if (claim?.phase === "Bound") return ok(`claim ${claim.key} was bound in ${secondsSince(began)}`);
     if (claim?.lastFailure) return recorded(claim.lastFailure);
   }
-  const fix = "Mend what the other checks found, or allow longer with --timeout.";
+  const fix = "Fix the problems that the other checks found, or allow longer with --timeout.";
   return problem(`claim ${started.key} was still not bound after ${secondsSince(began)}`, fix);
 }
 

@@ -183,7 +183,7 @@ async function section(group: string, state: ReturnType<typeof ok>, look: () => 
   return [{ subject: "state", code: "state", ...state }, ...findings].map((finding) => ({ group, ...finding }));
 }
 
-/** The latest word from anyone, which is all there is to go by when another provisioner has the claim. */
+/** The claim's latest event from any source, which is all there is to go by when another provisioner has the claim. */
 async function lastEvent({ client }: ClusterView, { namespace, uid, lastFailure: known }: Claim): Promise<Finding[]> {
   const about = { subject: "last event", code: "event" };
   const query = { fieldSelector: `involvedObject.uid=${uid}` };

@@ -5,13 +5,14 @@ import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
+import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
+import { isOthers } from "../../cluster/standings.ts";
+import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { CLAIMS, PVS } from "../../kube/resources.ts";
 import { markOwner } from "../../lifecycle/ownership.ts";
 import { noteRebinding } from "../../records/migration.ts";
 import { requireWholeView } from "../audit/inventory.ts";
-import { asCallers, type ClusterView } from "../../cluster/view.ts";
-import { failed, isFailure, note, ok, outcomeOf, unchecked, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { fsTypeOf, planImport, requireClass, type ImportRequest, type Plan } from "./plan.ts";
 
 const POLL_MS = 200;
@@ -82,10 +83,10 @@ export async function importVolume(
 
 function cautions({ ownership, pv, leftOut, hasPV }: Plan, request: ImportRequest): Verdict[] {
   if (hasPV) return [];
-  const isOthers = ["unknown", "copy", "other-deployment"].includes(ownership.is);
   const guess = request.fsType || fsTypeOf(pv) === ANY_FS_TYPE ? undefined : fsTypeOf(pv);
   return [
-    isOthers && note("this deployment did not make the volume", "Be sure that nothing outside this cluster uses it."),
+    isOthers(ownership) &&
+      note("this deployment did not make the volume", "Be sure that nothing outside this cluster uses it."),
     guess &&
       note(
         `${guess} is the class's file system`,

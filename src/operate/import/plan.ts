@@ -1,7 +1,5 @@
 // What an import would create, and all that stands in its way. It writes nothing.
 import type { V1PersistentVolume, V1PersistentVolumeClaim } from "@kubernetes/client-node";
-import { ANY_FS_TYPE } from "../../access/modes.ts";
-import { withFsType } from "../../access/mount-options.ts";
 import { checkModes } from "../../backends/backend-type.ts";
 import type { Backend, Volume } from "../../backends/backend.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
@@ -9,17 +7,17 @@ import { isSpellingOf, Parameters } from "../../backends/shared/parameters.ts";
 import { asFailure, Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
-import { addressOf, backendRefOf } from "../../cluster/endpoints.ts";
+import { backendRefOf } from "../../cluster/endpoints.ts";
+import { isFailure } from "../../cluster/findings.ts";
 import type { Ownership } from "../../cluster/standings.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
 import { CLAIMS, named, PVS } from "../../kube/resources.ts";
 import type { Claim } from "../../records/claim.ts";
-import { buildPV } from "../../records/new-pv.ts";
 import { claimKeyOf, importedPVName, type PV } from "../../records/pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import { readStandings } from "../audit/ownership.ts";
-import { listAll, type ClusterView } from "../../cluster/view.ts";
-import { isFailure } from "../../cluster/findings.ts";
 import { findVolume } from "./lookup.ts";
+import { buildImportedPV } from "./new-pv.ts";
 
 export interface ImportRequest {
   /** An id or a name. */
@@ -78,24 +76,9 @@ export async function planImport(view: ClusterView, storageClass: UsableClass, r
   if (!begun) requireUnserved(view, claim, pvName);
   const earlier = begun ? await view.client.get<V1PersistentVolume>({ resource: PVS, name: pvName }) : undefined;
   const { volumeMode, accessModes } = modesFor(config, request, await specOf(view, claim), earlier);
-  const ofClass = { fsType: config.fsType, mountOptions: storageClass.mountOptions };
-  const { leftOut, ...fileSystem } =
-    fsType && volumeMode !== "Block" ? withFsType(ofClass, fsType) : { ...ofClass, leftOut: [] };
-  const pv =
-    earlier ??
-    buildPV(view.names, view.namespace, volume, {
-      ...backendRef,
-      name: pvName,
-      claim: { namespace, name, uid: claim?.volumeName && claim.uid },
-      className: storageClass.name,
-      accessModes,
-      volumeMode,
-      policy: "Retain",
-      ...fileSystem,
-      topologies: storageClass.topologies,
-      affinity: await view.affinityOf(backend, volume),
-      provenance: { acceptedBy: view.ownerTag, address: addressOf(view, backendRef.endpoint) },
-    });
+  const terms = { name: pvName, claimKey: request.claim, storageClass, fsType, volumeMode, accessModes };
+  const { pv: built, leftOut } = await buildImportedPV(view, { backendRef, backend, volume }, terms);
+  const pv = earlier ?? built;
   if (earlier) requireSameTerms(earlier, request);
   else if (claim) requireFit(claim, storageClass, volume);
 
@@ -108,8 +91,7 @@ export async function planImport(view: ClusterView, storageClass: UsableClass, r
 /** The back end judges --fs-type as it would a class's. */
 function fsTypeFor(view: ClusterView, { config, parameters }: UsableClass, request: ImportRequest): string | undefined {
   const { fsType, volumeMode } = request;
-  // The node plugin can find out what a disk holds, but kubelet has to be told the type of an iSCSI volume.
-  if (fsType === undefined) return config.backendType.access.isHotPlugged ? ANY_FS_TYPE : config.fsType;
+  if (fsType === undefined) return undefined;
   if (!config.fsType || volumeMode === "Block") {
     throw invalid(
       `--fs-type does not apply to a ${config.fsType ? "raw block" : "shared file"} volume`,
@@ -193,7 +175,10 @@ function misfit(claimKey: string, wish: string): Failure {
   });
 }
 
-async function specOf({ client }: ClusterView, claim: Claim | undefined): Promise<V1PersistentVolumeClaim["spec"]> {
+export async function specOf(
+  { client }: ClusterView,
+  claim: Claim | undefined,
+): Promise<V1PersistentVolumeClaim["spec"]> {
   if (!claim) return undefined;
   const target = { resource: CLAIMS, namespace: claim.namespace };
   return (await listAll<V1PersistentVolumeClaim>(client, target, named(claim.name)))[0]?.spec;

@@ -41,11 +41,11 @@ export function needOf(view: ClusterView, volume: MigratingPV, minorVersion: num
       : { code: "replace", why: `it mounts now, but will not from Kubernetes 1.${GLUSTERFS_REMOVED_IN} on` };
   }
   if (manifest.spec.flexVolume) {
-    return { code: "replace", why: "it mounts only on nodes that have the retired FlexVolume driver" };
+    return { code: "replace", why: "it mounts only on nodes that have the legacy FlexVolume driver" };
   }
   const driver = manifest.spec.csi?.driver ?? volume.legacy?.routedTo;
   if (driver && driver !== csiDriver) {
-    return { code: "replace", why: `it mounts only while the retired driver ${driver} runs` };
+    return { code: "replace", why: `it mounts only while the legacy driver ${driver} runs` };
   }
   if (volume.details?.ours) return { code: "works", why: "it works as it is, and Stowage looks after it" };
   if (!provisionedBy) return { code: "works", why: "it works as it is; it was made by hand, so nothing deletes it" };

@@ -6,7 +6,7 @@ import type { ClusterView } from "../../cluster/view.ts";
 import { failed, isFailure, ok, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { homeOfPeer } from "./assess.ts";
 
-/** The classes of old PVs, and with `everywhere` those of any retired provisioner too. */
+/** The classes of old PVs, and with `everywhere` those of any legacy provisioner too. */
 export function planClasses(view: ClusterView, used: ReadonlySet<string | undefined>, everywhere: boolean): Entry[] {
   return [...view.classes.values()]
     .filter(({ name, provisioner }) => used.has(name) || (everywhere && typeReplacing(view.backendTypes, provisioner)))

@@ -50,7 +50,7 @@ export async function planMigration(view: ClusterView, chosen: readonly string[]
     group: "PVs",
     subject: "none",
     code: "none",
-    ...ok("no PV comes from a retired provisioner or driver"),
+    ...ok("no PV comes from a legacy provisioner or driver"),
   };
   return [
     ...(entries.length > 0 ? entries.sort((a, b) => order.indexOf(a.group) - order.indexOf(b.group)) : [none]),
