@@ -142,3 +142,18 @@ test("stopping interrupts the runs, waits for them, and starts no more", async (
   expect(stopped).toHaveBeenCalled();
   expect(runs).toHaveLength(2);
 });
+
+test.each([
+  [true, 1],
+  [false, 2],
+])("a wake during a wait whose firmness is %s leaves %d runs", async (isFirm, early) => {
+  let runs = 0;
+  const queue = new WorkQueue(async () => (++runs > 1 ? REST : { next: "retry", atLeastMs: 3_000, isFirm }));
+  queue.touch("key");
+  await pass(1_000);
+  queue.wake("key");
+  await pass(1_900);
+  expect(runs).toBe(early);
+  await pass(200);
+  expect(runs).toBe(2);
+});
