@@ -81,6 +81,12 @@ export interface SnapshotTraits {
   parseId(text: string): string | undefined;
 }
 
+/** The class parameter that a VolumeAttributesClass can override, and change on a volume that exists. */
+export interface AttributeTraits<Settings = unknown> {
+  parameter: string;
+  override(settings: Settings, value: string): Settings;
+}
+
 export interface BackendType<Settings = unknown> {
   /** The value of the `backend` parameter. */
   readonly name: string;
@@ -107,6 +113,8 @@ export interface BackendType<Settings = unknown> {
   readonly holdsMarks?: boolean;
   /** What it does for snapshots and clones, or why it does nothing and what to do instead. */
   readonly snapshots: SnapshotTraits | Failure;
+  /** Present if it has `Backend.modifier`. */
+  readonly attribute?: AttributeTraits<Settings>;
 
   /** The one spelling of a volume's id; `undefined` for text that this back end could not have issued. */
   parseId(text: string): string | undefined;
@@ -133,6 +141,12 @@ export interface BackendContext {
 export function snapshotsOf({ snapshots }: Backend): NonNullable<Backend["snapshots"]> {
   if (snapshots) return snapshots;
   throw invalid("this back end has no snapshots", "Copy the files instead.");
+}
+
+/** Throws for a back end that has none. */
+export function modifierOf({ modifier }: Backend): NonNullable<Backend["modifier"]> {
+  if (modifier) return modifier;
+  throw invalid("this back end can change nothing but a volume's size", "Copy the data to a claim of another class.");
 }
 
 export function accessModesOf({ accessModes }: BackendType, volumeMode: string | undefined): readonly string[] {

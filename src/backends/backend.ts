@@ -136,7 +136,7 @@ export interface Attempt {
   token?: string;
 }
 
-/** A create or an expansion. */
+/** A create, an expansion or a modification. */
 export interface Change extends Job {
   deadline: number;
   /** An earlier attempt may have failed. */
@@ -222,6 +222,7 @@ export interface Backend<Settings = unknown> {
 
   readonly volumes: Store<VolumeSpec<Settings>, Volume>;
   readonly expander?: Expander;
+  readonly modifier?: Modifier;
   readonly attacher?: Attacher;
   /** With it, `volumes.create` takes a source. */
   readonly snapshots?: Store<SnapshotSpec, Snapshot, SnapshotRef>;
@@ -249,6 +250,31 @@ export interface Expander {
   awaitEarlier(volume: VolumeRef, earlier: Attempt, call: Call): Promise<void>;
   /** Grows the volume to at least `bytes`, unless it is there already. */
   expand(volume: VolumeRef, bytes: number, change: Change): Promise<Volume>;
+}
+
+/** What a VolumeAttributesClass asks of a volume. */
+export interface Attribute {
+  /** The value of the parameter that `BackendType.attribute` names. */
+  value: string;
+  /** Several nodes use the volume at once, which has to stay possible. */
+  isShared: boolean;
+}
+
+export interface Modification {
+  /** Resolves when the back end has stopped working on it, which is no proof that it has done anything. */
+  send(change: Change): Promise<void>;
+  /** What to tell the user if the back end accepts the request and leaves the volume as it was. */
+  ifIgnored: Failure;
+}
+
+export interface Modifier {
+  /** Waits until that modification is not running and can no longer start. */
+  awaitEarlier(volume: VolumeRef, earlier: Attempt, call: Call): Promise<void>;
+  /**
+   * Reads the volume afresh, changes nothing, and resolves with `undefined` if it has the attribute. It throws
+   * `InvalidInput` if the volume lacks it and cannot get it where it is: a PV's node affinity could not follow a move.
+   */
+  plan(volume: VolumeRef, wanted: Attribute, call: Call): Promise<Modification | undefined>;
 }
 
 /** The nodes that match any one term. A term gives the values that each label may have; none means any. */

@@ -1,5 +1,5 @@
-// A change that is unsafe to repeat, a create or an expansion, is put on record before it is sent. Whoever comes next
-// then knows that it may have happened, and how long to wait before looking.
+// A change that is unsafe to repeat or to overtake, such as a create, is put on record before it is sent. Whoever comes
+// next then knows that it may have happened, and how long to wait before looking.
 import type { Attempt, Backend, Change } from "../backends/backend.ts";
 import { DeadlineMissed } from "../backends/shared/deadline.ts";
 import { asFailure, type Outcome } from "../base/failure.ts";

@@ -13,6 +13,7 @@ import { createVolume, findVolumes } from "./create.ts";
 import { createExpander } from "./expander.ts";
 import { currentOwnerMark } from "./identity.ts";
 import { Keystone } from "./keystone.ts";
+import { createModifier } from "./modifier.ts";
 import { removeVolume } from "./remove.ts";
 import { Snapshots } from "./snapshots.ts";
 import { awaitCopyable } from "./statuses.ts";
@@ -53,6 +54,7 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
       remove: (ref, job) => removeVolume(cloud, ref, job),
     },
     expander: createExpander(cloud),
+    modifier: createModifier(cloud),
     attacher: createAttacher(cloud),
     snapshots: new Snapshots(cloud),
     async awaitCopyable({ kind, id }, call) {

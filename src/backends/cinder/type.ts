@@ -29,6 +29,7 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,
     snapshots: { dependOnSource: true, parseId: parseUuid },
+    attribute: { parameter: "type", override: (settings, type) => ({ ...settings, type }) },
     parseId: parseUuid,
     readLegacyPV,
     parseParameters,

@@ -11,7 +11,7 @@ const VolumeType = z.object({
   /** Hidden from members before the Xena release. */
   extra_specs: z.nullish(z.record(z.string(), z.unknown())),
 });
-type VolumeType = z.infer<typeof VolumeType>;
+export type VolumeType = z.infer<typeof VolumeType>;
 
 /** The type of that name or id, or else the project's default, which an old cloud may lack. */
 export async function findType(
@@ -33,6 +33,12 @@ export async function findType(
 /** `undefined` where Cinder does not say. */
 export function isMultiattach({ extra_specs: specs }: VolumeType): boolean | undefined {
   return specs ? specs.multiattach === "<is> True" : undefined;
+}
+
+/** `undefined` for a type that every zone may have. */
+export function zonesOfType({ extra_specs: specs }: VolumeType): string[] | undefined {
+  const listed = specs?.["RESKEY:availability_zones"];
+  return typeof listed === "string" ? listed.split(",").flatMap((zone) => zone.trim() || []) : undefined;
 }
 
 export async function requireMultiattach(cinder: Service, typed: string | undefined, call: Call): Promise<void> {

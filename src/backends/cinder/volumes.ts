@@ -22,6 +22,7 @@ const Item = z.object({
   name: z.nullish(z.string()),
   status: z.string(),
   size: z.int(),
+  volume_type: z.nullish(z.string()),
   availability_zone: z.nullish(z.string()),
   snapshot_id: z.nullish(z.string()),
   source_volid: z.nullish(z.string()),
@@ -42,6 +43,8 @@ export interface CinderVolume {
   marks: Marked;
   /** It was made from a snapshot or a volume, and its metadata does not say that this was asked for. */
   mayBeCopy: boolean;
+  /** Its type's name, or its id if Cinder cannot find the name. */
+  type?: string;
   zone?: string;
   isMultiattach: boolean;
   /** The servers to which an attach has finished. */
@@ -112,6 +115,7 @@ export class Volumes {
       bytes: item.size * GIB,
       marks: volumeMarks(item.name ?? "", sourceId, item.metadata),
       mayBeCopy: sourceId !== undefined && !(SOURCE_KEY in item.metadata),
+      type: item.volume_type ?? undefined,
       zone: item.availability_zone ?? undefined,
       isMultiattach: item.multiattach ?? false,
       attachedTo: item.attachments.flatMap(({ server_id: server }) => server ?? []),

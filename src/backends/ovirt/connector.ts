@@ -15,6 +15,7 @@ import { createExpander } from "./expander.ts";
 import { findDisks } from "./generations.ts";
 import { idOf } from "./identity.ts";
 import { inventoryOf } from "./inventory.ts";
+import { createModifier } from "./modifier.ts";
 import { setOwner } from "./ownership.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
@@ -70,6 +71,7 @@ function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Se
       remove: (volume, job) => removeDisk(inventory, volume, job),
     },
     expander: createExpander(engine),
+    modifier: createModifier(engine, domains),
     attacher,
     snapshots: createSnapshots(inventory, copies),
     awaitCopyable: ({ id }, call) => copies.awaitCopyable(id, call),

@@ -1,23 +1,17 @@
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import type { Call, Change, Expander, Volume, VolumeRef } from "../backend.ts";
+import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
 import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import { wireSize } from "./create.ts";
 import type { Engine } from "./engine.ts";
-import { AGAIN, whileLocked } from "./locks.ts";
+import { AGAIN, unlockedDisk, whileLocked } from "./locks.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireAlias, requireDisk, requireLegal, volumeOf, type Disk } from "./resources.ts";
 
 const GROW_TIMEOUT_MS = 200_000;
 
 export function createExpander(engine: Engine): Expander {
-  const unlocked = (volume: VolumeRef, what: string, call: Call): Promise<Disk> =>
-    whileLocked(`${what} disk ${volume.name}`, call, async () => {
-      const disk = await requireDisk(engine, volume.id, call);
-      return disk.status === "locked" ? AGAIN : disk;
-    });
-
   /** Resolves with the disk if it is large enough already. */
   async function sendGrow(volume: VolumeRef, bytes: number, job: Change): Promise<Disk | undefined | typeof AGAIN> {
     const body = { provisioned_size: wireSize(bytes) };
@@ -37,13 +31,13 @@ export function createExpander(engine: Engine): Expander {
   return {
     async awaitEarlier(volume, earlier, call): Promise<void> {
       await awaitDeadline(earlier, ENGINE, call);
-      await unlocked(volume, "unlock", call);
+      await unlockedDisk(engine, volume, "unlock", call);
     },
 
     async expand(volume, bytes, job): Promise<Volume> {
       const enough = await whileLocked(`unlock disk ${volume.name}`, job, () => sendGrow(volume, bytes, job));
       if (enough) return volumeOf(enough);
-      const disk = await unlocked(volume, "grow", job).catch((error) => rethrowAsDelivered(error, job));
+      const disk = await unlockedDisk(engine, volume, "grow", job).catch((error) => rethrowAsDelivered(error, job));
       requireLegal(disk);
       // A grow that fails also ends in `ok`.
       if (disk.bytes >= bytes) return volumeOf(disk);

@@ -1,8 +1,10 @@
 // The engine locks a disk for as long as a task on it runs, and refuses other changes meanwhile.
 import { Failure } from "../../base/failure.ts";
-import type { Call } from "../backend.ts";
+import type { Call, VolumeRef } from "../backend.ts";
 import { Pending, waitFor } from "../shared/polling.ts";
+import type { Engine } from "./engine.ts";
 import { Locked } from "./replies.ts";
+import { requireDisk, type Disk } from "./resources.ts";
 
 const LOCK_LIMIT_MS = 5 * 60_000;
 
@@ -27,4 +29,12 @@ export function whileLocked<T>(
       (error: unknown) => (error instanceof Locked ? new Pending(message, error) : Promise.reject(error)),
     ),
   );
+}
+
+/** The disk, once no task runs on it. `verb` says what that task does to it. */
+export function unlockedDisk(engine: Engine, { id, name }: VolumeRef, verb: string, call: Call): Promise<Disk> {
+  return whileLocked(`${verb} disk ${name}`, call, async () => {
+    const disk = await requireDisk(engine, id, call);
+    return disk.status === "locked" ? AGAIN : disk;
+  });
 }

@@ -25,6 +25,7 @@ const DiskReply = z.object({
   status: z.optional(z.string()),
   provisioned_size: z.optional(Integer),
   storage_domains: z.optional(z.object({ storage_domain: Links })),
+  disk_profile: z.optional(z.object({ id: z.string() })),
   sparse: Flag,
   content_type: z.optional(z.string()),
   vms: z.optional(z.object({ vm: Links })),
@@ -37,6 +38,7 @@ export interface Disk extends VolumeRef {
   status: string;
   bytes: number;
   isSparse: boolean;
+  profileId?: string;
   description: string;
   discards: boolean;
   mark?: Mark;
@@ -53,6 +55,7 @@ function diskOf(reply: z.infer<typeof DiskReply>): Disk {
     status: reply.status ?? "ok",
     bytes: reply.provisioned_size ?? 0,
     isSparse: reply.sparse,
+    profileId: reply.disk_profile?.id,
     description: reply.description ?? "",
     discards: asksForDiscard(reply.description ?? ""),
     mark: readMark(reply.id, reply.description ?? ""),

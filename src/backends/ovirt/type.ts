@@ -30,6 +30,7 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,
     snapshots: { dependOnSource: false, parseId: parseUuid },
+    attribute: { parameter: "diskProfileName", override: (settings, profile) => ({ ...settings, profile }) },
     parseId: parseUuid,
     readLegacyPV,
     parseParameters,

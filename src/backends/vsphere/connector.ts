@@ -13,6 +13,7 @@ import { createDisk, findDisks, planEmptyDisk } from "./create.ts";
 import { createExpander } from "./expander.ts";
 import { diskNameOf, withCurrentOwner } from "./identity.ts";
 import { inventoryOf, type Inventory } from "./inventory.ts";
+import { createModifier } from "./modifier.ts";
 import { freeBytesFor } from "./placement.ts";
 import { requireDisk } from "./proofs.ts";
 import { removeDisk } from "./remove.ts";
@@ -60,6 +61,7 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
       remove: (volume, job) => removeDisk(inventory, volume, job),
     },
     expander: createExpander(inventory),
+    modifier: createModifier(inventory),
     attacher: createAttacher(inventory),
     snapshots: new Snapshots(inventory),
     async setOwner({ id }, owner, call): Promise<void> {

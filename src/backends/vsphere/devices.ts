@@ -44,7 +44,7 @@ export interface DiskIdentity {
 export type DiskChange =
   | { operation: "add"; path: string; bytes: number }
   | { operation: "remove"; device: Device }
-  | { operation: "edit"; device: Device; bytes: number };
+  | { operation: "edit"; device: Device; bytes: number; profile?: Fields };
 
 export function diskDevicesOf(devices: readonly Device[]): Device[] {
   return devices.filter(({ $type }) => $type === "VirtualDisk");
@@ -92,7 +92,7 @@ export class DeviceChanges {
       capacityInKB: isEdit ? change.bytes / 1024 : capacityInKB,
       capacityInBytes: isEdit ? change.bytes : undefined,
     };
-    this.specs.push({ operation: change.operation, device });
+    this.specs.push({ operation: change.operation, device, profile: isEdit ? change.profile : undefined });
     return true;
   }
 

@@ -5,6 +5,7 @@ import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
 import { badParameter } from "../shared/parameters.ts";
 import { namesOf, type Datastore } from "./datastores.ts";
+import type { DiskIdentity } from "./devices.ts";
 import { many, ref } from "./shapes.ts";
 import type { Vcenter } from "./vcenter.ts";
 import { Ref } from "./xml.ts";
@@ -40,6 +41,15 @@ export class Policies {
 
   named(name: string, datastores: readonly Datastore[], { signal }: Call): Promise<Policy> {
     return abortable(this.#recent.forceFetch(name, { context: datastores }), signal);
+  }
+
+  /** The id of the policy that a first-class disk has now, if it has one. */
+  idOn({ firstClassId }: DiskIdentity, call: Call): Promise<string | undefined> {
+    return this.#vcenter.inSession(call, async (_session, send) => {
+      const { profileManager } = await send("PbmRetrieveServiceContent", { _this: SERVICE_INSTANCE }, ServiceContent);
+      const query = { _this: profileManager, entity: { objectType: "virtualDiskUUID", key: firstClassId } };
+      return (await send("PbmQueryAssociatedProfile", query, many(ProfileId)))[0]?.uniqueId;
+    });
   }
 
   #read(name: string, datastores: readonly Datastore[]): Promise<Policy> {

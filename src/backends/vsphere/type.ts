@@ -30,6 +30,7 @@ export function vsphereTypes(context: BackendContext): BackendType[] {
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,
     snapshots: { dependOnSource: true, parseId: parseSnapshotId },
+    attribute: { parameter: "storagePolicyName", override: (settings, policy) => ({ ...settings, policy }) },
     parseId,
     readLegacyPV,
     parseParameters,

@@ -118,7 +118,8 @@ export class Disks {
     });
   }
 
-  grow(disk, bytes = disk.size) {
+  /** Any update is a task, and one that fails ends in `ok` too. */
+  grow(disk, bytes = disk.size, profileId?) {
     if (disk.status === "locked" || disk.engineLocks) throw cannot(409, "edit", IN_PROGRESS);
     if (bytes < disk.size) throw cannot(400, "edit", "New disk size must be larger than the current disk size.");
     if (!/^[\p{L}\d._-]{0,255}$/u.test(disk.name) || !/^[\p{ASCII}\p{L}]{0,500}$/u.test(disk.description ?? "")) {
@@ -127,8 +128,11 @@ export class Disks {
     const busy = this.#activeVms(disk).find(({ status }) => !["up", "down", "suspended"].includes(status));
     if (busy) throw fault(409, `[Cannot edit Virtual Disk because the VM is in ${titled(busy.status)} status.]`);
     this.#needRoom("edit", this.#domainOf(disk), disk.sparse ? 0 : bytes - disk.size, bytes);
-    const fails = bytes > disk.size && this.endings.grow.shift();
+    const profile = profileId && this.#domainOf(disk).profiles.find(({ id }) => id === profileId);
+    if (profileId && !profile) throw cannot(400, "edit", "The Disk Profile doesn't match the Storage Domain.");
+    const fails = (bytes > disk.size || profile) && this.endings.grow.shift();
     this.#task(disk, async () => {
+      if (profile && !fails) disk.profile = profile;
       if (fails || bytes === disk.size) return;
       const size = this.#rounded(disk, bytes);
       await this.#engine.hooks.grown?.({ ...disk, size });

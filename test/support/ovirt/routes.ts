@@ -69,7 +69,7 @@ export function createRouter(engine, disks, attachments) {
     },
     "PUT /disks/:id": ({ body }, id) => {
       const disk = disks.get(id);
-      disks.grow(disk, Number(body.provisioned_size ?? disk.size));
+      disks.grow(disk, Number(body.provisioned_size ?? disk.size), body.disk_profile?.id);
       disk.description = body.description ?? disk.description;
       return json(200, showDisk(disk));
     },

@@ -48,6 +48,7 @@ export function showDisk(disk, withHolders) {
     content_type: disk.contentType,
     wipe_after_delete: String(disk.wipes),
     storage_type: "image",
+    disk_profile: disk.profile && link("diskprofiles", disk.profile.id),
     storage_domains: { storage_domain: [link("storagedomains", disk.domainId)] },
     vms: withHolders && holders.length > 0 ? { vm: holders } : undefined,
   };

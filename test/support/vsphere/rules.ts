@@ -52,7 +52,7 @@ export function rulesFor(vcsim, inventory, vcenter) {
       invalidIf(["controllerKey", "unitNumber"].some((field) => device[field] !== present[field]));
       invalidIf(["fileName", "diskMode"].some((field) => device.backing[field] !== present.backing[field]));
       const { datastore, format = "thin", snapshots, size } = inventory.diskAt(device.backing.fileName);
-      invalidIf(snapshots > 0);
+      invalidIf(snapshots > 0 && device.capacityInBytes > size);
       refuseWithoutRoom(datastore, format, device.capacityInBytes - size);
       return devices;
     }
@@ -77,15 +77,21 @@ export function rulesFor(vcsim, inventory, vcenter) {
   }
 
   /** The simulator has neither restore nor clone, so it is asked for a new disk in their place. */
-  function copyOf(source, { name, backingSpec, keepAfterDeleteVm = "false" }) {
+  function copyOf(source, { name, backingSpec, profile, keepAfterDeleteVm = "false" }) {
     const format = backingSpec?.provisioningType ?? source.format ?? "thin";
     const datastore = backingSpec ? usableDatastore(backingSpec.datastore) : source.datastore;
     refuseWithoutRoom(datastore, format, source.size);
     const backing = { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref, provisioningType: format };
     const spec = { name, keepAfterDeleteVm, backingSpec: backing, capacityInMB: source.size / MIB };
     const instead = encodeRequest("urn:vim25", "CreateDisk_Task", { _this: vcsim.content.vStorageObjectManager, spec });
-    const note = (result) => inventory.noteDisk("created", result, { format, keepAfterDeleteVm, sourceId: source.id });
+    const facts = { format, policy: profile?.profileId, keepAfterDeleteVm, sourceId: source.id };
+    const note = (result) => inventory.noteDisk("created", result, facts);
     return Object.assign(note, { instead });
+  }
+
+  /** A test sets `keepsPolicy` on a disk for which the change is to be lost without a fault. */
+  function notePolicy(disk, profile) {
+    if (profile && !disk.keepsPolicy) disk.policy = profile.profileId;
   }
 
   function snapshotOf(request) {
@@ -165,6 +171,13 @@ export function rulesFor(vcsim, inventory, vcenter) {
       return () => inventory.noteSize(disk, size);
     },
 
+    /** The simulator lacks it, so the note is the whole change. */
+    UpdateVStorageObjectPolicy_Task(request) {
+      const disk = firstClassDisk(request);
+      refuseIf(disk.holders.length > 0, "InvalidState", "The operation is not allowed in the current state.");
+      return Object.assign(() => notePolicy(disk, request.profile), { isWhole: true });
+    },
+
     DeleteVStorageObject_Task(request) {
       const disk = firstClassDisk(request);
       refuseUnlessIdle(disk);
@@ -191,7 +204,12 @@ export function rulesFor(vcsim, inventory, vcenter) {
         (devices, change, index) => checkDeviceChange(vm, devices, change, index),
         await inventory.devices(vm),
       );
-      return async () => inventory.noteDevices(vm, await inventory.devices(vm), { isByClient: true });
+      return async () => {
+        for (const { device, profile } of many(spec.deviceChange)) {
+          notePolicy(inventory.diskAt(device.backing?.fileName), profile);
+        }
+        await inventory.noteDevices(vm, await inventory.devices(vm), { isByClient: true });
+      };
     },
 
     /** The simulator has no permissions, so what it says of a hidden VM is taken out of its replies. */
@@ -208,6 +226,17 @@ export function rulesFor(vcsim, inventory, vcenter) {
         vcenter.policyDatastores[profile.uniqueId]?.includes(inventory.datastore({ id: hubId }).name);
       const error = `<error><fault xsi:type="PbmPropertyMismatchFault"/><localizedMessage>Mismatch</localizedMessage></error>`;
       return text.replace(/<hubId>(.*?)<\/hubId><\/hub>/g, (hub, id) => (suits(id) ? hub : hub + error));
+    },
+
+    /** The simulator knows no disk's policy. */
+    associatedProfile({ entity: { objectType, key } }) {
+      const uniqueId = objectType === "virtualDiskUUID" && inventory.disks.get(key)?.policy;
+      const text = encodeRequest(
+        "urn:pbm",
+        "PbmQueryAssociatedProfileResponse",
+        uniqueId ? { returnval: { uniqueId } } : {},
+      );
+      return { status: 200, headers: { "content-type": "text/xml" }, text };
     },
 
     /** After a snapshot, vCenter shows a disk's delta file, whose parent is its first file. A test sets `deltaPath`. */

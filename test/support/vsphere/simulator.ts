@@ -15,7 +15,8 @@ import { Tasks } from "./tasks.ts";
 import { many, startVcsim } from "./vcsim.ts";
 import { methodOf, Refusal, taskReply } from "./wire.ts";
 
-/** One of the policies that the simulator comes with. */
+/** Two of the policies that the simulator comes with. */
+export const OTHER_POLICY = { name: "VVol No Requirements Policy", id: "f4e5bade-15a2-4805-bf8e-52318c4ce443" };
 export const POLICY = { name: "vSAN Default Storage Policy", id: "aa6d5a82-1c88-45da-85d3-3d74b91a5bad" };
 
 /** Each option is also a property of the running simulator, and can be changed there. */
@@ -24,7 +25,7 @@ const DEFAULTS = {
   taskMs: 10,
   username: "stowage@vsphere.local",
   /** The names of the datastores that suit each policy. */
-  policyDatastores: { [POLICY.id]: ["fast"] },
+  policyDatastores: { [POLICY.id]: ["fast"], [OTHER_POLICY.id]: ["shared", "fast"] },
 };
 
 /** `local` has the most room, but only the first host has it. */
@@ -93,6 +94,7 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     }
     if (method === "SetVStorageObjectControlFlags") return rules.setControlFlags(fields);
     if (method === "RenameVStorageObject") return rules.renameDisk(fields);
+    if (method === "PbmQueryAssociatedProfile") return rules.associatedProfile(fields);
     rules[method]?.(fields);
     const reply = await forward();
     if (method === "RetrieveVStorageObject") reply.text = rules.amendBacking(fields, reply.text);

@@ -7,6 +7,7 @@ import { Refusal } from "./wire.ts";
 const NAMES = {
   CreateDisk_Task: "createDisk",
   ExtendDisk_Task: "extendDisk",
+  UpdateVStorageObjectPolicy_Task: "updateVStorageObjectPolicy",
   DeleteVStorageObject_Task: "deleteVStorageObject",
   DeleteVirtualDisk_Task: "deleteVirtualDisk",
   ReconfigVM_Task: "reconfigure",
@@ -71,6 +72,7 @@ export class Tasks {
 
   async #perform(rule, fields, forward) {
     const note = await rule(fields);
+    if (note.isWhole) return void (await note());
     const reply = await forward(note.instead);
     if (reply.status !== 200) throw new Error(reply.text);
     const { result, error } = await this.#vcsim.ended(decodeMessage(reply.text).fields.returnval);
