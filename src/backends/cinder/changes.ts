@@ -1,7 +1,7 @@
 // Sends a create or an expansion to Cinder, and follows a create to its end.
 import { Failure } from "../../base/failure.ts";
 import type { Call, Change } from "../backend.ts";
-import { requireInTime } from "../shared/deadline.ts";
+import { inTime } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
@@ -12,9 +12,7 @@ const DOING = { volume: "create the volume", snapshot: "take the snapshot" };
 
 /** `send` makes the request with the guard that it is given. Cinder queues the work itself, so the job's turn then ends. */
 export async function submit<T>(cloud: Cloud, change: Change, send: (guard: () => void) => Promise<T>): Promise<T> {
-  const accepted = await send(() => requireInTime(change, "Cinder")).catch((error) =>
-    rethrowWithUsage(cloud, error, change),
-  );
+  const accepted = await send(inTime(change, "Cinder")).catch((error) => rethrowWithUsage(cloud, error, change));
   change.ended?.();
   return accepted;
 }

@@ -1,22 +1,28 @@
 import { Failure, onlyFailure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, passedChecks, stagesUntil, verdict } from "../shared/checks.ts";
+import { checkConnected, failedCheck, verdict } from "../shared/checks.ts";
 import { quotaUsage } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
-import type { Connection } from "./connection.ts";
+import type { Session } from "./keystone.ts";
 import { findType, isMultiattach } from "./volume-types.ts";
 import { zonesOf } from "./zones.ts";
 
 type Finding = Omit<Check, "subject">;
 
-export async function checkCloud(cloud: Cloud, settings: Settings, call: Call): Promise<Check[]> {
+export function checkCloud(cloud: Cloud, settings: Settings, call: Call): Promise<Check[]> {
   const { connection, login } = cloud.keystone;
-  const session = await login.session(call.signal).catch(onlyFailure);
-  if (session instanceof Failure) return stagesUntil(session, passedStages(connection, ""));
-  const { userName, project } = session;
-  const passed = passedStages(connection, `logged in as ${userName}, in project ${project.name} (${project.id})`);
+  const verified = connection.tls.insecure ? "not verified, as the Secret asks" : "trusted";
+  const stages = ({ userName, project }: Partial<Session> = {}): Record<string, string> => ({
+    address: `${connection.authUrl} answers`,
+    certificate: connection.authUrl.startsWith("https:") ? verified : "none: the login travels unencrypted",
+    login: `logged in as ${userName}, in project ${project?.name} (${project?.id})`,
+  });
+  return checkConnected(login.session(call.signal), stages, () => checkServices(cloud, settings, call));
+}
+
+async function checkServices(cloud: Cloud, settings: Settings, call: Call): Promise<Check[]> {
   const check = async (subject: string, find: () => Promise<Finding>): Promise<Check> => {
     const finding = await find().catch(onlyFailure);
     if (finding instanceof Failure) return failedCheck(subject, finding);
@@ -30,7 +36,7 @@ export async function checkCloud(cloud: Cloud, settings: Settings, call: Call): 
     })),
     check("Nova", async () => ({ ok: true, detail: `answers, in API version 2.${await cloud.nova.discover(call)}` })),
   ]);
-  if (!cinder.ok) return [...passed, cinder, nova];
+  if (!cinder.ok) return [cinder, nova];
   const forClass = await Promise.all([
     check("volume type", () => checkType(cloud, settings, call)),
     check("zone", () => checkZone(cloud, settings, nova.ok, call)),
@@ -39,16 +45,7 @@ export async function checkCloud(cloud: Cloud, settings: Settings, call: Call): 
       return { ok: hasRoom, detail: words, fix: "Delete volumes that are not needed, or have the quota raised." };
     }),
   ]);
-  return [...passed, cinder, nova, ...forClass];
-}
-
-function passedStages({ authUrl, tls }: Connection, login: string): Check[] {
-  const verified = tls.insecure ? "not verified, as the Secret asks" : "trusted";
-  return passedChecks({
-    address: `${authUrl} answers`,
-    certificate: authUrl.startsWith("https:") ? verified : "none: the login travels unencrypted",
-    login,
-  });
+  return [cinder, nova, ...forClass];
 }
 
 async function checkType({ cinder }: Cloud, settings: Settings, call: Call): Promise<Finding> {

@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
+import { HELD_RETRY_MS, stillAttached } from "../shared/disks.ts";
 import { requireName } from "../shared/guards.ts";
 import { rethrowAsDelivered, waitFor, type Pending } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
@@ -12,7 +13,6 @@ import { isRefusal } from "./replies.ts";
 import type { CinderVolume } from "./volumes.ts";
 import { broken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
 
-const HELD_RETRY_MS = 15_000;
 const DELETABLE = ["available", "error", "error_extending", "error_restoring", "error_managing"];
 
 const Snapshot = z.object({ id: z.string(), name: z.nullish(z.string()), volume_id: z.string() });
@@ -69,11 +69,8 @@ async function lookBeforeDelete(
 
   const { holders, leftovers } = await readHolds(cloud, volume, call);
   if (holders.length > 0) {
-    const message = `volume ${volume.id} is not deleted, because it is attached to ${describeHolders(holders)}`;
-    throw new Failure("InUse", message, {
-      fix: `Once nothing there needs it, detach it: \`${holders[0]?.detachCommand}\`. The delete then goes ahead.`,
-      retryAfterMs: HELD_RETRY_MS,
-    });
+    const fix = `Once nothing there needs it, detach it: \`${holders[0]?.detachCommand}\`.`;
+    throw stillAttached(`volume ${volume.id}`, describeHolders(holders), fix);
   }
   // The records may be another cluster's, so they go only once the volume is proven to be ours to destroy.
   const guard = async (): Promise<void> => call.confirm(await cloud.volumes.toVolume(volume, call));

@@ -14,6 +14,7 @@ import type {
   Store,
 } from "../backend.ts";
 import { searchPastDeadline } from "../shared/deadline.ts";
+import { HELD_RETRY_MS } from "../shared/disks.ts";
 import { Pending, waitFor } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { followCreate, submit } from "./changes.ts";
@@ -23,7 +24,6 @@ import { requireSameProject } from "./remove.ts";
 import { parseTime } from "./volumes.ts";
 import { awaitCopyable, TIMING } from "./statuses.ts";
 
-const HELD_RETRY_MS = 15_000;
 /** A backup is made from a snapshot, which can be restored meanwhile. */
 const USABLE = ["available", "backing-up"];
 

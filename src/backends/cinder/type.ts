@@ -4,13 +4,8 @@ import { GIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
-import {
-  CONNECTION_PARAMETERS,
-  DEFAULT_FS_TYPE,
-  PARAMETERS,
-  parseParameters,
-  type Settings,
-} from "./class-parameters.ts";
+import { DEFAULT_FS_TYPE } from "../shared/disks.ts";
+import { CONNECTION_PARAMETERS, PARAMETERS, parseParameters, type Settings } from "./class-parameters.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
 import { VARIABLES } from "./variables.ts";
 

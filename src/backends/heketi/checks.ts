@@ -1,29 +1,25 @@
-import { Failure, onlyFailure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Check } from "../backend.ts";
-import { failedCheck, stagesUntil, verdict } from "../shared/checks.ts";
+import { checkClock, checkConnected, failingAs, verdict } from "../shared/checks.ts";
 import type { Connection } from "./connection.ts";
 import type { CommonSettings, Kind } from "./kind.ts";
 import type { Cluster } from "./topology.ts";
 
 /** Stowage copes with any skew, but Heketi refuses other clients' tokens from here on. */
-const HARMFUL_SKEW_SECONDS = 120;
+const HARMFUL_SKEW_MS = 120_000;
 
-export async function checkHeketi(
-  connection: Connection,
-  settings: CommonSettings,
-  { signal }: Call,
-): Promise<Check[]> {
-  const { kind, session, topology } = connection;
-  const passed = passedStages(connection);
-  const answer = await session.health.probe(signal).catch(onlyFailure);
-  if (answer instanceof Failure) return stagesUntil(answer, passed);
-  const clusters = await topology.clusters(signal).catch(onlyFailure);
-  return [
-    ...passed,
-    checkClock(session.clock.aheadMs),
-    ...(clusters instanceof Failure ? [failedCheck("clusters", clusters)] : checkTopology(clusters, kind, settings)),
-  ];
+export function checkHeketi(connection: Connection, settings: CommonSettings, { signal }: Call): Promise<Check[]> {
+  const { kind, session, topology, insecure } = connection;
+  const certificate = insecure ? "not verified, as the Secret asks" : "trusted";
+  const stages = (): Record<string, string> => ({
+    address: `${session.url} answers`,
+    ...(session.url.startsWith("https:") && { certificate }),
+    login: "accepted",
+  });
+  return checkConnected(session.health.probe(signal), stages, async () => [
+    checkClock("Heketi", session.clock.aheadMs, HARMFUL_SKEW_MS),
+    ...(await topology.clusters(signal).then((all) => checkTopology(all, kind, settings), failingAs("clusters"))),
+  ]);
 }
 
 function usable(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): Cluster[] {
@@ -68,19 +64,4 @@ function checkRoom(clusters: readonly Cluster[], kind: Kind, settings: CommonSet
   const besides = kind.name === "block" ? ", besides any room in block-hosting volumes" : "";
   const detail = `${gib} GiB free on each of ${nodes} online nodes${besides}`;
   return verdict("free space", gib > 0, detail, 'Add devices with "heketi-cli device add", or delete unused volumes.');
-}
-
-function checkClock(aheadMs: number): Check {
-  const seconds = Math.round(Math.abs(aheadMs) / 1000);
-  const detail = `Heketi's clock is ${seconds} s ${aheadMs < 0 ? "behind" : "ahead of"} this one`;
-  return verdict("clock", seconds < HARMFUL_SKEW_SECONDS, detail, "Run NTP on both hosts.");
-}
-
-function passedStages({ session: { url }, insecure }: Connection): Check[] {
-  const certificate = insecure ? "not verified, as the Secret asks" : "trusted";
-  return [
-    { subject: "address", ok: true, detail: `${url} answers` },
-    ...(url.startsWith("https:") ? [{ subject: "certificate", ok: true, detail: certificate }] : []),
-    { subject: "login", ok: true, detail: "accepted" },
-  ];
 }

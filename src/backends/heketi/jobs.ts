@@ -61,14 +61,8 @@ export class JobRunner {
     if (reply.status !== 202) throw session.diagnose(reply, request.step);
     const id = session.idIn(reply, "/queue");
     if (!id) {
-      throw new Failure(
-        "BadReply",
-        `could not ${request.step}: ${reply.operation} answered 202 with no job to follow`,
-        {
-          fix: CHECK_ADDRESS,
-          outcome: "unknown",
-        },
-      );
+      const cause = `could not ${request.step}: ${reply.operation} answered 202 with no job to follow`;
+      throw new Failure("BadReply", cause, { fix: CHECK_ADDRESS, outcome: "unknown" });
     }
     const pacing = this.#pacing.get(reply.operation) ?? new Pacing();
     this.#pacing.set(reply.operation, pacing);

@@ -3,8 +3,9 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
 import type { RestRequest } from "../shared/rest.ts";
-import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
+import { machineIdsOf } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
 import { AGAIN, whileLocked } from "./locks.ts";
 import { listMachines } from "./machine-list.ts";
 import { Locked, SEE_ENGINE_LOG } from "./replies.ts";
@@ -25,12 +26,9 @@ const ATTACHMENT = "/vms/:id/diskattachments/:id";
 /** The request that brings the wanted state nearer; `undefined` once it is reached. */
 type Plan = (hasSent: boolean) => Promise<RestRequest | undefined | typeof AGAIN>;
 
-export function createAttacher(engine: Engine, domains: Domains): Attacher {
+export function createAttacher({ engine, domains }: Inventory): Attacher {
   return {
-    machineIdsOf({ systemUuid, providerId = "" }): string[] {
-      const id = systemUuid ?? /^ovirt:\/+(.+)$/i.exec(providerId)?.[1]?.toLowerCase();
-      return id ? [id] : [];
-    },
+    machineIdsOf,
     machine: (machineId, call) => findMachine(engine, machineId.toLowerCase(), call),
     machines: (call) => listMachines(engine, call),
     // The engine drops a VM from its disks when it removes the VM, so a VM that a disk still names is only hidden.

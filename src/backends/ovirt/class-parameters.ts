@@ -1,17 +1,15 @@
 import type { ClassConfig } from "../backend-type.ts";
+import { FS_TYPE, readFsType, readSecretName, SECRET_PARAMETERS } from "../shared/disks.ts";
 import { badParameter, label, type Parameters } from "../shared/parameters.ts";
 
-export const DEFAULT_FS_TYPE = "ext4";
 const DOMAIN = ["storageDomainName", "ovirtStorageDomain"];
 const PROFILE = "diskProfileName";
 /** Oracle's driver has this one policy. */
 const POLICY = "storageDomainSelectionPolicy";
 const THIN = ["thinProvisioning", "ovirtDiskThinProvisioning"];
-const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];
 /** Early classes of the retired provisioner chose a format. It stands for thin or thick here. */
 const FORMAT = "ovirtDiskFormat";
 
-export const SECRET_PARAMETERS = ["secretName", "secretNamespace"];
 export const PLACEMENT = [...DOMAIN, PROFILE];
 export const PARAMETERS = [
   ...PLACEMENT,
@@ -46,13 +44,8 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
   }
   parameters.parsed(POLICY, "leastUsed", (policy) => (policy.toLowerCase() === "leastused" ? policy : undefined));
   return {
-    endpoint: {
-      secret: {
-        namespace: parameters.objectName("secretNamespace") ?? storageNamespace,
-        name: parameters.objectName("secretName") ?? "ovirt-credentials",
-      },
-    },
-    fsType: parameters.choice(FS_TYPE, ["ext3", "ext4", "xfs"]) ?? DEFAULT_FS_TYPE,
+    endpoint: { secret: readSecretName(parameters, storageNamespace, "ovirt-credentials") },
+    fsType: readFsType(parameters),
     settings: {
       domain,
       profile,

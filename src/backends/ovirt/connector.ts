@@ -8,7 +8,7 @@ import { createAttacher } from "./attacher.ts";
 import { checkEngine } from "./check.ts";
 import type { Settings } from "./class-parameters.ts";
 import { readConnection } from "./connection.ts";
-import { Copies, createSnapshots } from "./copies.ts";
+import { awaitCopyable, createCopy, createSnapshots, findCopies } from "./copies.ts";
 import { createDisk } from "./create.ts";
 import { Engine } from "./engine.ts";
 import { createExpander } from "./expander.ts";
@@ -19,7 +19,7 @@ import { createModifier } from "./modifier.ts";
 import { setOwner } from "./ownership.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
-import { DataCenters } from "./topology.ts";
+import { createTopology, freeBytesFor } from "./topology.ts";
 
 /** The engine looks at its storage tasks only every ten seconds, so a batch needs many at once. */
 const JOBS_PER_ENGINE = 20;
@@ -50,19 +50,16 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
 
 function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Settings> {
   const inventory = inventoryOf(engine);
-  const { domains } = inventory;
-  const [copies, attacher] = [new Copies(inventory), createAttacher(engine, domains)];
-  const dataCenters = new DataCenters(engine, domains, attacher.machineIdsOf);
   return {
     queue: limiter,
     ready: async (call) => void (await engine.ready(call)),
     volumes: {
       create: (spec, change) =>
         spec.source
-          ? copies.create(spec.source.id, { owner: spec.owner }, change).then(volumeOf)
+          ? createCopy(inventory, spec.source.id, { owner: spec.owner }, change).then(volumeOf)
           : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(inventory, spec, change)),
       find: async (owner, call) =>
-        call.isCopy ? (await copies.find({ owner }, call)).map(volumeOf) : findDisks(inventory, owner, call),
+        call.isCopy ? (await findCopies(inventory, { owner }, call)).map(volumeOf) : findDisks(inventory, owner, call),
       async get(id, call): Promise<Volume | undefined> {
         const disk = await findDisk(engine, id, call);
         return disk && volumeOf(disk);
@@ -71,13 +68,13 @@ function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Se
       remove: (volume, job) => removeDisk(inventory, volume, job),
     },
     expander: createExpander(engine),
-    modifier: createModifier(engine, domains),
-    attacher,
-    snapshots: createSnapshots(inventory, copies),
-    awaitCopyable: ({ id }, call) => copies.awaitCopyable(id, call),
+    modifier: createModifier(engine, inventory.domains),
+    attacher: createAttacher(inventory),
+    snapshots: createSnapshots(inventory),
+    awaitCopyable: ({ id }, call) => awaitCopyable(engine, id, call),
     setOwner: ({ id }, owner, call) => setOwner(engine, id, owner, call),
-    topology: dataCenters,
-    freeBytes: (settings, call) => dataCenters.freeBytes(settings, call),
+    topology: createTopology(inventory),
+    freeBytes: (settings, call) => freeBytesFor(inventory, settings, call),
     check: (settings, call) => checkEngine(engine, settings, call),
   };
 }

@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Change, FindCall, Snapshot, SnapshotRef, SnapshotSpec, Store } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
+import { inTime, searchPastDeadline } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Engine } from "./engine.ts";
 import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";
@@ -22,87 +22,87 @@ import {
 
 const RETRY_FAILED_COPY_MS = 5_000;
 
-export class Copies {
-  readonly #engine: Engine;
-  readonly #inventory: Inventory;
-
-  constructor(inventory: Inventory) {
-    this.#engine = inventory.engine;
-    this.#inventory = inventory;
-  }
-
-  /** The copy stays on its source's storage domain, and has its size. */
-  async create(sourceId: string, mark: CopyMark, change: Change): Promise<Disk> {
-    await whileLocked(`unlock disk ${sourceId}`, change, () => this.#send(sourceId, mark, change));
-    // The engine locks the source meanwhile, and a copy can take hours.
-    change.ended?.();
-    const [copy] = await this.#search(mark, change, true).catch((error) => rethrowAsDelivered(error, change));
-    if (copy) return copy;
-    throw new Failure("Refused", `the oVirt engine failed to copy disk ${sourceId}`, {
-      fix: SEE_ENGINE_LOG,
-      outcome: "unknown-delivered",
-      retryAfterMs: RETRY_FAILED_COPY_MS,
-    });
-  }
-
-  /** `snapshotOf` may be `*`. */
-  find(mark: CopyMark, call: FindCall): Promise<Disk[]> {
-    return searchPastDeadline(call, ENGINE, () => this.#search(mark, call, call.earlier !== undefined));
-  }
-
-  async awaitCopyable(sourceId: string, call: Call): Promise<void> {
-    await whileLocked(`unlock disk ${sourceId}`, call, () => this.#readSource(sourceId, call));
-  }
-
-  async #readSource(sourceId: string, call: Call): Promise<Disk | typeof AGAIN> {
-    const source = await requireDisk(this.#engine, sourceId, call);
-    requireLegal(source);
-    const running = (await findHolders(this.#engine, source.holders, call)).filter(({ power }) => power !== "down");
-    if (running.length > 0) {
-      const cause = `oVirt copies a disk only while no running VM has it, and ${describeMachines(running)} has disk ${source.name}`;
-      throw new Failure("InUse", cause, { fix: "Stop the workload that uses it. The copy then starts by itself." });
-    }
-    return source.status === "locked" ? AGAIN : source;
-  }
-
-  async #send(sourceId: string, mark: CopyMark, change: Change): Promise<void | typeof AGAIN> {
-    const source = await this.#readSource(sourceId, change);
-    if (source === AGAIN) return AGAIN;
-    const body = { storage_domain: { id: source.location }, disk: { alias: copyAliasOf(mark) } };
-    const guard = (): void => requireInTime(change, ENGINE);
-    await this.#engine.change({ method: "POST", route: "/disks/:id/copy", ids: [sourceId], body, guard }, change);
-  }
-
-  async #search(mark: CopyMark, call: Call, clearsFailures: boolean): Promise<Disk[]> {
-    const { tag, uid } = mark.owner;
-    const { items, unreadable } = await listDisks(this.#engine, call, `alias=${copyAliasOf(mark)}`);
-    if (unreadable[0]) throw unreadable[0].failure;
-    const found: Disk[] = [];
-    for (const listed of items.filter(({ copy }) => copy?.owner.tag === tag && copy.owner.uid === uid)) {
-      const disk = listed.copy?.finishedAt === undefined ? await this.#finish(listed, mark, call) : listed;
-      if (disk?.status !== "illegal" || disk.copy?.finishedAt !== undefined) found.push(...(disk ? [disk] : []));
-      else if (clearsFailures) {
-        await removeDisk(this.#inventory, disk, { ...call, confirm: async () => {} });
-      }
-    }
-    return found;
-  }
-
-  /** Waits for the copy, and replaces the description that it has inherited. */
-  async #finish({ id, name }: Disk, { owner }: CopyMark, call: Call): Promise<Disk | undefined> {
-    return whileLocked(`finish copy ${name}`, call, async () => {
-      const disk = await findDisk(this.#engine, id, call);
-      if (disk?.status === "locked") return AGAIN;
-      if (!disk?.copy) return undefined;
-      if (disk.status === "illegal" || disk.copy.finishedAt !== undefined) return disk;
-      const body = { description: describeCopy(disk, owner) };
-      await this.#engine.change({ method: "PUT", route: "/disks/:id", ids: [id], body }, call);
-      return AGAIN;
-    });
-  }
+/** The copy stays on its source's storage domain, and has its size. */
+export async function createCopy(
+  inventory: Inventory,
+  sourceId: string,
+  mark: CopyMark,
+  change: Change,
+): Promise<Disk> {
+  await whileLocked(`unlock disk ${sourceId}`, change, () => sendCopy(inventory.engine, sourceId, mark, change));
+  // The engine locks the source meanwhile, and a copy can take hours.
+  change.ended?.();
+  const [copy] = await search(inventory, mark, change, true).catch((error) => rethrowAsDelivered(error, change));
+  if (copy) return copy;
+  throw new Failure("Refused", `the oVirt engine failed to copy disk ${sourceId}`, {
+    fix: SEE_ENGINE_LOG,
+    outcome: "unknown-delivered",
+    retryAfterMs: RETRY_FAILED_COPY_MS,
+  });
 }
 
-export function createSnapshots(inventory: Inventory, copies: Copies): Store<SnapshotSpec, Snapshot, SnapshotRef> {
+/** `snapshotOf` may be `*`. */
+export function findCopies(inventory: Inventory, mark: CopyMark, call: FindCall): Promise<Disk[]> {
+  return searchPastDeadline(call, ENGINE, () => search(inventory, mark, call, call.earlier !== undefined));
+}
+
+export async function awaitCopyable(engine: Engine, sourceId: string, call: Call): Promise<void> {
+  await whileLocked(`unlock disk ${sourceId}`, call, () => readSource(engine, sourceId, call));
+}
+
+async function readSource(engine: Engine, sourceId: string, call: Call): Promise<Disk | typeof AGAIN> {
+  const source = await requireDisk(engine, sourceId, call);
+  requireLegal(source);
+  const running = (await findHolders(engine, source.holders, call)).filter(({ power }) => power !== "down");
+  if (running.length > 0) {
+    const cause = `oVirt copies a disk only while no running VM has it, and ${describeMachines(running)} has disk ${source.name}`;
+    throw new Failure("InUse", cause, { fix: "Stop the workload that uses it. The copy then starts by itself." });
+  }
+  return source.status === "locked" ? AGAIN : source;
+}
+
+async function sendCopy(
+  engine: Engine,
+  sourceId: string,
+  mark: CopyMark,
+  change: Change,
+): Promise<void | typeof AGAIN> {
+  const source = await readSource(engine, sourceId, change);
+  if (source === AGAIN) return AGAIN;
+  const body = { storage_domain: { id: source.location }, disk: { alias: copyAliasOf(mark) } };
+  const guard = inTime(change, ENGINE);
+  await engine.change({ method: "POST", route: "/disks/:id/copy", ids: [sourceId], body, guard }, change);
+}
+
+async function search(inventory: Inventory, mark: CopyMark, call: Call, clearsFailures: boolean): Promise<Disk[]> {
+  const { tag, uid } = mark.owner;
+  const { items, unreadable } = await listDisks(inventory.engine, call, `alias=${copyAliasOf(mark)}`);
+  if (unreadable[0]) throw unreadable[0].failure;
+  const found: Disk[] = [];
+  for (const listed of items.filter(({ copy }) => copy?.owner.tag === tag && copy.owner.uid === uid)) {
+    const disk = listed.copy?.finishedAt === undefined ? await finish(inventory.engine, listed, mark, call) : listed;
+    if (disk?.status !== "illegal" || disk.copy?.finishedAt !== undefined) found.push(...(disk ? [disk] : []));
+    else if (clearsFailures) {
+      await removeDisk(inventory, disk, { ...call, confirm: async () => {} });
+    }
+  }
+  return found;
+}
+
+/** Waits for the copy, and replaces the description that it has inherited. */
+function finish(engine: Engine, { id, name }: Disk, { owner }: CopyMark, call: Call): Promise<Disk | undefined> {
+  return whileLocked(`finish copy ${name}`, call, async () => {
+    const disk = await findDisk(engine, id, call);
+    if (disk?.status === "locked") return AGAIN;
+    if (!disk?.copy) return undefined;
+    if (disk.status === "illegal" || disk.copy.finishedAt !== undefined) return disk;
+    const body = { description: describeCopy(disk, owner) };
+    await engine.change({ method: "PUT", route: "/disks/:id", ids: [id], body }, call);
+    return AGAIN;
+  });
+}
+
+export function createSnapshots(inventory: Inventory): Store<SnapshotSpec, Snapshot, SnapshotRef> {
   const { engine, domains } = inventory;
   const get = async (id: string, call: Call): Promise<Snapshot | undefined> => {
     const disk = await findDisk(engine, id, call);
@@ -110,10 +110,12 @@ export function createSnapshots(inventory: Inventory, copies: Copies): Store<Sna
   };
   return {
     create: async ({ owner, source }, change) =>
-      snapshotOf(await copies.create(source.id, { owner, snapshotOf: source.id }, change)),
+      snapshotOf(await createCopy(inventory, source.id, { owner, snapshotOf: source.id }, change)),
     async find(owner, call) {
       const { sourceId = "" } = call;
-      return (await copies.find({ owner, snapshotOf: isUuid(sourceId) ? sourceId : "*" }, call)).map(snapshotOf);
+      return (await findCopies(inventory, { owner, snapshotOf: isUuid(sourceId) ? sourceId : "*" }, call)).map(
+        snapshotOf,
+      );
     },
     get,
     async list(call) {

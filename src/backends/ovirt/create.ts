@@ -1,7 +1,7 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity, MIB } from "../../base/quantity.ts";
 import type { Change, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime } from "../shared/deadline.ts";
+import { inTime } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Settings } from "./class-parameters.ts";
 import { versionFailure } from "./engine.ts";
@@ -46,7 +46,7 @@ export async function createDisk(inventory: Inventory, spec: Spec, job: Change):
   }
 
   const body = bodyOf(spec, generation, size, await place(engine, domains, spec.settings, job));
-  const guard = (): void => requireInTime(job, ENGINE);
+  const guard = inTime(job, ENGINE);
   try {
     await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
   } catch (error) {

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
+import { awaitDeadline, inTime } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import { wireSize } from "./create.ts";
 import type { Engine } from "./engine.ts";
@@ -20,7 +20,7 @@ export function createExpander(engine: Engine): Expander {
     requireLegal(disk);
     if (disk.status === "locked") return AGAIN;
     if (disk.bytes >= bytes) return disk;
-    const guard = (): void => requireInTime(job, ENGINE);
+    const guard = inTime(job, ENGINE);
     await engine.change(
       { method: "PUT", route: "/disks/:id", ids: [disk.id], body, timeoutMs: GROW_TIMEOUT_MS, guard },
       job,

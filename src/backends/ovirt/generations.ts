@@ -66,8 +66,8 @@ export function awaitGenerations(
   let pending: Disk[] = [];
   const step = async (): Promise<Generation[] | typeof AGAIN> => {
     const mayShare = pending.length > 0 && Date.now() - started > SHARE_POLLS_AFTER_MS && pending.every(isNew);
-    const ids = pending.map(({ id }) => id);
-    if (mayShare && (await lockedDisks.includesAll(ids, call))) return AGAIN;
+    const locked = mayShare && (await lockedDisks.get(undefined, call.signal));
+    if (locked && pending.every(({ id }) => locked.has(id))) return AGAIN;
     const found = await readGenerations(engine, owner, call, numbers);
     pending = disksIn(found, "pending");
     return pending.length > 0 && disksIn(found, "ready").length === 0 ? AGAIN : found;

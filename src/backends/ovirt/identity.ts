@@ -1,6 +1,6 @@
 // Stored disks depend on these ids and on the mark, so neither may ever change.
 import { digest } from "../../base/text.ts";
-import type { CurrentOwner, Owner, VolumeSpec } from "../backend.ts";
+import type { CurrentOwner, NodeIdentity, Owner, VolumeSpec } from "../backend.ts";
 import { currentOwnerText, parseCurrentOwner } from "../shared/marks.ts";
 import type { Settings } from "./class-parameters.ts";
 
@@ -17,6 +17,11 @@ export interface Mark {
   owner: Owner;
   /** Epoch milliseconds; `NaN` if someone has edited it. */
   createdAt: number;
+}
+
+export function machineIdsOf({ systemUuid, providerId = "" }: NodeIdentity): string[] {
+  const id = systemUuid ?? /^ovirt:\/+(.+)$/i.exec(providerId)?.[1]?.toLowerCase();
+  return id ? [id] : [];
 }
 
 export function aliasOf({ uid }: Owner): string {

@@ -2,7 +2,7 @@
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Change, Modification, Modifier, VolumeRef } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
+import { awaitDeadline, inTime } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
@@ -16,7 +16,7 @@ const RETRY_IGNORED_UPDATE_MS = 5_000;
 export function createModifier(engine: Engine, domains: Domains): Modifier {
   async function setProfile(volume: VolumeRef, profileId: string | undefined, change: Change): Promise<void> {
     const body = { disk_profile: { id: profileId } };
-    const guard = (): void => requireInTime(change, ENGINE);
+    const guard = inTime(change, ENGINE);
     await whileLocked(`unlock disk ${volume.name}`, change, () =>
       engine.change({ method: "PUT", route: "/disks/:id", ids: [volume.id], body, guard }, change),
     );

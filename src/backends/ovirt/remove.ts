@@ -1,13 +1,12 @@
 import { Failure } from "../../base/failure.ts";
 import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
+import { stillAttached } from "../shared/disks.ts";
 import { freshGuard } from "../shared/guards.ts";
 import type { Engine } from "./engine.ts";
 import type { Inventory } from "./inventory.ts";
 import { AGAIN, whileLocked } from "./locks.ts";
 import { SEE_ENGINE_LOG } from "./replies.ts";
 import { describeMachines, findDisk, findHolders, requireAlias, volumeOf, type Disk } from "./resources.ts";
-
-const HELD_RETRY_MS = 15_000;
 
 export async function removeDisk({ engine, domains }: Inventory, volume: RemovalRef, job: RemoveJob): Promise<void> {
   const name = volume.name ?? volume.id;
@@ -53,8 +52,5 @@ async function findUnheld(engine: Engine, volume: RemovalRef, call: Call): Promi
   requireAlias(disk, volume);
   if (disk.holders.length === 0) return disk;
   const holders = describeMachines(await findHolders(engine, disk.holders, call));
-  throw new Failure("InUse", `disk ${disk.name} is not deleted, because it is attached to ${holders}`, {
-    fix: "Detach the disk from that VM once nothing there needs it. The delete then goes ahead.",
-    retryAfterMs: HELD_RETRY_MS,
-  });
+  throw stillAttached(`disk ${disk.name}`, holders, "Detach the disk from that VM once nothing there needs it.");
 }

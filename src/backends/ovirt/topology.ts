@@ -2,8 +2,9 @@
 import * as z from "zod/mini";
 import type { Call, NodeIdentity, Topology, VolumeSpec } from "../backend.ts";
 import type { Settings } from "./class-parameters.ts";
-import type { Domains } from "./domains.ts";
 import type { Engine } from "./engine.ts";
+import { machineIdsOf } from "./identity.ts";
+import type { Inventory } from "./inventory.ts";
 import { place } from "./placement.ts";
 import { findById } from "./resources.ts";
 
@@ -14,45 +15,34 @@ const Link = z.object({ id: z.string() });
 const Vm = z.object({ cluster: Link });
 const Cluster = z.object({ data_center: Link });
 
-export class DataCenters implements Topology<Settings> {
-  readonly #engine: Engine;
-  readonly #domains: Domains;
-  readonly #machineIdsOf: (node: NodeIdentity) => string[];
+export function createTopology({ engine, domains }: Inventory): Topology<Settings> {
+  return {
+    async labelsOf(node, call) {
+      const dataCenterId = await dataCenterOf(engine, node, call);
+      return dataCenterId === undefined ? undefined : { [DATA_CENTER_LABEL]: dataCenterId };
+    },
+    async affinityOf({ location }, call) {
+      const { dataCenterId } = await domains.named(location, call);
+      return [{ [DATA_CENTER_LABEL]: dataCenterId ? [dataCenterId] : [] }];
+    },
+    followsNode: () => false,
+  };
+}
 
-  constructor(engine: Engine, domains: Domains, machineIdsOf: (node: NodeIdentity) => string[]) {
-    this.#engine = engine;
-    this.#domains = domains;
-    this.#machineIdsOf = machineIdsOf;
-  }
+/** Nothing is free for a single node that is in another data center. */
+export async function freeBytesFor(
+  { engine, domains }: Inventory,
+  settings: Settings,
+  call: Call & Pick<VolumeSpec, "nodes">,
+): Promise<number> {
+  const { freeBytes = 0, reserveBytes, dataCenterId } = (await place(engine, domains, settings, call)).domain;
+  const [node, other] = call.nodes?.() ?? [];
+  const isElsewhere = node && !other && (await dataCenterOf(engine, node, call)) !== dataCenterId;
+  return isElsewhere ? 0 : Math.max(0, freeBytes - reserveBytes);
+}
 
-  async labelsOf(node: NodeIdentity, call: Call): Promise<Record<string, string> | undefined> {
-    for (const id of this.#machineIdsOf(node)) {
-      const vm = await findById(this.#engine, { route: "/vms/:id", ids: [id] }, Vm, call);
-      const cluster =
-        vm && (await findById(this.#engine, { route: "/clusters/:id", ids: [vm.cluster.id] }, Cluster, call));
-      if (cluster) return { [DATA_CENTER_LABEL]: cluster.data_center.id };
-    }
-    return undefined;
-  }
-
-  async affinityOf({ location }: { location: string }, call: Call): Promise<Record<string, string[]>[]> {
-    const { dataCenterId } = await this.#domains.named(location, call);
-    return [{ [DATA_CENTER_LABEL]: dataCenterId ? [dataCenterId] : [] }];
-  }
-
-  followsNode(): boolean {
-    return false;
-  }
-
-  /** Nothing is free for a single node that is in another data center. */
-  async freeBytes(settings: Settings, call: Call & Pick<VolumeSpec, "nodes">): Promise<number> {
-    const {
-      freeBytes = 0,
-      reserveBytes,
-      dataCenterId,
-    } = (await place(this.#engine, this.#domains, settings, call)).domain;
-    const [node, other] = call.nodes?.() ?? [];
-    const isElsewhere = node && !other && (await this.labelsOf(node, call))?.[DATA_CENTER_LABEL] !== dataCenterId;
-    return isElsewhere ? 0 : Math.max(0, freeBytes - reserveBytes);
-  }
+async function dataCenterOf(engine: Engine, node: NodeIdentity, call: Call): Promise<string | undefined> {
+  const vm = await findById(engine, { route: "/vms/:id", ids: [machineIdsOf(node)[0] ?? ""] }, Vm, call);
+  const cluster = vm && (await findById(engine, { route: "/clusters/:id", ids: [vm.cluster.id] }, Cluster, call));
+  return cluster?.data_center.id;
 }

@@ -4,14 +4,8 @@ import { MIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
-import {
-  DEFAULT_FS_TYPE,
-  PARAMETERS,
-  parseParameters,
-  PLACEMENT,
-  SECRET_PARAMETERS,
-  type Settings,
-} from "./class-parameters.ts";
+import { DEFAULT_FS_TYPE, SECRET_PARAMETERS } from "../shared/disks.ts";
+import { PARAMETERS, parseParameters, PLACEMENT, type Settings } from "./class-parameters.ts";
 import { VARIABLES } from "./connection.ts";
 import { CSI_DRIVER, readLegacyPV } from "./legacy-pvs.ts";
 

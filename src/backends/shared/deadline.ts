@@ -15,9 +15,11 @@ export class DeadlineMissed extends Failure {
   }
 }
 
-/** Call it straight before each sending. */
-export function requireInTime({ deadline }: Change, product: string): void {
-  if (Date.now() > deadline) throw new DeadlineMissed(product);
+/** The guard of a request that must not be sent after the change's deadline. */
+export function inTime({ deadline }: Change, product: string): () => void {
+  return () => {
+    if (Date.now() > deadline) throw new DeadlineMissed(product);
+  };
 }
 
 function hasPassed({ deadline }: Attempt): boolean {

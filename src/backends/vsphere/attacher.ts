@@ -6,7 +6,7 @@ import { ignoring } from "./faults.ts";
 import { machineIdsOf, parseFile, wwnOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
 import { setKeepAfterDeleteVm } from "./keep.ts";
-import { checkGone, requireDisk, requireOutsideSnapshots } from "./proofs.ts";
+import { checkGone, requireDisk, requireGone, requireOutsideSnapshots } from "./proofs.ts";
 import { aliasesOf, type Disk } from "./resources.ts";
 import { describeVms, machineOf, type Vm } from "./vms.ts";
 
@@ -23,10 +23,7 @@ export function createAttacher(inventory: Inventory): Attacher {
     machines: (call) => inventory.vms.list(call),
     wasDeleted: (target, call) => wasDeleted(inventory, target, call),
     aliasesOf: (volumeId, call) => findAliases(inventory, volumeId, call),
-    async requireGone({ id, location }, call) {
-      const doubt = await checkGone(inventory, id, location, call);
-      if (doubt) throw doubt;
-    },
+    requireGone: (volume, call) => requireGone(inventory, volume, call),
     holders: (volumeId, call) => holders(inventory, volumeId, call),
     attach: (volumeId, machineId, call) => attach(inventory, volumeId, machineId, call),
     detach: (volumeId, machineId, call) => detach(inventory, volumeId, machineId, call),

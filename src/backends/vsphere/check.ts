@@ -1,40 +1,29 @@
-import { Failure, onlyFailure } from "../../base/failure.ts";
+import { onlyFailure, type Failure } from "../../base/failure.ts";
 import { GIB, MIB } from "../../base/quantity.ts";
 import type { Call, Check, VolumeSpec } from "../backend.ts";
-import { failedCheck, passedChecks, stagesUntil, verdict } from "../shared/checks.ts";
+import { checkClock, checkConnected, failedCheck, verdict } from "../shared/checks.ts";
 import type { Settings } from "./class-parameters.ts";
-import type { Connection } from "./connection.ts";
 import type { Inventory } from "./inventory.ts";
 import { place } from "./placement.ts";
 
-const TOLERATED_SKEW_MS = 60_000;
-
 type CheckCall = Call & Pick<VolumeSpec, "nodes">;
 
-export async function checkVcenter(inventory: Inventory, settings: Settings, call: CheckCall): Promise<Check[]> {
-  const passed = passedStages(inventory.vcenter.connection);
-  const info = await inventory.vcenter.probe(call).catch(onlyFailure);
-  if (info instanceof Failure) return stagesUntil(info, passed);
-  const skewMs = Math.abs(info.skewMs);
-  const skew = `vCenter's clock differs from this one by ${Math.round(skewMs / 1000)} s`;
-  const placement = await checkPlacement(inventory, settings, call).catch(onlyFailure);
-  return [
-    ...passed,
-    { subject: "version", ok: true, detail: info.product },
-    verdict("clock", skewMs <= TOLERATED_SKEW_MS, skew, "Synchronize both clocks with NTP."),
-    ...(placement instanceof Failure
-      ? [failedCheck(placement.code === "NoSpace" ? "space" : "datastore", placement)]
-      : placement),
-  ];
-}
-
-function passedStages({ origin, user, tls }: Connection): Check[] {
+export function checkVcenter(inventory: Inventory, settings: Settings, call: CheckCall): Promise<Check[]> {
+  const { origin, user, tls } = inventory.vcenter.connection;
   const trusted = tls.thumbprint ? "it has the thumbprint that is set" : "trusted";
-  return passedChecks({
+  const stages = (): Record<string, string> => ({
     address: `${origin}/sdk answers`,
     certificate: tls.insecure ? "not verified, since insecure-flag is set" : trusted,
     login: `logged in as ${user}`,
   });
+  const unplaced = (failure: Failure): Check[] => [
+    failedCheck(failure.code === "NoSpace" ? "space" : "datastore", failure),
+  ];
+  return checkConnected(inventory.vcenter.probe(call), stages, async ({ product, skewMs }) => [
+    { subject: "version", ok: true, detail: product },
+    checkClock("vCenter", skewMs),
+    ...(await checkPlacement(inventory, settings, call).catch((error) => unplaced(onlyFailure(error)))),
+  ]);
 }
 
 async function checkPlacement(inventory: Inventory, settings: Settings, call: CheckCall): Promise<Check[]> {

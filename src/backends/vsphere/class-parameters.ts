@@ -1,8 +1,8 @@
 import type { ClassConfig } from "../backend-type.ts";
+import { FS_TYPE, readFsType, readSecretName, SECRET_PARAMETERS } from "../shared/disks.ts";
 import { badParameter, type Parameters } from "../shared/parameters.ts";
 import { lastName } from "./connection.ts";
 
-export const DEFAULT_FS_TYPE = "ext4";
 export const NO_FILE_SHARES =
   "Stowage serves only block volumes. Keep VMware's driver for vSAN file shares, or use a Gluster class.";
 /** vCenter's word for each `diskformat`. */
@@ -13,7 +13,6 @@ export const PROVISIONING_TYPES = {
 };
 type Format = keyof typeof PROVISIONING_TYPES;
 
-const FS_TYPE = ["fsType", "csi.storage.k8s.io/fstype"];
 /** The in-tree plugin made a policy of these on the fly. They are known only so that they can be refused by name. */
 const VSAN_ATTRIBUTES = [
   "hostFailuresToTolerate",
@@ -24,7 +23,6 @@ const VSAN_ATTRIBUTES = [
   "iopsLimit",
 ];
 
-export const SECRET_PARAMETERS = ["secretName", "secretNamespace"];
 export const OWN_PARAMETERS = ["datastore", "datastoreurl", "storagePolicyName", "diskformat"];
 export const PARAMETERS = [...OWN_PARAMETERS, ...FS_TYPE, ...SECRET_PARAMETERS, ...VSAN_ATTRIBUTES];
 
@@ -49,13 +47,8 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
     throw badParameter("the file system type nfs4 asks for a vSAN file share", NO_FILE_SHARES);
   }
   return {
-    endpoint: {
-      secret: {
-        namespace: parameters.objectName("secretNamespace") ?? storageNamespace,
-        name: parameters.objectName("secretName") ?? "vsphere-config-secret",
-      },
-    },
-    fsType: parameters.choice(FS_TYPE, ["ext4", "ext3", "xfs"]) ?? DEFAULT_FS_TYPE,
+    endpoint: { secret: readSecretName(parameters, storageNamespace, "vsphere-config-secret") },
+    fsType: readFsType(parameters),
     settings: {
       datastore: parameters.parsed("datastore", "a datastore's name, or use datastoreurl for its URL", (name) =>
         name.includes("://") ? undefined : lastName(name) || undefined,

@@ -68,7 +68,7 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
       const disk = await requireDisk(inventory, id, call);
       if (!disk.owner) return;
       const name = withCurrentOwner(diskNameOf(disk.owner), owner);
-      await vcenter.call("RenameVStorageObject", (session) => ({ ...about(disk, session), name }), z.unknown(), call);
+      await vcenter.call("RenameVStorageObject", about(disk, { name }), z.unknown(), call);
     },
     useRecordedNames: (namesOf) => void (disks.recordedNames = namesOf),
     topology: createTopology(inventory),

@@ -27,12 +27,8 @@ export async function planCopy(
 
   if (source.kind === "snapshot") {
     const snapshotId = { id: source.id.split("+")[1] };
-    return {
-      method: "CreateDiskFromSnapshot_Task",
-      datastore,
-      fields: (session) => ({ ...about(disk, session), snapshotId, name, profile }),
-    };
+    return { method: "CreateDiskFromSnapshot_Task", datastore, fields: about(disk, { snapshotId, name, profile }) };
   }
   const spec = { backingSpec: backingOn(datastore, settings), profile, name, keepAfterDeleteVm: true };
-  return { method: "CloneVStorageObject_Task", datastore, fields: (session) => ({ ...about(disk, session), spec }) };
+  return { method: "CloneVStorageObject_Task", datastore, fields: about(disk, { spec }) };
 }

@@ -3,7 +3,7 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
+import { inTime, searchPastDeadline } from "../shared/deadline.ts";
 import { rethrowAsDelivered } from "../shared/polling.ts";
 import { PROVISIONING_TYPES, type Settings } from "./class-parameters.ts";
 import type { Datastore } from "./datastores.ts";
@@ -68,18 +68,16 @@ export async function createDisk(
   creation: Creation,
   change: Change,
 ): Promise<Volume> {
-  const { method, datastore } = creation;
+  const { method, fields, datastore } = creation;
   const name = diskNameOf(owner);
-  const fields = (session: Session): Fields => {
-    requireInTime(change, VCENTER);
-    return creation.fields(session);
-  };
-
   await change.record(datastore.ref.id);
   // Without the task's id on record, a successor only has to wait longer.
   const started = (task: Ref): Promise<void> => change.record(`${datastore.ref.id} ${task.id}`).catch(() => undefined);
   const purpose = `create disk ${name} on ${datastore.name}`;
-  const result = await inventory.tasks.run({ method, fields, purpose, started }, change);
+  const result = await inventory.tasks.run(
+    { method, fields, guard: inTime(change, VCENTER), purpose, started },
+    change,
+  );
   const made = VStorageObject.safeParse(result).data;
   if (made) {
     const disk = inventory.disks.remember(made, datastore);

@@ -8,7 +8,7 @@ import { SharedRead } from "../shared/shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import { Fault, ignoring } from "./faults.ts";
 import { parseFile, wwnOf, type DiskFile } from "./identity.ts";
-import { about, aliasesOf, diskOf, DiskSnapshot, VStorageObject, type Disk } from "./resources.ts";
+import { about, aboutFile, aliasesOf, diskOf, DiskSnapshot, VStorageObject, type Disk } from "./resources.ts";
 import { many, wrappedId } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields } from "./xml.ts";
@@ -87,13 +87,13 @@ export class Disks {
   async snapshotsOf(disk: Disk, call: Call): Promise<DiskSnapshot[]> {
     if (!disk.firstClassId) return [];
     const Info = z.union([z.object({ snapshots: many(DiskSnapshot) }), z.literal("")]);
-    const info = await this.#vcenter.call("RetrieveSnapshotInfo", (session) => about(disk, session), Info, call);
+    const info = await this.#vcenter.call("RetrieveSnapshotInfo", about(disk), Info, call);
     return info ? info.snapshots : [];
   }
 
   async #retrieve(firstClassId: string, datastore: Datastore, call: Call): Promise<Disk | undefined> {
     const found = await this.#vcenter
-      .call("RetrieveVStorageObject", (session) => about({ firstClassId, datastore }, session), VStorageObject, call)
+      .call("RetrieveVStorageObject", about({ firstClassId, datastore }), VStorageObject, call)
       .catch(ignoring("NotFound"));
     return found && this.remember(found, datastore);
   }
@@ -163,13 +163,8 @@ export class Disks {
     }
     if (registered[0]) return { ...registered[0], ...asAsked };
     if (!datastore?.isAccessible) return undefined;
-    const fields = ({ virtualDiskManager: _this }: Session): Fields => ({
-      _this,
-      name: path,
-      datacenter: datastore.datacenter,
-    });
     const uuid = await this.#vcenter
-      .call("QueryVirtualDiskUuid", fields, z.string(), call)
+      .call("QueryVirtualDiskUuid", aboutFile({ path, datastore }), z.string(), call)
       .catch(ignoring("FileNotFound"));
     if (uuid === undefined) return undefined;
     return {

@@ -1,7 +1,7 @@
 import { Failure } from "../../base/failure.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
+import { awaitDeadline, inTime } from "../shared/deadline.ts";
 import { wholeMebibytes } from "./create.ts";
 import { checkRoom } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";
@@ -15,9 +15,7 @@ import {
   requireSameName,
 } from "./proofs.ts";
 import { about, volumeOf, type Disk } from "./resources.ts";
-import type { Session } from "./vcenter.ts";
 import type { Vm } from "./vms.ts";
-import type { Fields } from "./xml.ts";
 
 export function createExpander(inventory: Inventory): Expander {
   return {
@@ -44,11 +42,8 @@ async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, ch
   const [holder] = await vms.holdersOf(disk, change);
   if (holder) await growAttached(inventory, disk, holder, bytes, change);
   else {
-    const fields = (session: Session): Fields => {
-      requireInTime(change, VCENTER);
-      return { ...about(disk, session), newCapacityInMB: bytes / MIB };
-    };
-    await tasks.run({ method: "ExtendDisk_Task", fields, purpose: `grow disk ${disk.name}` }, change);
+    const [fields, guard] = [about(disk, { newCapacityInMB: bytes / MIB }), inTime(change, VCENTER)];
+    await tasks.run({ method: "ExtendDisk_Task", fields, guard, purpose: `grow disk ${disk.name}` }, change);
   }
   return volumeOf({ ...disk, bytes });
 }
@@ -71,6 +66,6 @@ async function growAttached(
     requireOutsideSnapshots(vm, device, "grown");
     return { operation: "edit", device, bytes };
   };
-  const confirm = async (): Promise<void> => requireInTime(change, VCENTER);
+  const confirm = async (): Promise<void> => inTime(change, VCENTER)();
   if (!(await reconfigurer.apply(holder, { plan, confirm }, change))) throw left;
 }

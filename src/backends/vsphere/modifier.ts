@@ -2,7 +2,7 @@
 import { Failure, invalid } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Change, Modification, Modifier } from "../backend.ts";
-import { awaitDeadline, requireInTime } from "../shared/deadline.ts";
+import { awaitDeadline, inTime } from "../shared/deadline.ts";
 import { profileOf } from "./create.ts";
 import { checkRoom, namesOf } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";
@@ -10,7 +10,6 @@ import { VCENTER } from "./faults.ts";
 import type { Inventory } from "./inventory.ts";
 import { requireDisk, requireFirstClass, requireSameName } from "./proofs.ts";
 import { about, type Disk } from "./resources.ts";
-import type { Session } from "./vcenter.ts";
 import type { Vm } from "./vms.ts";
 import type { Fields } from "./xml.ts";
 
@@ -71,14 +70,11 @@ async function setPolicy(
       const device = deviceFor(disk, vm.devices);
       return device && { operation: "edit", device, bytes: (device.capacityInKB ?? 0) * 1024, profile };
     };
-    const confirm = async (): Promise<void> => requireInTime(change, VCENTER);
+    const confirm = async (): Promise<void> => inTime(change, VCENTER)();
     const after = await reconfigurer.apply(holder, { plan, confirm }, change);
     if (after && deviceFor(disk, after.devices)) return;
   }
-  const fields = (session: Session): Fields => {
-    requireInTime(change, VCENTER);
-    return { ...about(disk, session), profile };
-  };
+  const [fields, guard] = [about(disk, { profile }), inTime(change, VCENTER)];
   const purpose = `change the storage policy of disk ${disk.name}`;
-  await tasks.run({ method: "UpdateVStorageObjectPolicy_Task", fields, purpose }, change);
+  await tasks.run({ method: "UpdateVStorageObjectPolicy_Task", fields, guard, purpose }, change);
 }

@@ -68,6 +68,15 @@ export async function checkGone(
   );
 }
 
+export async function requireGone(
+  inventory: Inventory,
+  { id, location }: { id: string; location?: string },
+  call: Call,
+): Promise<void> {
+  const doubt = await checkGone(inventory, id, location, call);
+  if (doubt) throw doubt;
+}
+
 /** `what` completes "cannot be". */
 export function requireFirstClass({ firstClassId, path }: Disk, what: string): void {
   if (firstClassId) return;

@@ -117,14 +117,13 @@ export class Reconfigurer {
       const isConfirmed = await forEach(included, (waiter) => waiter.confirm());
       if (!isConfirmed || included.some(({ call }) => call.signal.aborted)) throw new Vetoed();
     };
-    const fields = async (): Promise<Fields> => {
-      // One waiter's slow confirmation leaves those of the others old.
-      await (included.length > 1 ? freshGuard(confirmAll) : confirmAll)();
-      // With `changeVersion`, a request that arrives late is refused instead of undoing a later one.
-      return { _this: vm.ref, spec: { changeVersion: vm.changeVersion, deviceChange: changes.specs } };
-    };
+    // In a batch, one waiter's slow confirmation leaves those of the others old.
+    const guard = (): Promise<void> => (included.length > 1 ? freshGuard(confirmAll)() : confirmAll());
+    // With `changeVersion`, a request that arrives late is refused instead of undoing a later one.
+    const spec = { changeVersion: vm.changeVersion, deviceChange: changes.specs };
+    const fields = (): Fields => ({ _this: vm.ref, spec });
     try {
-      await this.#tasks.run({ method: "ReconfigVM_Task", fields, purpose: `reconfigure VM ${vm.name}` }, SHARED);
+      await this.#tasks.run({ method: "ReconfigVM_Task", fields, guard, purpose: `reconfigure VM ${vm.name}` }, SHARED);
     } catch (error) {
       if (error instanceof Vetoed) return;
       for (const waiter of included) if (!mayRetry(waiter, error, included.length)) settle(queue, waiter).reject(error);

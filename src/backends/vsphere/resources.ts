@@ -81,9 +81,17 @@ function pathsOf(file: z.infer<typeof BackingFile> | undefined): string[] {
   return file ? [file.filePath, ...pathsOf(file.parent)] : [];
 }
 
-/** The start of every request about one first-class disk. */
-export function about({ firstClassId, datastore }: Pick<Disk, "firstClassId" | "datastore">, session: Session): Fields {
-  return { _this: session.vStorageObjectManager, id: { id: firstClassId }, datastore: datastore.ref };
+/** The fields of a request about one first-class disk. `rest` are those that follow its id and datastore. */
+export function about(
+  { firstClassId: id, datastore }: Pick<Disk, "firstClassId" | "datastore">,
+  rest?: Fields,
+): (session: Session) => Fields {
+  return (session) => ({ _this: session.vStorageObjectManager, id: { id }, datastore: datastore.ref, ...rest });
+}
+
+/** The same for a plain VMDK. */
+export function aboutFile({ path, datastore }: Pick<Disk, "path" | "datastore">): (session: Session) => Fields {
+  return (session) => ({ _this: session.virtualDiskManager, name: path, datacenter: datastore.datacenter });
 }
 
 export function aliasesOf({ id, firstClassId, name, path, parentPaths = [] }: Disk): string[] {

@@ -13,15 +13,13 @@ import type {
   SnapshotSpec,
   Store,
 } from "../backend.ts";
-import { requireInTime, searchPastDeadline } from "../shared/deadline.ts";
+import { inTime, searchPastDeadline } from "../shared/deadline.ts";
 import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
 import { diskNameOf, ownerOf, parseSnapshotId } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
-import { checkGone, requireDisk, requireFirstClass } from "./proofs.ts";
+import { requireDisk, requireFirstClass, requireGone } from "./proofs.ts";
 import { about, type Disk } from "./resources.ts";
 import { wrappedId } from "./shapes.ts";
-import type { Session } from "./vcenter.ts";
-import type { Fields } from "./xml.ts";
 
 const PARALLEL_READS = 8;
 /** A snapshot of a whole VM, as backup products take, has the same verb. */
@@ -37,6 +35,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
   }
 
   async create({ owner, source }: SnapshotSpec, change: Change): Promise<Snapshot> {
+    const { tasks } = this.#inventory;
     const disk = await requireDisk(this.#inventory, source.id, change);
     requireFirstClass(disk, "snapshotted");
     if ((await this.#of(disk, change)).length >= MOST_SNAPSHOTS) {
@@ -45,15 +44,9 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       });
     }
     const name = diskNameOf(owner);
-    const fields = (session: Session): Fields => {
-      requireInTime(change, VCENTER);
-      return { ...about(disk, session), description: name };
-    };
+    const [fields, guard] = [about(disk, { description: name }), inTime(change, VCENTER)];
     const purpose = `take a snapshot of disk ${disk.name}`;
-    const result = await this.#inventory.tasks.run(
-      { method: "VStorageObjectCreateSnapshot_Task", fields, purpose },
-      change,
-    );
+    const result = await tasks.run({ method: "VStorageObjectCreateSnapshot_Task", fields, guard, purpose }, change);
     const id = wrappedId.safeParse(result).data;
     if (id) return { ...partsOf(disk, id), name, owner, createdAt: Date.now() };
     throw new Failure("BadReply", `vCenter did not describe the new snapshot of disk ${disk.name}`, {
@@ -67,7 +60,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     const candidates = async (): Promise<Snapshot[]> => {
       if (!call.sourceId) return (await this.list(call)).items;
       const disk = await disks.get(call.sourceId, call);
-      return disk ? this.#of(disk, call) : this.#requireGone(call.sourceId, undefined, call).then(() => []);
+      return disk ? this.#of(disk, call) : requireGone(this.#inventory, { id: call.sourceId }, call).then(() => []);
     };
     return searchPastDeadline(call, VCENTER, async () => {
       if (call.earlier) await tasks.waitForOthers(DISK_SNAPSHOTS, call);
@@ -91,24 +84,19 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     // A delete that was sent before a crash may still be running, and a second one would fail.
     await tasks.waitForOthers(/deleteSnapshot$/i, job);
     const disk = await this.#diskOf(id, job);
-    if (!disk) return this.#requireGone(diskId, location, job);
+    if (!disk) return requireGone(this.#inventory, { id: diskId, location }, job);
     const snapshot = (await this.#of(disk, job)).find((one) => one.id === id);
     if (!snapshot) return;
-    const fields = async (session: Session): Promise<Fields> => {
-      await job.confirm(snapshot);
-      return { ...about(disk, session), snapshotId: { id: snapshotId } };
-    };
-    await tasks.run({ method: "DeleteSnapshot_Task", fields, purpose: `delete a snapshot of disk ${disk.name}` }, job);
+    const [fields, purpose] = [
+      about(disk, { snapshotId: { id: snapshotId } }),
+      `delete a snapshot of disk ${disk.name}`,
+    ];
+    await tasks.run({ method: "DeleteSnapshot_Task", fields, guard: () => job.confirm(snapshot), purpose }, job);
   }
 
   async #diskOf(snapshotId: string, call: Call): Promise<Disk | undefined> {
     const [diskId] = parseSnapshotId(snapshotId)?.split("+") ?? [];
     return diskId === undefined ? undefined : this.#inventory.disks.get(diskId, call);
-  }
-
-  async #requireGone(diskId: string, location: string | undefined, call: Call): Promise<void> {
-    const doubt = await checkGone(this.#inventory, diskId, location, call);
-    if (doubt) throw doubt;
   }
 
   async #of(disk: Disk, call: Call): Promise<Snapshot[]> {

@@ -29,8 +29,9 @@ export interface RunningTask {
 
 export interface TaskRequest {
   method: `${string}_Task`;
-  /** Runs straight before each sending, and may throw to veto it. */
-  fields(session: Session): Fields | Promise<Fields>;
+  fields(session: Session): Fields;
+  /** Runs after any login, just before each sending. If it throws, the request is not sent. */
+  guard(): Promise<void> | void;
   /** Completes "vCenter failed to …". */
   purpose: string;
   /** Runs beside the wait for the task's end. */
@@ -54,8 +55,11 @@ export class Tasks {
   }
 
   /** Resolves with the task's result. */
-  async run({ method, fields, purpose, started }: TaskRequest, call: Call): Promise<unknown> {
-    const task = await this.#vcenter.call(method, fields, ref, call);
+  async run({ method, fields, guard, purpose, started }: TaskRequest, call: Call): Promise<unknown> {
+    const task = await this.#vcenter.inSession(call, async (session, send) => {
+      await guard();
+      return send(method, fields(session), ref);
+    });
     const outcome = "unknown-delivered";
     this.#own.add(task.id);
     const noted = started?.(task);

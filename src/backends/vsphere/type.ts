@@ -3,14 +3,8 @@ import { SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { MIB } from "../../base/quantity.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
-import {
-  DEFAULT_FS_TYPE,
-  OWN_PARAMETERS,
-  PARAMETERS,
-  parseParameters,
-  SECRET_PARAMETERS,
-  type Settings,
-} from "./class-parameters.ts";
+import { DEFAULT_FS_TYPE, SECRET_PARAMETERS } from "../shared/disks.ts";
+import { OWN_PARAMETERS, PARAMETERS, parseParameters, type Settings } from "./class-parameters.ts";
 import { CONFIG_KEY, VARIABLES } from "./connection.ts";
 import { parseId, parseSnapshotId } from "./identity.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";

@@ -78,14 +78,8 @@ export class Vcenter {
     });
   }
 
-  /** One request. `fields` runs after any login, straight before each sending, and may throw to veto it. */
-  call<T>(
-    method: string,
-    fields: (session: Session) => Fields | Promise<Fields>,
-    result: z.ZodMiniType<T>,
-    call: Call,
-  ): Promise<T> {
-    return this.inSession(call, async (session, send) => send(method, await fields(session), result));
+  call<T>(method: string, fields: (session: Session) => Fields, result: z.ZodMiniType<T>, call: Call): Promise<T> {
+    return this.inSession(call, (session, send) => send(method, fields(session), result));
   }
 
   /** Runs `work` again from its start if the session turns out to have ended, so only its last request may change anything. */

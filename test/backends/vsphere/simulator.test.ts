@@ -15,7 +15,7 @@ async function careless(failedTasks) {
   const { vcenter } = await setUp({ failedTasks });
   const tasks = new Tasks(connect(vcenter));
   const run = (method, fields) =>
-    tasks.run({ method, fields, purpose: "try" }, newCall()).then(
+    tasks.run({ method, fields, guard() {}, purpose: "try" }, newCall()).then(
       () => "success",
       ({ type }) => type,
     );
