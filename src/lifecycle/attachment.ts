@@ -59,8 +59,8 @@ export function attach(
   call: LifecycleCall,
   checkHolder?: DetachCheck,
 ): Promise<PublishContext> {
-  const { volumeId, machineId, readOnly, isShared } = target;
-  return withEveryName(attacher, target, call, async () => {
+  const { volumeId, aliases, machineId, readOnly, isShared } = target;
+  return withVolumeLock({ attacher }, { id: volumeId, aliases }, call, async () => {
     if (checkHolder) {
       const holders = await attacher.holders(volumeId, call);
       if (!holders) throw await explainMissing(attacher, target, call);
@@ -90,8 +90,8 @@ export function detach(
   call: LifecycleCall,
   check?: DetachCheck,
 ): Promise<Detached> {
-  const { volumeId, machineId, location } = target;
-  return withEveryName(attacher, target, call, async () => {
+  const { volumeId, aliases, machineId, location } = target;
+  return withVolumeLock({ attacher }, { id: volumeId, aliases }, call, async () => {
     const holders = await attacher.holders(volumeId, call);
     const holder = holders?.find(({ id }) => id === machineId);
     if (holder) await check?.(holder);
@@ -115,17 +115,6 @@ export function hiddenMachine(machineId: string): Failure {
   return new Failure("NotFound", `the back end does not show VM ${machineId}, and nothing proves that it was deleted`, {
     fix: "Check that the Secret leads to the right back end, and that its user may see that VM.",
   });
-}
-
-/** Takes the lock of each name in one fixed order, so that a change under any one name waits, and none deadlocks. */
-async function withEveryName<T>(
-  attacher: Attacher,
-  { volumeId, aliases }: Target,
-  call: LifecycleCall,
-  work: () => Promise<T>,
-): Promise<T> {
-  const names = new Set([volumeId, ...(aliases ?? (await attacher.aliasesOf?.(volumeId, call)) ?? [])]);
-  return [...names].toSorted().reduceRight((inner, name) => () => withVolumeLock(name, call, inner), work)();
 }
 
 /** Unplugs a volume, whose lock the caller holds, from machines where it was left behind. */

@@ -4,7 +4,7 @@ import { deferred } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { attemptChange, attemptInDoubt, Outcomes, type AttemptStore, type ChangeCall } from "./attempt.ts";
 import { expand } from "./expand.ts";
-import { withCopyLock, withVolumeLock, type LifecycleCall } from "./locks.ts";
+import { withCopyLock, withItemLock, type LifecycleCall } from "./locks.ts";
 import { awaitReady, whenAdmitted } from "./queue.ts";
 
 /** How long, after a create that was never answered and made nothing, its volume is still looked for. */
@@ -89,8 +89,8 @@ async function create<Spec, T>(
 
   // A back end that goes on copying by itself also guards the source, so the locks end when the request has.
   const requestEnded = deferred();
-  const holding = async (lock: typeof withVolumeLock, work: () => Promise<T>): Promise<T> => {
-    const { made } = await lock(reads.id, creation, async () => {
+  const holding = async (lock: typeof withCopyLock, work: () => Promise<T>): Promise<T> => {
+    const { made } = await lock(reads, creation, async () => {
       const making = work();
       await Promise.race([making, requestEnded.promise]);
       return { made: making };
@@ -101,7 +101,10 @@ async function create<Spec, T>(
     await awaitReady(backend, creation);
     await backend.awaitCopyable?.(reads, { signal: interrupt, progress, warn });
     return whenAdmitted(backend, "create", creation, (ended) =>
-      holding(withVolumeLock, () => send(() => (ended(), requestEnded.resolve()))),
+      holding(
+        (...rest) => withItemLock(backend, ...rest),
+        () => send(() => (ended(), requestEnded.resolve())),
+      ),
     );
   });
 }

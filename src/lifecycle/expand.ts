@@ -18,7 +18,7 @@ export async function expand(
   const earlier = await attemptInDoubt(backend, attempts, call);
   if (earlier) await expander.awaitEarlier(volume, earlier, { signal: interrupt, progress, warn });
   return whenAdmitted(backend, "create", call, (ended) =>
-    withVolumeLock(volume.id, call, () =>
+    withVolumeLock(backend, { id: volume.id }, call, () =>
       attemptChange(backend, attempts, { ...call, ended }, (change) => expander.expand(volume, bytes, change)),
     ),
   );

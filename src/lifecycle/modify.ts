@@ -33,7 +33,7 @@ export async function modify(
     return left;
   };
   await whenAdmitted(backend, "create", call, (ended) =>
-    withVolumeLock(volume.id, call, async () => {
+    withVolumeLock(backend, { id: volume.id }, call, async () => {
       const planned = await whatIsLeft();
       if (!planned) return;
       await attemptChange(backend, attempts, { ...call, ended }, planned.send);

@@ -1,8 +1,8 @@
 import { snapshotsOf } from "../backends/backend-type.ts";
-import type { Backend, RemovalRef, RemoveJob, Snapshot, SnapshotRef, Volume } from "../backends/backend.ts";
+import type { Backend, RemovalRef, RemoveJob, Snapshot, SnapshotRef, SourceRef, Volume } from "../backends/backend.ts";
 import { Failure } from "../base/failure.ts";
 import { freeFrom, type DetachCheck } from "./attachment.ts";
-import { withVolumeLock, type LifecycleCall } from "./locks.ts";
+import { withItemLock, withVolumeLock, type LifecycleCall } from "./locks.ts";
 import { whenAdmitted } from "./queue.ts";
 
 export interface Removal<T = Volume> extends LifecycleCall {
@@ -23,7 +23,7 @@ export function removeVolume(
   checkHolder?: DetachCheck,
 ): Promise<void> {
   const { volumes, attacher } = backend;
-  return remove(backend, ref.id, removal, async (job) => {
+  return remove(backend, { kind: "volume", id: ref.id }, removal, async (job) => {
     try {
       await volumes.remove(ref, job);
     } catch (error) {
@@ -41,15 +41,15 @@ export function removeVolume(
 
 /** Resolves when the snapshot is proven gone. A restore holds the snapshot's lock, and an attach its volume's. */
 export function removeSnapshot(backend: Backend, ref: SnapshotRef, removal: Removal<Snapshot>): Promise<void> {
-  return remove(backend, ref.id, removal, (job) => {
+  return remove(backend, { kind: "snapshot", id: ref.id }, removal, (job) => {
     const send = (): Promise<void> => snapshotsOf(backend).remove(ref, job);
-    return ref.sourceId === undefined ? send() : withVolumeLock(ref.sourceId, removal, send);
+    return ref.sourceId === undefined ? send() : withVolumeLock(backend, { id: ref.sourceId }, removal, send);
   });
 }
 
 function remove<T>(
   backend: Backend,
-  id: string,
+  item: SourceRef,
   removal: Removal<T>,
   send: (job: RemoveJob<T>) => Promise<void>,
 ): Promise<void> {
@@ -59,6 +59,6 @@ function remove<T>(
     removal.guard?.();
   };
   return whenAdmitted(backend, removal.failedBefore ? "retry" : "delete", removal, (ended) =>
-    withVolumeLock(id, removal, () => send({ signal, progress, warn, confirm, ended })),
+    withItemLock(backend, item, removal, () => send({ signal, progress, warn, confirm, ended })),
   );
 }

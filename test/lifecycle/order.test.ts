@@ -21,6 +21,8 @@ function setUp(slots) {
     queue: new Limiter(slots),
     ready: async () => {},
     volumes,
+    // As on vSphere, a volume is also known by its path.
+    attacher: { aliasesOf: async (name) => [name.endsWith(".vmdk") ? name.slice(0, -5) : `${name}.vmdk`] },
     expander: { expand: () => job("grow") },
   };
   const attempts = () => new Outcomes().store("", undefined, async () => {});
@@ -32,7 +34,7 @@ function setUp(slots) {
       ensure(backend, volumes, attempts(), newCall({ owner: newOwner(), spec: () => name, reads })),
     grow: () => expand(backend, { id }, 1, attempts(), newCall()),
     remove: (which = id) => removeVolume(backend, { id: which }, newCall({ prove: async () => {} })),
-    detach: () => withVolumeLock(id, newCall(), async () => void begun.push("detach")),
+    detach: (name = id) => withVolumeLock(backend, { id: name }, newCall(), async () => void begun.push("detach")),
   };
 }
 
@@ -58,9 +60,25 @@ test.each([
   expect(rig.begun).toEqual(["create", "detach"]);
 });
 
+test.each([
+  ["snapshot", ({ create, volume }) => create("snapshot", volume)],
+  ["grow", ({ grow }) => grow()],
+  ["delete", ({ remove }) => remove()],
+])("a running %s holds up a detach that names the volume by its path", async (name, start) => {
+  const rig = setUp(8);
+  void start(rig);
+  await pass();
+  void rig.detach(`${rig.volume.id}.vmdk`);
+  await pass();
+  expect(rig.begun).toEqual([name]);
+  await rig.endOldest();
+  expect(rig.begun).toEqual([name, "detach"]);
+});
+
 test("a detach waits for one copy of its volume at most, and for no restore", async () => {
   const { begun, volume, create, detach, endOldest } = setUp(8);
   for (const name of ["first", "second", "third"]) void create(name, volume);
+  await pass();
   void create("restore", { kind: "snapshot", id: "snapshot", sourceId: volume.id });
   await pass();
   void detach();
