@@ -1,9 +1,11 @@
 // The engine's objects, in our own types.
 import * as z from "zod/mini";
+import { mapLimited } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Listing, Machine, RemovalRef, Volume, VolumeRef } from "../backend.ts";
 import { requireName } from "../shared/guards.ts";
+import { ReplyTooLarge } from "../shared/http-failures.ts";
 import type { RestRequest } from "../shared/rest.ts";
 import type { Engine } from "./engine.ts";
 import { asksForDiscard, readCopyMark, readCurrentOwner, readMark, type CopyMark, type Mark } from "./identity.ts";
@@ -29,6 +31,10 @@ const DiskReply = z.object({
   sparse: Flag,
   content_type: z.optional(z.string()),
   vms: z.optional(z.object({ vm: Links })),
+});
+const DiskList = z.object({ disk: z.optional(z.array(z.looseObject({ id: z.string() }))) });
+const DomainList = z.object({
+  storage_domain: z.optional(z.array(z.object({ id: z.string(), type: z.optional(z.string()) }))),
 });
 export const VmReply = z.object({ id: z.string(), name: z.string(), status: z.string() });
 export const AttachmentReply = z.object({ id: z.string(), active: Flag, read_only: Flag });
@@ -107,11 +113,27 @@ export function requireLegal({ id, status }: Disk): void {
   });
 }
 
-/** Data disks on storage domains. The engine lists them without their holders. */
+/** Data disks on storage domains, without their holders. The result may include disks that `search` does not match. */
 export async function listDisks(engine: Engine, call: Call, search?: string): Promise<Listing<Disk>> {
-  const Reply = z.object({ disk: z.optional(z.array(z.looseObject({ id: z.string() }))) });
-  const request = { route: "/disks", query: search ? { search } : undefined, timeoutMs: LIST_TIMEOUT_MS };
-  const { disk = [] } = await engine.read(request, Reply, call);
+  try {
+    return await readListing(engine, { route: "/disks", query: search ? { search } : undefined }, call);
+  } catch (error) {
+    if (!(error instanceof ReplyTooLarge)) throw error;
+  }
+  // The engine cannot page its disks, but it can list those of one storage domain.
+  const { storage_domain: domains = [] } = await engine.read({ route: "/storagedomains" }, DomainList, call);
+  const listings = await mapLimited(
+    domains.filter(({ type }) => type === "data"),
+    1,
+    ({ id }) => readListing(engine, { route: "/storagedomains/:id/disks", ids: [id] }, call),
+  );
+  // A template's disk can be on several domains.
+  const byId = new Map(listings.flatMap(({ items }) => items).map((disk) => [disk.id, disk]));
+  return { items: [...byId.values()], unreadable: listings.flatMap((listing) => listing.unreadable) };
+}
+
+async function readListing(engine: Engine, request: RestRequest, call: Call): Promise<Listing<Disk>> {
+  const { disk = [] } = await engine.read({ ...request, timeoutMs: LIST_TIMEOUT_MS }, DiskList, call);
   const listing: Listing<Disk> = { items: [], unreadable: [] };
   for (const listed of disk) {
     const { data, error } = DiskReply.safeParse(listed);

@@ -5,6 +5,8 @@ import { WRONG_THUMBPRINT } from "./tls.ts";
 
 export const MAX_REPLY_BYTES = 16 * MIB;
 
+export class ReplyTooLarge extends Failure {}
+
 export interface HttpReply {
   status: number;
   headers: Readonly<Record<string, string | undefined>>;
@@ -80,7 +82,8 @@ export function brokenExchange(
   if (timedOutAfterMs)
     return failure("Timeout", `did not finish answering ${operation} in ${timedOutAfterMs / 1000} s`);
   if (messageOf(error).includes("maxContentLength")) {
-    return failure("BadReply", `answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`);
+    const cause = `${product} at ${origin} answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`;
+    return new ReplyTooLarge("BadReply", cause, { fix, outcome });
   }
   return failure("Unreachable", `broke off ${operation}: ${messageOf(error)}`);
 }

@@ -311,3 +311,17 @@ test("list takes the engine's empty answer, and skips what is not a data disk", 
   engine.inject({ path: "/disks", status: 200, json: { disk: [{ id: randomUUID(), storage_type: "lun" }] } });
   expect((await backend.volumes.list(job())).items).toEqual([]);
 });
+
+test("a list of disks that is too large for one reply is read by storage domain", async () => {
+  const { engine, backend } = await setUp({ domains: [{ name: "nfs" }, { name: "other" }], tls: false });
+  // A few long descriptions make the reply as large as thousands of disks would.
+  const description = "x".repeat(9 * 2 ** 20);
+  const ids = ["nfs", "other"].map((domain) => engine.plant({ domain, description }).id);
+  expect((await backend.volumes.list(job())).items.map(({ id }) => id)).toEqual(ids);
+});
+
+test("an empty reply is not taken for an empty list", async () => {
+  const { engine, backend } = await setUp();
+  engine.inject({ path: "/disks", status: 200, text: "" });
+  expect(await failureOf(backend.volumes.list(job()))).toMatchObject({ code: "BadReply", outcome: "known" });
+});

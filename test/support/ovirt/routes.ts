@@ -21,6 +21,10 @@ export function createRouter(engine, disks, attachments) {
     );
   };
   const visible = ({ isFiltered }, disk) => !(isFiltered && disk.hidden);
+  const listDisks = (isWanted) => {
+    const shown = [...disks.all.values()].filter(isWanted).map((disk) => showDisk(disk));
+    return json(200, listOf("disk", shown));
+  };
 
   const routes = {
     "GET /": () => {
@@ -52,16 +56,9 @@ export function createRouter(engine, disks, attachments) {
       return json(200, listOf("disk_profile", shown));
     },
 
-    "GET /disks": (request) => {
-      const shown = [...disks.all.values()].filter((disk) => visible(request, disk) && matches(disk, request.query));
-      return json(
-        200,
-        listOf(
-          "disk",
-          shown.map((disk) => showDisk(disk)),
-        ),
-      );
-    },
+    "GET /disks": (request) => listDisks((disk) => visible(request, disk) && matches(disk, request.query)),
+    "GET /storagedomains/:id/disks": (request, id) =>
+      listDisks((disk) => visible(request, disk) && disk.domainId === domain(id).id),
     "POST /disks": ({ body }) => json(202, { ...showDisk(disks.create(body)), creation_status: "pending" }),
     "GET /disks/:id": (request, id) => {
       found(visible(request, disks.get(id)));
