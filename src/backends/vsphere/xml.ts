@@ -1,10 +1,20 @@
 // SOAP envelopes to and from plain values.
-import { DOMImplementation, DOMParser, type Element, onErrorStopParsing, XMLSerializer } from "@xmldom/xmldom";
+import sax, { type QualifiedTag, type SAXOptions } from "sax";
 import { invalid } from "../../base/failure.ts";
 
 const SOAP = "http://schemas.xmlsoap.org/soap/envelope/";
 const XSI = "http://www.w3.org/2001/XMLSchema-instance";
-const XMLNS = "http://www.w3.org/2000/xmlns/";
+const PREFIXES = `xmlns:xsi="${XSI}" xmlns:xsd="http://www.w3.org/2001/XMLSchema" xmlns:soapenv="${SOAP}"`;
+/** A parser would read a bare carriage return as a line feed, so that is escaped too. */
+const ESCAPES: Readonly<Record<string, string>> = {
+  "&": "&amp;",
+  "<": "&lt;",
+  ">": "&gt;",
+  '"': "&quot;",
+  "\r": "&#13;",
+};
+/** A disk's chain of snapshots is the deepest part of any reply, and has at most 255 links. */
+const DEEPEST = 500;
 /** XML 1.0 has no way to write these, not even as a character reference. */
 export const NOT_IN_XML = /[^\t\n\r\x20-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/gu;
 
@@ -30,35 +40,26 @@ export interface Fields {
 }
 
 export function encodeRequest(namespace: string, method: string, fields: Fields, header?: Fields): string {
-  const document = new DOMImplementation().createDocument(SOAP, "soapenv:Envelope");
-  const add = (parent: Element, space: string | null, name: string): Element =>
-    parent.appendChild(document.createElementNS(space, name)) as Element;
-
-  function fill(element: Element, value: Value, space: string | null): void {
-    if (value instanceof Ref) {
-      element.setAttribute("type", value.type);
-      return fill(element, value.id, space);
-    }
+  function element(name: string, value: Value, attributes = ""): string {
+    if (value instanceof Ref) return element(name, value.id, ` type="${escape(value.type)}"`);
     if (typeof value !== "object") {
-      if (String(value).search(NOT_IN_XML) >= 0) {
-        throw invalid(`the ${element.localName} for ${method} has a control character`, "Remove that character.");
-      }
-      return void element.appendChild(document.createTextNode(String(value)));
+      if (String(value).search(NOT_IN_XML) < 0) return `<${name}${attributes}>${escape(String(value))}</${name}>`;
+      throw invalid(`the ${name} for ${method} has a control character`, "Remove that character.");
     }
-    for (const [name, children = []] of Object.entries(value)) {
-      if (name === "$type") element.setAttributeNS(XSI, "xsi:type", String(children));
-      else for (const child of [children].flat()) fill(add(element, space, name), child, space);
-    }
+    const { $type, ...children } = value;
+    const content = Object.entries(children).flatMap(([child, all = []]) =>
+      [all].flat().map((one) => element(child, one)),
+    );
+    return `<${name}${attributes}${$type ? ` xsi:type="${escape(String($type))}"` : ""}>${content.join("")}</${name}>`;
   }
 
-  const envelope = document.documentElement as Element;
-  envelope.setAttributeNS(XMLNS, "xmlns:xsi", XSI);
-  envelope.setAttributeNS(XMLNS, "xmlns:xsd", "http://www.w3.org/2001/XMLSchema");
-  if (header) fill(add(envelope, SOAP, "soapenv:Header"), header, null);
-  fill(add(add(envelope, SOAP, "soapenv:Body"), namespace, method), fields, namespace);
-  // A parser reads a bare carriage return as a line feed.
-  const text = new XMLSerializer().serializeToString(document).replaceAll("\r", "&#13;");
-  return `<?xml version="1.0" encoding="UTF-8"?>${text}`;
+  const head = header ? element("soapenv:Header", header) : "";
+  const body = `<soapenv:Body>${element(method, fields, ` xmlns="${namespace}"`)}</soapenv:Body>`;
+  return `<?xml version="1.0" encoding="UTF-8"?><soapenv:Envelope ${PREFIXES}>${head}${body}</soapenv:Envelope>`;
+}
+
+function escape(text: string): string {
+  return text.replace(/[&<>"\r]/g, (character) => ESCAPES[character] ?? character);
 }
 
 export interface Message {
@@ -68,51 +69,68 @@ export interface Message {
   fields: Record<string, unknown>;
 }
 
-/** `undefined` when the text is not a SOAP envelope. */
+/** An element whose end tag has not been read yet. */
+interface OpenElement {
+  tag: QualifiedTag;
+  text: string;
+  children: [name: string, value: unknown][];
+}
+
+/**
+ * `undefined` when the text is not a SOAP envelope. Each element becomes a plain value as soon as it ends, because a
+ * DOM takes about forty times the reply's size in memory.
+ */
 export function decodeMessage(text: string): Message | undefined {
-  const envelope = parse(text);
-  if (envelope?.namespaceURI !== SOAP) return undefined;
-  const body = childrenOf(envelope).find(({ localName }) => localName === "Body");
-  const [content] = body ? childrenOf(body) : [];
-  return content && { name: content.localName ?? "", fields: fieldsOf(content) };
-}
-
-function parse(text: string): Element | null {
+  const parser = sax.parser(true, { xmlns: true, position: false, strictEntities: true } as SAXOptions);
+  const open: OpenElement[] = [];
+  let message: Message | undefined;
+  parser.onerror = (error) => {
+    throw error;
+  };
+  parser.onopentag = (tag) => {
+    if (open.push({ tag: tag as QualifiedTag, text: "", children: [] }) > DEEPEST) throw new Error("nested too deeply");
+  };
+  parser.ontext = parser.oncdata = (part) => {
+    const element = open.at(-1);
+    if (element) element.text += part;
+  };
+  parser.onclosetag = () => {
+    const element = open.pop() as OpenElement;
+    const isContent = open.length === 2 && open[0]?.tag.uri === SOAP && open[1]?.tag.local === "Body";
+    if (isContent) message ??= { name: element.tag.local, fields: fieldsOf(element) };
+    else open.at(-1)?.children.push([element.tag.local, valueOf(element)]);
+  };
   try {
-    const parser = new DOMParser({ locator: false, onError: onErrorStopParsing });
-    return parser.parseFromString(text, "text/xml").documentElement;
+    parser.write(text).close();
+    return message;
   } catch {
-    return null;
+    return undefined;
   }
 }
 
-function childrenOf(parent: Element): Element[] {
-  const children: Element[] = [];
-  for (let node = parent.firstChild; node; node = node.nextSibling) {
-    if (node.nodeType === node.ELEMENT_NODE) children.push(node as Element);
-  }
-  return children;
-}
-
-function fieldsOf(parent: Element): Record<string, unknown> {
+function fieldsOf({ children }: OpenElement): Record<string, unknown> {
   const byName = new Map<string, unknown[]>();
-  for (const child of childrenOf(parent)) {
-    const name = child.localName ?? "";
+  for (const [name, value] of children) {
     const values = byName.get(name) ?? [];
-    values.push(valueOf(child));
+    values.push(value);
     byName.set(name, values);
   }
   return Object.fromEntries([...byName].map(([name, values]) => [name, values.length > 1 ? values : values[0]]));
 }
 
-function valueOf(element: Element): unknown {
+function valueOf(element: OpenElement): unknown {
   // A reference has both a plain `type` and an `xsi:type`, and servers differ in the prefix of the latter.
-  const [refType, $type] = [element.getAttributeNS(null, "type"), element.getAttributeNS(XSI, "type")];
-  const children = childrenOf(element);
-  if ($type?.startsWith("ArrayOf")) return children.map(valueOf);
-  if (children.length > 0) return { ...fieldsOf(element), ...($type && { $type }) };
-  const text = element.textContent ?? "";
+  const types = Object.values(element.tag.attributes).filter(({ local }) => local === "type");
+  const [refType, $type] = ["", XSI].map((space) => copyOf(types.find(({ uri }) => uri === space)?.value ?? ""));
+  if ($type?.startsWith("ArrayOf")) return element.children.map(([, value]) => value);
+  if (element.children.length > 0) return { ...fieldsOf(element), ...($type && { $type }) };
+  const text = copyOf(element.text);
   if (refType) return new Ref(refType, text);
   // A fault is often nothing but its type.
   return text === "" && $type && !$type.includes(":") ? { $type } : text;
+}
+
+/** V8 keeps a substring as a pointer into its source, so one cached file name would keep a whole reply in memory. */
+function copyOf(text: string): string {
+  return text && Buffer.from(text).toString();
 }

@@ -1,3 +1,5 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { decodeMessage, encodeRequest, NOT_IN_XML, Ref } from "../../../src/backends/vsphere/xml.ts";
@@ -43,7 +45,22 @@ describe("XML", () => {
     "<html><body>Bad Gateway</body></html>",
     `${ENVELOPE}<cut>`,
     `<!DOCTYPE e [<!ENTITY a "text">]>${ENVELOPE}<a>&a;</a></Reply></Body></Envelope>`,
+    `${ENVELOPE}<a/></Reply></Body>`,
   ])("%j is no message", (text) => expect(decodeMessage(text)).toBeUndefined());
+
+  test("a reply that is nested without end is no message", () => {
+    const nested = (depth) => `${ENVELOPE}${"<a>".repeat(depth)}${"</a>".repeat(depth)}</Reply></Body></Envelope>`;
+    expect([300, 1_000].map((depth) => decodeMessage(nested(depth))?.name)).toEqual(["Reply", undefined]);
+  });
+
+  test("a reply of 4 MB is decoded in a heap of 64 MB", async () => {
+    const script = `
+      import { decodeMessage } from ${JSON.stringify(new URL("../../../src/backends/vsphere/xml.ts", import.meta.url))};
+      const device = "<device><key>2000</key><backing><fileName>[shared] fcd/0123456.vmdk</fileName></backing></device>";
+      console.log(decodeMessage('${ENVELOPE}' + device.repeat(42_000) + "</Reply></Body></Envelope>").fields.device.length + "");`;
+    const flags = ["--max-old-space-size=64", "--import=tsx", "--input-type=module"];
+    expect((await promisify(execFile)(process.execPath, [...flags, "-e", script])).stdout).toBe("42000\n");
+  });
 });
 
 describe("VMware's schema", () => {
