@@ -46,6 +46,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     verbs: [list]
+  # VMware's CSI driver records in these objects which disk each in-tree vSphere PV has become.
+  - apiGroups: [cns.vmware.com]
+    resources: [cnsvspherevolumemigrations]
+    verbs: [list]
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]

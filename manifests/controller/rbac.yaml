@@ -50,6 +50,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     verbs: [list]
+  # VMware's CSI driver records in these objects which disk each in-tree vSphere PV has become.
+  - apiGroups: [cns.vmware.com]
+    resources: [cnsvspherevolumemigrations]
+    verbs: [list]
   # This namespace's uid identifies the cluster in volume names.
   - apiGroups: [""]
     resources: [namespaces]

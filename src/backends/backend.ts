@@ -231,7 +231,7 @@ export interface Backend<Settings = unknown> {
   /** Rewrites `currentOwner` on a volume that has an `owner`. Absent where a volume cannot hold such a mark. */
   setOwner?(volume: Volume, owner: CurrentOwner | undefined, call: Call): Promise<void>;
   /** Tells a back end whose volumes have several names how to find the others that the cluster has recorded. */
-  useRecordedNames?(namesOf: (id: string) => readonly string[]): void;
+  useRecordedNames?(names: RecordedNames): void;
   /** Absent when every node reaches every volume. */
   readonly topology?: Topology<Settings>;
 
@@ -243,6 +243,13 @@ export interface Backend<Settings = unknown> {
 
   /** Ends the login. */
   close?(): Promise<void>;
+}
+
+/** Each takes one name of a volume, and gives the others that are on record. */
+export interface RecordedNames {
+  onPVs(id: string): readonly string[];
+  /** From the objects that a replaced driver has left in the cluster. */
+  byReplacedDriver(id: string, call: Call): Promise<readonly string[]>;
 }
 
 export interface Expander {

@@ -31,7 +31,10 @@ export class Backends {
       secret ? await this.#credentials.read(secret, backendType.secretKeys, task.interrupt) : {},
       secret && this.#credentials.rejectionsOf(secret, user),
     );
-    backend.useRecordedNames?.((id) => this.#cluster.pvsReferringTo([id]).flatMap(({ references }) => references));
+    backend.useRecordedNames?.({
+      onPVs: (id) => this.#cluster.pvsReferringTo([id]).flatMap(({ references }) => references),
+      byReplacedDriver: this.#cluster.migratedDisks.namesOf,
+    });
     return backend;
   }
 

@@ -42,6 +42,7 @@ import {
   type VolumeSnapshot,
 } from "../records/snapshot.ts";
 import { readStorageClass, type StorageClass } from "../records/storage-class.ts";
+import { MigratedDisks } from "./migrated-disks.ts";
 import { CLUSTER_ANCHOR } from "./permissions.ts";
 
 /** One deployment of Stowage. */
@@ -75,6 +76,7 @@ export class Cluster implements Deployment {
   readonly contents: WatchCache<RawContent, SnapshotContent>;
   /** The two caches of snapshots. A cluster need not serve that API, so no other work waits for them. */
   readonly snapshotApi: CustomResources<Cluster["caches"][number]>;
+  readonly migratedDisks: MigratedDisks;
 
   /** By `sourceKey`: the claims that are not bound yet. */
   readonly claimsCopying: Lookup<Claim>;
@@ -132,6 +134,7 @@ export class Cluster implements Deployment {
     this.snapshots = new WatchCache(client, { resource: SNAPSHOTS, read: readSnapshot });
     this.contents = new WatchCache(client, { resource: SNAPSHOT_CONTENTS, read: readContent });
     this.snapshotApi = new CustomResources(client, [this.snapshots, this.contents]);
+    this.migratedDisks = new MigratedDisks(client, backendTypes);
 
     this.claimsCopying = this.claims.index((claim) => [sourceKeyOf(claim)]);
     this.contentsWithHandle = this.contents.index(({ handle }) => [handle]);

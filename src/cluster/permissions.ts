@@ -12,6 +12,7 @@ import {
   NODES,
   PVS,
   SECRETS,
+  VOLUME_MIGRATIONS,
   type Target,
 } from "../kube/resources.ts";
 
@@ -24,6 +25,9 @@ export function allow(verbs: string, target: Target): Permission[] {
 
 /** It is used only when another namespace has a Lease for our name, so a replica is ready without it. */
 export const CHECK_RIVALS: readonly Permission[] = allow("list", { resource: CLUSTER_ROLE_BINDINGS });
+
+/** It is used only for vSphere disks that VMware's driver has registered, so a replica is ready without it. */
+export const FIND_MIGRATED_DISKS: readonly Permission[] = allow("list", { resource: VOLUME_MIGRATIONS });
 
 /** For the caches, the Lease, events and the deployment's own ConfigMaps. Each feature declares the rest. */
 export function sharedPermissions(namespace: string): Permission[] {

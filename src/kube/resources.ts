@@ -2,6 +2,8 @@ export interface Resource {
   group: string;
   plural: string;
   kind: string;
+  /** Absent for v1. */
+  version?: string;
   /** The fixed address of something that is no collection. */
   path?: string;
   /** It comes from a CRD, so it may be missing, and takes no strategic merge patch. */
@@ -44,11 +46,15 @@ export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"),
 export const SNAPSHOTS = snapshotResource("volumesnapshots", "VolumeSnapshot");
 export const SNAPSHOT_CONTENTS = snapshotResource("volumesnapshotcontents", "VolumeSnapshotContent");
 export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");
+export const VOLUME_MIGRATIONS: Resource = {
+  ...resource("cns.vmware.com", "cnsvspherevolumemigrations", "CnsVSphereVolumeMigration"),
+  version: "v1alpha1",
+  isCustom: true,
+};
 export const PVS = resource("", "persistentvolumes", "PersistentVolume");
 
-/** Every resource that Stowage uses is at v1. */
-export function apiVersionOf({ group }: Resource): string {
-  return group ? `${group}/v1` : "v1";
+export function apiVersionOf({ group, version = "v1" }: Resource): string {
+  return group ? `${group}/${version}` : version;
 }
 
 export function pathOf({ resource, namespace, name, subresource }: Target): string {

@@ -7,8 +7,8 @@ const RULES = shippedRbac("any").flatMap(({ kind, rules = [] }) => rules.map((ru
 const without = (kind, index) => (objects) =>
   objects.map((object) => (object.kind === kind ? { ...object, rules: object.rules.toSpliced(index, 1) } : object));
 
-/** Rivals have a test of their own, which shows what happens without this rule. */
-const isOptional = ({ resources }) => resources[0] === "clusterrolebindings";
+/** A replica is ready without these rules. The features that use them have tests of their own. */
+const isOptional = ({ resources }) => ["clusterrolebindings", "cnsvspherevolumemigrations"].includes(resources[0]);
 
 for (const { kind, index, rule } of RULES.filter((one) => !isOptional(one.rule))) {
   scenario(

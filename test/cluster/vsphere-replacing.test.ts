@@ -4,18 +4,28 @@ import { startControlPlane } from "../support/control-plane.ts";
 import { addMachine, inUse, requestAttachment, setNodeStatus } from "../support/machines.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { report } from "../support/tools.ts";
-import { addClass, addOldVolume, CSI_DRIVER, deployInItsPlace, IN_TREE_PLUGIN } from "../support/vsphere/replaced.ts";
+import {
+  addClass,
+  addOldVolume,
+  CSI_DRIVER,
+  deployInItsPlace,
+  IN_TREE_PLUGIN,
+  recordMigration,
+} from "../support/vsphere/replaced.ts";
 import { until } from "../support/wait.ts";
 import { POLICY } from "../support/vsphere/simulator.ts";
 
 const ATTACHER_FINALIZER = "external-attacher/csi-vsphere-vmware-com";
 const PROVISIONER_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer";
-let controlPlane, rig, vcenter;
+let controlPlane, rig, vcenter, migrated;
 
 beforeAll(async () => {
   controlPlane = await startControlPlane();
   rig = await deployInItsPlace(controlPlane.info);
   vcenter = rig.sim;
+  const disk = await vcenter.plant({ name: "5c1f6a3e-by-the-driver" });
+  migrated = { disk, volumePath: disk.path.replace("[", "[cluster/") };
+  await recordMigration(rig, migrated.volumePath, disk.id);
 });
 afterEach(() => expect([...vcenter.malformed, ...vcenter.failedTasks()]).toEqual([]));
 afterAll(async () => {
@@ -130,6 +140,35 @@ test.concurrent("an in-tree PV's plain VMDK follows a pod, stays while in use, a
   await rig.gone(pv);
   expect(eventsOf(disk).at(-1)).toEqual(["deleted", undefined]);
 });
+
+test.concurrent(
+  "an in-tree PV's disk that moved under VMware's driver is kept, attached and deleted",
+  async ({ expect }) => {
+    const [{ disk, volumePath }, machine] = [migrated, await addMachine(rig)];
+    await vcenter.moveDisk(disk.id, "fast");
+    const className = await addClass(rig, IN_TREE_PLUGIN, { diskformat: "thin" });
+
+    const foreign = await addOldVolume(rig, "a-person", className, { vsphereVolume: { volumePath } });
+    const byId = await addOldVolume(rig, CSI_DRIVER, className, { csi: { driver: CSI_DRIVER, volumeHandle: disk.id } });
+    await rig.delete(byId.claim);
+    await rig.event(
+      byId.pv,
+      "VolumeFailedDelete",
+      new RegExp(`PV ${foreign.pv.metadata.name} refers to the same volume`),
+    );
+    await rig.patch(byId.pv, { spec: { persistentVolumeReclaimPolicy: "Retain" } });
+    for (const object of [byId.pv, foreign.claim, foreign.pv]) await rig.delete(object);
+    await Promise.all([rig.gone(byId.pv), rig.gone(foreign.pv)]);
+
+    const { claim, pv } = await addOldVolume(rig, IN_TREE_PLUGIN, className, { vsphereVolume: { volumePath } });
+    const attachment = await attached(await askOn(machine, pv));
+    expect(disk.holders).toEqual([machine.vm.id]);
+    await rig.delete(attachment);
+    await rig.delete(claim);
+    await rig.gone(pv);
+    expect(eventsOf(disk).at(-1)).toEqual(["deleted", undefined]);
+  },
+);
 
 test.concurrent("a disk is kept while an in-tree PV names it by its path", async ({ expect }) => {
   const className = await addClass(rig, CSI_DRIVER, {});

@@ -70,7 +70,7 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
       const name = withCurrentOwner(diskNameOf(disk.owner), owner);
       await vcenter.call("RenameVStorageObject", about(disk, { name }), z.unknown(), call);
     },
-    useRecordedNames: (namesOf) => void (disks.recordedNames = namesOf),
+    useRecordedNames: (names) => void (disks.recordedNames = names),
     topology: createTopology(inventory),
     freeBytes: (settings, call) => freeBytesFor(inventory, { settings, nodes: call.nodes }, call),
     check: (settings, call) => checkVcenter(inventory, settings, call),

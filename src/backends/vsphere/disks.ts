@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { mapLimited, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { isUuid } from "../../base/text.ts";
-import type { Call, ListCall, Listing } from "../backend.ts";
+import type { Call, ListCall, Listing, RecordedNames } from "../backend.ts";
 import { SharedRead } from "../shared/shared-read.ts";
 import type { Datastore, Datastores } from "./datastores.ts";
 import { Fault, ignoring } from "./faults.ts";
@@ -26,7 +26,7 @@ export interface Catalog {
 
 export class Disks {
   /** The other names that the cluster has recorded for a disk. They outlast a move to another datastore. */
-  recordedNames: (id: string) => readonly string[] = () => [];
+  recordedNames?: RecordedNames;
   readonly #vcenter: Vcenter;
   readonly #datastores: Datastores;
   /** Each first-class disk as last read. It only says where to look, and spares a search from reading every disk. */
@@ -43,6 +43,13 @@ export class Disks {
   async get(id: string, call: Call): Promise<Disk | undefined> {
     const file = parseFile(id);
     if (file) return this.#atPath(file, call);
+    const disk = await this.#withId(id, call);
+    if (!disk || disk.owner) return disk;
+    // An in-tree PV may still name the disk by the path that it had when VMware's driver registered it.
+    return { ...disk, registeredPaths: await this.recordedNames?.byReplacedDriver(id, call) };
+  }
+
+  async #withId(id: string, call: Call): Promise<Disk | undefined> {
     const lastSeenOn = this.#seen.get(id)?.datastore;
     const unmoved = lastSeenOn && (await this.#retrieve(id, lastSeenOn, call).catch(unlessRefusal));
     if (unmoved) return unmoved;
@@ -143,12 +150,15 @@ export class Disks {
   }
 
   /**
-   * VMware's CSI driver registers an in-tree volume as a first-class disk, which may then move or get a snapshot. Only
-   * up to vCenter 7.0.0 does it name that disk after the path.
+   * VMware's CSI driver registers an in-tree volume as a first-class disk, which may then move or get a snapshot. It
+   * names that disk after the path only up to vCenter 7.0.0, so an id that the cluster has on record comes first.
    */
   async #atPath({ path, datastore: name }: DiskFile, call: Call): Promise<Disk | undefined> {
     const asAsked = { id: path, name: path };
-    const [recordedId, rival] = new Set(this.recordedNames(path).filter(isUuid));
+    const onPVs = this.recordedNames?.onPVs(path).filter(isUuid) ?? [];
+    const [recordedId, rival] = new Set(
+      onPVs.length > 0 ? onPVs : await this.recordedNames?.byReplacedDriver(path, call),
+    );
     const recorded = recordedId && !rival ? await this.get(recordedId, call) : undefined;
     if (recorded) return { ...recorded, ...asAsked };
     const registered = await this.matching((disk) => aliasesOf(disk).includes(path), call);

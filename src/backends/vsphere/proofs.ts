@@ -80,9 +80,12 @@ export async function requireGone(
 /** `what` completes "cannot be". */
 export function requireFirstClass({ firstClassId, path }: Disk, what: string): void {
   if (firstClassId) return;
+  const [, datastore, file] = /^\[(.*?)\] (.*)$/.exec(path) ?? [];
+  // With its path as its name, the disk is still found after a snapshot or a move.
+  const command = `govc disk.register -ds ${[datastore, file, path].map((text = "") => `'${text.replaceAll("'", "'\\''")}'`).join(" ")}`;
   throw invalid(
     `${path} is a plain VMDK, which cannot be ${what}`,
-    `Make it a first-class disk with govc disk.register. The PV stays as it is, and the disk can then be ${what}.`,
+    `The PV can stay as it is. Make the VMDK a first-class disk with: ${command}`,
   );
 }
 

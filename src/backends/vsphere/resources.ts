@@ -46,6 +46,8 @@ export interface Disk extends DiskIdentity {
   path: string;
   /** The files that it had before its snapshots. */
   parentPaths?: string[];
+  /** The paths under which VMware's CSI driver registered it. It may have moved since. */
+  registeredPaths?: readonly string[];
   /** As it was when the disk was first found there. */
   datastore: Datastore;
   /** 0 for a plain VMDK, whose size vCenter does not tell. */
@@ -94,8 +96,8 @@ export function aboutFile({ path, datastore }: Pick<Disk, "path" | "datastore">)
   return (session) => ({ _this: session.virtualDiskManager, name: path, datacenter: datastore.datacenter });
 }
 
-export function aliasesOf({ id, firstClassId, name, path, parentPaths = [] }: Disk): string[] {
-  const names = [firstClassId ?? id, path, ...parentPaths, parseFile(name)?.path ?? id];
+export function aliasesOf({ id, firstClassId, name, path, parentPaths = [], registeredPaths = [] }: Disk): string[] {
+  const names = [firstClassId ?? id, path, ...parentPaths, ...registeredPaths, parseFile(name)?.path ?? id];
   return [...new Set(names)].filter((alias) => alias !== id);
 }
 

@@ -225,7 +225,9 @@ describe("a VMDK of the in-tree plugin", () => {
     const volume = await volumes.get(disk.path, newCall());
     expect(await attach(volume, vm)).toMatchObject({ diskUUID: disk.wwn });
     expect((await failureOf(remove(volume))).code).toBe("InUse");
-    expect(await explanationOf(grow(volume, 2 * GIB))).toMatch(/plain VMDK.*govc disk.register/);
+    expect(await explanationOf(grow(volume, 2 * GIB))).toContain(
+      `govc disk.register -ds 'shared' 'kubevols/R&D <1>.vmdk' '${disk.path}'`,
+    );
     await detach(volume, vm);
     await remove(volume);
     await remove(volume);
@@ -254,7 +256,10 @@ describe("a VMDK of the in-tree plugin", () => {
     const oldPath = moved.path;
     await vcenter.moveDisk(moved.id, "fast");
     const { backend, volumes } = reopen();
-    backend.useRecordedNames((id) => (id === oldPath ? [oldPath, moved.id] : []));
+    backend.useRecordedNames({
+      onPVs: (id) => (id === oldPath ? [oldPath, moved.id] : []),
+      byReplacedDriver: async () => [],
+    });
     expect(await volumes.get(oldPath, newCall())).toMatchObject({ id: oldPath, aliases: [moved.id, moved.path] });
   });
 });

@@ -1,5 +1,6 @@
 // What VMware's CSI driver and the in-tree plugin leave in a cluster.
 import { deploy, unique } from "../rig.ts";
+import { until } from "../wait.ts";
 
 export const CSI_DRIVER = "csi.vsphere.vmware.com";
 export const IN_TREE_PLUGIN = "kubernetes.io/vsphere-volume";
@@ -8,6 +9,26 @@ export const IN_TREE_PLUGIN = "kubernetes.io/vsphere-volume";
 export function deployInItsPlace(cluster, options) {
   const secret = { name: "vsphere-config-secret" };
   return deploy(cluster, { backend: "vsphere", name: CSI_DRIVER, secret, storageClass: false, ...options });
+}
+
+/** Installs the driver's CRD, and records in it the id that the driver gave to an in-tree PV's disk. */
+export async function recordMigration({ api }, volumepath, volumeid) {
+  const [group, plural, kind] = ["cns.vmware.com", "cnsvspherevolumemigrations", "CnsVSphereVolumeMigration"];
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const versions = [{ name: "v1alpha1", served: true, storage: true, schema }];
+  const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+  const name = `${plural}.${group}`;
+  await api.request("POST", definitions, {
+    metadata: { name },
+    spec: { group, scope: "Cluster", names: { plural, kind }, versions },
+  });
+  const object = {
+    apiVersion: `${group}/v1alpha1`,
+    kind,
+    metadata: { name: volumeid },
+    spec: { volumepath, volumeid },
+  };
+  await until("the CRD to be served", () => api.request("POST", `/apis/${group}/v1alpha1/${plural}`, object));
 }
 
 export async function addClass({ api }, provisioner, parameters, fields) {
