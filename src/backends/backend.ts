@@ -11,7 +11,7 @@ export interface Owner {
   uid: string;
 }
 
-/** Who owns a volume now, where that is no longer simply its maker. */
+/** The deployment that owns a volume now. A volume has this mark only once it was retained, imported or accepted. */
 export interface CurrentOwner {
   tag: string;
   /** Its PV was deleted under policy Retain, so the volume is kept on purpose. */
@@ -44,7 +44,7 @@ export interface VolumeSpec<Settings = unknown> {
   allowed?: Affinity;
   gid?: number;
   settings: Settings;
-  /** It is made where its source is, and may come out at its source's size. The caller then grows it. */
+  /** A copy is made where its source is. It may come out at its source's size, and the caller then grows it. */
   source?: Source;
 }
 
@@ -128,7 +128,7 @@ export interface JobQueue {
   join(lane: Lane): Permit;
 }
 
-/** What is put on record before a change that is unsafe to repeat, so that a successor can find out how it ended. */
+/** Stored before a change that is unsafe to repeat, so that the next leader can find out how the change ended. */
 export interface Attempt {
   /** Epoch milliseconds, on `Backend.serverTime` if there is one. The change is never sent after it. */
   deadline: number;
@@ -141,19 +141,19 @@ export interface Change extends Job {
   deadline: number;
   /** An earlier attempt may have failed. */
   isRetry: boolean;
-  /** Adds to the attempt's record, such as the id of a task. A tenant can edit it, so it is only ever a hint. */
+  /** Adds to the attempt's record, such as the id of a task. A tenant can edit that record, so it is only a hint. */
   record(token: string): Promise<void>;
 }
 
 export interface ListCall extends Call {
-  /** Told how far it has come, by a back end that has to read its items one by one. */
+  /** A back end that has to read its items one by one reports its progress here. */
   count?(begun: number, total: number): void;
 }
 
 export interface FindCall extends Call {
-  /** The create in doubt. Its deadline is 0 if its request is known to have arrived. */
+  /** An earlier create whose outcome is unknown. Its deadline is 0 if its request is known to have arrived. */
   earlier?: Attempt;
-  /** Whether some PV stands for that id. Such a volume is not the one sought, and need not be fetched. */
+  /** Whether a PV refers to that id. Such a volume is not the one sought, and need not be fetched. */
   isRecorded(id: string): boolean;
   /** The volume sought was to be made from a source. */
   isCopy?: boolean;
@@ -175,7 +175,7 @@ export interface Listing<T> {
   unreadable: { id: string; failure: Failure }[];
 }
 
-/** The things of one kind that a back end makes for an owner. */
+/** The volumes of a back end, or its snapshots. */
 export interface Store<Spec, T, Ref = RemovalRef> {
   /** Resolves when the item can be used. A failure's `outcome` says whether one may exist nonetheless. */
   create(spec: Spec, change: Change): Promise<T>;
@@ -224,9 +224,9 @@ export interface Backend<Settings = unknown> {
   readonly expander?: Expander;
   readonly modifier?: Modifier;
   readonly attacher?: Attacher;
-  /** With it, `volumes.create` takes a source. */
+  /** A back end that has snapshots also takes a `source` in `volumes.create`. */
   readonly snapshots?: Store<SnapshotSpec, Snapshot, SnapshotRef>;
-  /** Waits while the source is too busy to be copied, or throws. It runs before a copy takes a turn or a lock. */
+  /** Waits while the source is too busy to be copied, or throws. It runs before the copy is queued or takes a lock. */
   awaitCopyable?(source: SourceRef, call: Call): Promise<void>;
   /** Rewrites `currentOwner` on a volume that has an `owner`. Absent where a volume cannot hold such a mark. */
   setOwner?(volume: Volume, owner: CurrentOwner | undefined, call: Call): Promise<void>;
@@ -309,7 +309,7 @@ export interface Machine {
   status: string;
   /** What the back end needs besides the id to prove later that the machine was deleted. */
   handle?: string;
-  /** Why it could not use a volume, whatever its state. */
+  /** Why this VM could not use any volume, whatever its power state. */
   misconfiguration?: Failure;
 }
 

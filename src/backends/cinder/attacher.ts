@@ -1,4 +1,5 @@
-// Attaches and detaches through Nova. Each looks until it is done or free to ask, asks, and checks what came of it.
+// Attaches and detaches through Nova. Both wait until the volume and the server are ready, send one request, and then
+// check its result.
 import { Failure } from "../../base/failure.ts";
 import type { Attacher, AttachmentCall, AttachOptions } from "../backend.ts";
 import { Pending, waitFor } from "../shared/polling.ts";
@@ -11,12 +12,12 @@ import { objectionOf, serverIdsOf, type Server } from "./servers.ts";
 import { missingVolume, type CinderVolume } from "./volumes.ts";
 import { broken, forgetInNova, isBroken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
 
-/** Nova waits a minute for a silent host, and then undoes its half of the attach. Its answer is worth having. */
+/** Nova waits a minute for a host that does not answer, and then undoes the attach. This leaves time for its reply. */
 const ATTACH_TIMEOUT_MS = 90_000;
 const ATTACHMENTS = "/servers/:id/os-volume_attachments";
 const DONE = "done";
 
-/** What a look finds: nothing left to do, something to wait for, or the server that Nova is to be asked about. */
+/** The state of an attachment: as wanted, still changing, or ready for a request about this server. */
 type Finding = typeof DONE | Pending | Server;
 
 export function createAttacher(cloud: Cloud): Attacher {
@@ -53,7 +54,8 @@ async function reach(
   try {
     await call.exclusively(() => send(server));
   } catch (error) {
-    // Nearly every conflict is a 400 in the same words, so another look says more. It may also find the work done.
+    // Nova answers nearly every conflict with the same 400. Reading the state again gives a better cause, or shows that
+    // the work is done.
     if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, TIMING, look)) !== DONE) throw error;
   }
 }
@@ -96,7 +98,7 @@ async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: 
   const answer = cloud.nova.change({ method: "POST", ...request, guard: () => call.confirm() }, call);
   const accepted = await explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch(
     (error) => {
-      // Nova alone can hold a volume, and only this refusal then says for which server.
+      // Nova can list a volume on a server while Cinder has no record of that. Only this refusal names the server.
       const [, holder] = (isRefusal(error, 400) && /attached to instances: ([\da-f-]{36})/.exec(error.message)) || [];
       throw holder
         ? Object.assign(error, {
@@ -145,14 +147,17 @@ async function sendDetach(cloud: Cloud, volumeId: string, server: Server, call: 
       call,
     );
   }
-  // Nova lets go last, and refuses an attach elsewhere until it has.
+  // Nova drops the volume from the server after Cinder does, and refuses to attach it elsewhere until then.
   await waitFor(call, TIMING, async () => {
     const isListed = after && (await cloud.servers.find(server.id, call))?.volumeIds.includes(volumeId);
     return isListed ? awaitNova(after, server) : DONE;
   });
 }
 
-/** Nova lists the volume and Cinder has no record: for a moment in every change, or for good after a host's timeout. */
+/**
+ * Nova lists the volume and Cinder has no record. That lasts a moment in every change, and for good after a host's
+ * timeout.
+ */
 function awaitNova({ id, unchangedForMs }: CinderVolume, server: Server): Pending {
   const stuck = new Failure("Conflict", `Nova lists volume ${id} on server ${server.name}, but Cinder does not`, {
     fix: forgetInNova(id, server.id),

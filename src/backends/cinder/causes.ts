@@ -29,7 +29,7 @@ const FAILED_CREATE = /_(001|008)_\d+$/;
 const NO_ROOM = /_003$/;
 
 export interface Cause {
-  /** Cinder's messages, the first one first: the last often blames scheduling for what the driver did. */
+  /** Cinder's messages, oldest first, because the newest often blames the scheduler for a failure of the driver. */
   words: string;
   isLackOfRoom: boolean;
   isFailedCreate: boolean;
@@ -38,7 +38,7 @@ export interface Cause {
 /** What Cinder has recorded about a volume, or about one request for it. */
 export async function causeOf(cloud: Cloud, id: string, call: Call, requestId?: string): Promise<Cause | undefined> {
   const request = { route: "/messages", query: { resource_uuid: id } };
-  // A cloud may keep its messages from members, and the failure must be reported all the same.
+  // A cloud's policy may hide these messages from members. The failure is then reported without them.
   const all = await listAll(cloud.cinder, request, "messages", Message, call).catch((error) =>
     isRefusal(error, 403, 404) ? [] : Promise.reject(error),
   );

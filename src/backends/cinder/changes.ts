@@ -6,7 +6,7 @@ import { rethrowAsDelivered } from "../shared/polling.ts";
 import { causeOf, failedTask, rethrowWithUsage } from "./causes.ts";
 import type { Cloud } from "./cloud.ts";
 
-/** Each failed create costs the storage three tries, and a delete. */
+/** Cinder tries each create three times, and Stowage then deletes the failed item, so a retry is not free. */
 const RETRY_FAILED_CREATE_MS = 5_000;
 const DOING = { volume: "create the volume", snapshot: "take the snapshot" };
 
@@ -36,7 +36,7 @@ export async function followCreate<Item extends { status: string }, T>(
   return result;
 }
 
-/** Resolves with a failure whose outcome it knows better than its caller does. */
+/** A failure with a definite outcome is returned and not thrown, so that the caller does not mark it as unknown. */
 async function finish<Item extends { status: string }, T>(
   cloud: Cloud,
   { kind, id, waitUntilMade, convert, remove }: Accepted<Item, T>,
@@ -45,7 +45,8 @@ async function finish<Item extends { status: string }, T>(
   const item = await waitUntilMade();
   if (!item || item.status === "deleting") {
     const fix = `Check for a job that cleans up ${kind}s in this project. Stowage makes another.`;
-    // A replica of Cinder's database that lags gives the same answer, so the item is still looked for.
+    // A lagging replica of Cinder's database gives the same answer, so the outcome is unknown and the item is searched
+    // for.
     return new Failure("Conflict", `${kind} ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
   }
   if (item.status !== "error") return convert(item);

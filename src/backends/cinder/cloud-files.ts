@@ -85,7 +85,7 @@ function readCloudsYaml(text: string, cloud: string | undefined): CloudSettings 
   const names = Object.keys(clouds);
   const entry = Mapping.safeParse(clouds[cloud ?? theOnly(names) ?? ""]).data;
   if (!entry) throw noSuchCloud("clouds.yaml", cloud, names);
-  // OpenStack's own clients take a key in either place, and with - for _.
+  // OpenStack's own clients accept a key both inside and outside `auth`, and with - in place of _.
   const pairs = Object.entries({ ...entry, ...Mapping.safeParse(entry.auth).data });
   const values = new Map(pairs.map(([key, value]) => [key.trim().toLowerCase().replaceAll("-", "_"), value]));
   if (parseBoolean(String(values.get("verify"))) === false) values.set("insecure", "true");

@@ -27,7 +27,7 @@ export function readConnection(credentials: Credentials, cloud: string | undefin
   const cleaned = Object.fromEntries(Object.entries(typed).map(([key, value]) => [key, clean(value) || undefined]));
   const settings: CloudSettings = { ...cleaned, password, credentialSecret };
 
-  // The file that the settings name was in another program's pod. The Secret often holds it under the same name.
+  // The CA file's path was valid only in the old driver's pod, but the Secret often has a key with the file's name.
   const caKey = ["ca.crt", basename(settings.caFile ?? "")].find((key) => Object.hasOwn(credentials, key));
   return {
     authUrl: readAuthUrl(required(settings, "authUrl")),

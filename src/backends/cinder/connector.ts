@@ -18,7 +18,10 @@ import { removeVolume } from "./remove.ts";
 import { Snapshots } from "./snapshots.ts";
 import { awaitCopyable } from "./statuses.ts";
 
-/** Only the request holds a permit, and a project's requests all wait for one lock on its quota. */
+/**
+ * A job holds its permit only until Cinder accepts it. More requests would only wait for the lock on the project's
+ * quota.
+ */
 const REQUESTS_PER_CLOUD = 8;
 
 export function createConnector(context: BackendContext): Connector<Backend<Settings>> {

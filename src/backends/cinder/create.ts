@@ -1,4 +1,4 @@
-// Makes a volume, and finds one whose making was cut short. Cinder takes every create as a new one.
+// Creates a volume, and finds one whose create was interrupted. Cinder makes a new volume for every create request.
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
@@ -47,7 +47,8 @@ export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, cha
 export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise<Volume[]> {
   return searchPastDeadline(call, "Cinder", async () => {
     const found: Volume[] = [];
-    // A claim with no source never gets a volume that has one, even if that has its name and all its metadata.
+    // A volume with a source cannot belong to a claim without one, even if a backup tool gave it the same name and
+    // metadata.
     const marked = (await cloud.volumes.ownedBy(owner, call)).filter(
       ({ mayBeCopy }) => call.isCopy !== false || !mayBeCopy,
     );
@@ -64,7 +65,10 @@ export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise
   });
 }
 
-/** A volume can also come to be in error long after it was filled, so it goes only on Cinder's word that it never was. */
+/**
+ * A volume that holds data can also end up in `error`, so it is deleted only if Cinder's messages say that its create
+ * failed.
+ */
 async function clearAway(cloud: Cloud, volume: CinderVolume, call: FindCall): Promise<void> {
   if (volume.status === "error_deleting") throw broken(volume);
   if (!(await causeOf(cloud, volume.id, call))?.isFailedCreate) {

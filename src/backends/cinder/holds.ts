@@ -33,7 +33,7 @@ export interface Holder extends Machine {
 
 export interface Holds {
   holders: Holder[];
-  /** The ids of records that provably stand for nothing, yet keep the volume from any other use. */
+  /** The ids of attachment records that no server uses, but that keep the volume from being attached or deleted. */
   leftovers: string[];
 }
 
@@ -107,7 +107,7 @@ export function describeHolders(holders: readonly Holder[]): string {
   return holders.map(({ id, name, status }) => `${name} (${name === id ? "" : `${id}, `}${status})`).join(", ");
 }
 
-/** Deletes the records, unless they are so new that Nova may yet make use of them. The caller then looks again. */
+/** Deletes the records, unless they are so new that Nova may still use them. The caller then reads the volume again. */
 export async function clearLeftovers(
   cloud: Cloud,
   volume: CinderVolume,

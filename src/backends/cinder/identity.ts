@@ -1,4 +1,4 @@
-// How a volume shows whose it is. Stored volumes depend on the mark and the name, so neither may ever change.
+// The marks that say who owns a volume. Stored volumes depend on the mark and the name, so neither may ever change.
 import type { CurrentOwner, Marked, Owner, VolumeSpec } from "../backend.ts";
 import { currentOwnerText, parseCurrentOwner } from "../shared/marks.ts";
 
@@ -25,7 +25,7 @@ export function markOf({ tag, uid }: Owner): Metadata {
   return { [OWNER_KEY]: `${tag}:${uid}` };
 }
 
-/** The keys beside the mark are those that cinder-csi writes, which people's reports already read. */
+/** The `csi.storage.k8s.io` keys are those that cinder-csi writes, which operators' reports may already read. */
 export function metadataOf({ owner, namespace, claim, source }: VolumeSpec): Metadata {
   // Cinder's database answers some characters with a 500.
   const storable = (text: string): string => text.slice(0, LONGEST_VALUE).replace(/[^ -~]/g, "_");
@@ -38,7 +38,7 @@ export function metadataOf({ owner, namespace, claim, source }: VolumeSpec): Met
   };
 }
 
-/** Setting a key takes one request, and so does this way of clearing it. */
+/** The mark is cleared by setting it to "none", so that one kind of request serves both purposes. */
 export function currentOwnerMark(owner: CurrentOwner | undefined): Metadata {
   return { [CURRENT_OWNER_KEY]: owner ? currentOwnerText(owner) : "none" };
 }
@@ -54,13 +54,14 @@ export function volumeMarks(name: string, sourceId: string | undefined, metadata
   if (!mark) return {};
   const isRenamed = name !== nameOf(mark);
   const hasItsSource = [undefined, sourceId ?? "none"].includes(metadata[SOURCE_KEY]);
-  // Two restores of one snapshot have the same source, and older volumes do not say theirs. Then the name decides.
+  // Two restores of one snapshot have the same source, and older volumes do not record theirs. A volume that has a
+  // source therefore counts as a copy unless it also has the expected name.
   if (RESTORED_KEY in metadata || !hasItsSource || (sourceId && isRenamed)) return { copiedMark: mark };
   const currentOwner = parseCurrentOwner(metadata[CURRENT_OWNER_KEY]);
   return { owner: mark, ...(isRenamed && { isRenamed }), ...(currentOwner && { currentOwner }) };
 }
 
-/** Backup tools give a snapshot its volume's metadata, or another snapshot's. */
+/** Backup tools copy metadata onto snapshots, so a snapshot's mark counts only together with the expected name. */
 export function snapshotMarks(name: string, metadata: Metadata): Marked {
   const mark = markIn(metadata);
   return mark && name !== snapshotNameOf(mark) ? { copiedMark: mark } : { owner: mark };

@@ -149,7 +149,7 @@ export function findEndpoint(session: Session, connection: Connection, types: re
       "Set region and os-endpoint-type in cloud.conf, or region_name and interface in clouds.yaml, to one of those.",
     );
   }
-  // A guess could change with the catalog's order, and every volume would then seem to be gone.
+  // Picking one would depend on the catalog's order, and in the wrong region every volume would seem to be gone.
   if (fitting.some((endpoint) => endpoint.region !== chosen.region)) {
     throw refuse(
       `has ${types[0]} endpoints in several regions: ${offered}`,

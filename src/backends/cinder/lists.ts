@@ -42,7 +42,9 @@ export async function listAll<T>(
   }
 }
 
-/** Only the marker is taken from the link. Its address is often an inner one, and the token must not follow it. */
+/**
+ * Only the marker is taken from the link. Its address is often an internal one, to which the token must not be sent.
+ */
 function nextMarker(page: Record<string, unknown>): string | undefined {
   const [, links] = Object.entries(page).find(([name]) => name.endsWith("_links")) ?? [];
   const next = Links.safeParse(links).data?.find(({ rel }) => rel === "next");

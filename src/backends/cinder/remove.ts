@@ -25,7 +25,7 @@ export async function removeVolume(cloud: Cloud, ref: RemovalRef, job: RemoveJob
     await sendDelete(cloud, ref.id, job, guard);
   } catch (error) {
     if (!isRefusal(error, 400)) throw error;
-    // The refusal lists every possible reason, so the real one has to be looked for.
+    // Cinder's refusal lists every possible reason, so the real one has to be found by reading.
     await requireNoSnapshots(cloud, volume, job);
     if (await waitFor(job, TIMING, () => lookBeforeDelete(cloud, ref, job))) throw error;
     return;
@@ -55,7 +55,7 @@ async function awaitGone(cloud: Cloud, id: string, call: Call): Promise<void> {
   });
 }
 
-/** The volume, once nothing stands in the way; `undefined` if Cinder does not show it. */
+/** Returns the volume if it can be deleted now, and `undefined` if Cinder does not show it. */
 async function lookBeforeDelete(
   cloud: Cloud,
   ref: RemovalRef,
@@ -72,13 +72,13 @@ async function lookBeforeDelete(
     const fix = `Once nothing there needs it, detach it: \`${holders[0]?.detachCommand}\`.`;
     throw stillAttached(`volume ${volume.id}`, describeHolders(holders), fix);
   }
-  // The records may be another cluster's, so they go only once the volume is proven to be ours to destroy.
+  // The attachment records may be another cluster's, so they are deleted only once the volume's delete is confirmed.
   const guard = async (): Promise<void> => call.confirm(await cloud.volumes.toVolume(volume, call));
   if (leftovers.length > 0) return clearLeftovers(cloud, volume, leftovers, call, guard);
   return DELETABLE.includes(volume.status) ? volume : stillBusy(volume);
 }
 
-/** People rename volumes in the dashboard. One that carries its mark is still the same. */
+/** People rename volumes in the dashboard, so a volume whose mark gives the recorded name is accepted too. */
 function requireSameVolume({ id, name, marks }: CinderVolume, ref: RemovalRef): void {
   const mark = marks.owner ?? marks.copiedMark;
   if (mark && nameOf(mark) === ref.name) return;

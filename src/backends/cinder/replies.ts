@@ -1,4 +1,4 @@
-// Puts OpenStack's refusals into words.
+// Turns OpenStack's error replies into a cause and a fix.
 import * as z from "zod/mini";
 import { Failure, type FailureCode } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
@@ -6,7 +6,7 @@ import { strayReply, type HttpReply, type Quote } from "../shared/http-failures.
 
 export type Product = "Keystone" | "Cinder" | "Nova";
 
-/** The service itself, and no proxy, has answered with an error. */
+/** An error reply that came from the service itself, and not from a proxy. */
 export class Refusal extends Failure {
   status = 0;
 }
@@ -52,7 +52,7 @@ export function faultIn({ status, text }: HttpReply): string | undefined {
   return status >= 400 ? Object.values(parseJson(Fault, text) ?? {})[0]?.message : undefined;
 }
 
-/** The administrator's key to a request in the services' logs. */
+/** The id under which the services' logs and messages list a request. */
 export function requestIdOf({ headers }: HttpReply): string | undefined {
   return /^req-[\da-f-]{36}/.exec(headers["x-openstack-request-id"] ?? "")?.[0];
 }

@@ -26,7 +26,10 @@ const Actions = z.object({ instanceActions: z.array(z.object({ action: z.string(
 const Event = z.object({ event: z.string(), result: z.nullish(z.string()), details: z.nullish(z.string()) });
 const OneAction = z.object({ instanceAction: z.object({ events: z.optional(z.array(Event)) }) });
 
-/** In any other status, Nova neither attaches nor detaches. A paused guest can wake at any moment. */
+/**
+ * In any other status, Nova neither attaches nor detaches. PAUSED counts as up, because the guest can resume at any
+ * moment.
+ */
 const POWER: Readonly<Record<string, Machine["power"]>> = {
   ACTIVE: "up",
   PAUSED: "up",
@@ -37,7 +40,7 @@ const POWER: Readonly<Record<string, Machine["power"]>> = {
   SOFT_DELETED: "down",
 };
 
-/** Nova records a failure just after it has put the volume back. */
+/** Nova records why an action failed only just after it has restored the volume's status. */
 const POLLS_FOR_REASON = 8;
 const BETWEEN_POLLS_MS = 100;
 

@@ -1,4 +1,4 @@
-// Cinder's snapshots. As with volumes, every create is a new one, and another project's look deleted.
+// Cinder's snapshots. As with volumes, each create request makes a new one, and those of another project answer 404.
 import * as z from "zod/mini";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
@@ -77,7 +77,8 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
         if (listed.volume_id !== (call.sourceId ?? listed.volume_id)) continue;
         const item = listed.status === "creating" ? await this.#waitWhile(listed.id, "creating", call) : listed;
         if (!item || item.status === "deleting") continue;
-        // While its create is in doubt, nobody has been told that it is ready.
+        // While the create's outcome is unknown, no content has reported the snapshot as ready, so a failed one can be
+        // deleted.
         const isFailedCreate = item.status === "error" && call.earlier && !call.isRecorded(item.id);
         if (isFailedCreate) await this.#delete(item.id, call);
         else found.push(await this.#toSnapshot(item, call));

@@ -54,7 +54,8 @@ function cureFor(id: string, status: string, serverId: string | undefined): stri
       : `If no server lists the volume, \`openstack volume set --state available ${id}\` frees it.`;
     return `An attach has not finished. ${checkHost} ${cure}`;
   }
-  // A member could roll the status back. That frees nothing, and the queued detach could then strike a later user.
+  // A member could reset the status, but that would not unplug the disk, and the queued detach could then hit its next
+  // user.
   if (status === "detaching") {
     return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. ${checkHost} If it is down, the detach ends when it is back. If it was restarted, or is fenced for evacuation, the detach is lost: run \`openstack volume set --state in-use ${id}\`.`;
   }

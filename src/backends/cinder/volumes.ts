@@ -10,7 +10,7 @@ import { markOf, SOURCE_KEY, volumeMarks } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";
 
-/** Polls take Cinder's time from the work that is being waited for, so only a lone wait is watched closely. */
+/** Polls slow down the work that they wait for, so there is a pause between them unless only one volume is awaited. */
 const REST_BETWEEN_POLLS_MS = 200;
 const MOST_POLLED_ONE_BY_ONE = 3;
 const REST_BETWEEN_SEARCHES_MS = 100;
@@ -58,7 +58,10 @@ export class Volumes {
   readonly awaited = new Set<string>();
   readonly #cinder: Service;
   readonly #polls = new Map<string, SharedRead<Listing<CinderVolume>>>();
-  /** A new leader may search for hundreds of owners at once. Gives the whole project, if that is cheaper for Cinder. */
+  /**
+   * A new leader may search for hundreds of owners at once. This lists the whole project when that is cheaper for
+   * Cinder than one filtered request each, and otherwise gives `undefined`.
+   */
   readonly #searches = new SharedRead(REST_BETWEEN_SEARCHES_MS, async ({ length }) => {
     if ((length - 1) * VOLUMES_PER_REQUEST <= this.#projectSize) return undefined;
     const { items, unreadable } = await this.list({}, { signal: UNINTERRUPTED });
@@ -77,7 +80,10 @@ export class Volumes {
     return reply && this.from(reply.volume);
   }
 
-  /** Like `get`, for polling. When many wait for volumes to leave one status, they share one list of those that have not. */
+  /**
+   * Like `get`, for polling. When many volumes are awaited, their callers share one list of those that still have that
+   * status.
+   */
   async again({ id, status }: Pick<CinderVolume, "id" | "status">, call: Call): Promise<CinderVolume | undefined> {
     if (this.awaited.size <= MOST_POLLED_ONE_BY_ONE) {
       if (this.awaited.size > 1) await pause(REST_BETWEEN_POLLS_MS, call.signal);
@@ -123,7 +129,6 @@ export class Volumes {
     };
   }
 
-  /** The port's form of a volume. */
   async toVolume({ id, name, bytes, marks, zone }: CinderVolume, call: Call): Promise<Volume> {
     return { id, name, bytes, ...marks, zone, location: await this.#cinder.location(call), access: { kind: "disk" } };
   }

@@ -69,7 +69,10 @@ export class Zones implements Topology<Settings> {
     return zone === undefined;
   }
 
-  /** One of the nodes' zones, or else of the class's, that Cinder has too. `undefined` leaves it to Cinder. */
+  /**
+   * Picks a zone that Cinder has from the nodes' zones, or else from the class's allowed ones. `undefined` lets Cinder
+   * choose.
+   */
   async choose({ nodes, allowed = [], owner }: VolumeSpec, call: Call): Promise<string | undefined> {
     const ofNodes = await this.#ofNodes(nodes?.() ?? [], call);
     const wanted = ofNodes.length > 0 ? ofNodes.map(labelValue) : allowed.flatMap((term) => term[ZONE_LABEL] ?? []);

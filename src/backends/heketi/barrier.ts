@@ -5,17 +5,22 @@ import { OPERATION_LIST } from "./diagnosis.ts";
 import { OPERATIONS_TIMING, type Operation, type Operations } from "./operations.ts";
 
 /**
- * A request is unlisted for one database write. Some work, such as taking a node offline, is counted and never
- * listed, so a count that stays higher for this long is not a volume's.
+ * Heketi counts a request one database write before it lists it. Some work, such as taking a node offline, is counted
+ * and never listed, so a difference that lasts this long is not caused by a volume's operation.
  */
 const LONGEST_UNLISTED_MS = 30_000;
 
-/** Passes once a deadline is over and the operations that were running then, and that matter, have ended. */
+/**
+ * Tells when an earlier request can no longer take effect: its deadline is over, and the operations that were running
+ * then and could be that request have ended.
+ */
 export class Barrier {
   readonly #operations: Operations;
   readonly #deadline: number;
   readonly #matters: (operation: Operation) => Promise<boolean>;
-  /** Fixed once, so that operations that start later cannot starve the caller. */
+  /**
+   * The operations to wait for. They are chosen once, so that operations that start later cannot make the wait endless.
+   */
   #awaited: Set<string> | undefined;
   #incompleteSince: number | undefined;
 
@@ -33,7 +38,7 @@ export class Barrier {
     if (this.#operations.msUntilPast(deadline) > 0) return inTransit;
     const { date, running, complete } = await this.#operations.snapshot(signal);
     if (date < refusedFrom(deadline)) return inTransit;
-    // This also applies later on: an operation that Heketi retries leaves the list for a moment.
+    // This is checked on every poll, because an operation that Heketi retries leaves the list for a moment.
     this.#incompleteSince = complete ? undefined : (this.#incompleteSince ?? performance.now());
     if (this.#incompleteSince && performance.now() - this.#incompleteSince < LONGEST_UNLISTED_MS) return atWork;
     if (!this.#awaited) {

@@ -10,9 +10,12 @@ import { Id, isDamagedRecord, isIdNotFound, listOf } from "./replies.ts";
 import type { Read, Session } from "./session.ts";
 
 const PARALLEL_READS = 8;
-/** A volume that does not answer properly should not hide the others, but a Heketi that is down ends the scan. */
+/**
+ * One volume that cannot be read must not hide the others, but this many failures mean that Heketi is down, and end the
+ * scan.
+ */
 const MOST_FAILED_READS = 8;
-/** Taking a listing costs in proportion to its length, so a longer one serves the creates of a longer time. */
+/** A listing costs Heketi in proportion to its length, so a longer one is reused for a longer time. */
 const LISTING_LIFETIME_MS = { least: 250, perVolume: 1 };
 const LISTING_PATIENCE_MS = 500;
 const REMEMBERED_CREATES = 1_000;
@@ -30,7 +33,7 @@ export class Catalog {
   readonly #session: Session;
   readonly #kind: Kind;
   readonly #scans = new SharedRead<Scan, FindCall>(20, (searches) => this.#scan(searches));
-  /** A volume's name never changes. */
+  /** Names by id. They can be cached, because a volume's name never changes. */
   #names = new Map<string, string>();
   #listing?: { ids: Promise<ReadonlySet<string>>; until: number };
   /** By owner uid, the volumes that existed before its latest create was sent. */
@@ -84,7 +87,8 @@ export class Catalog {
     const found = await mapLimited(ids, PARALLEL_READS, (id) => this.get(id, call.signal));
     const volumes = found.filter((volume) => volume !== undefined);
     const older = this.#existedBefore.get(owner.uid);
-    // Only the outcome of a create needs proof. A mere look must not let one damaged volume stop every claim.
+    // A damaged record blocks the search only if it could be the volume of an earlier create. Otherwise one damaged
+    // volume would stop every claim.
     const doubt = unread.find(({ id, isDamaged }) => !isDamaged || (call.earlier && !older?.has(id)));
     if (volumes.length === 0 && doubt) throw doubt.error;
     return volumes;

@@ -5,7 +5,7 @@ import type { Connection } from "./connection.ts";
 import type { CommonSettings, Kind } from "./kind.ts";
 import type { Cluster } from "./topology.ts";
 
-/** Stowage copes with any skew, but Heketi refuses other clients' tokens from here on. */
+/** Stowage works with any skew, but from this much on Heketi refuses the tokens of other clients. */
 const HARMFUL_SKEW_MS = 120_000;
 
 export function checkHeketi(connection: Connection, settings: CommonSettings, { signal }: Call): Promise<Check[]> {
@@ -50,9 +50,12 @@ function checkTopology(clusters: readonly Cluster[], kind: Kind, settings: Commo
   return found.ok ? [found, checkNodes(clusters, kind, settings), checkRoom(candidates, kind, settings)] : [found];
 }
 
-/** What each of a volume's nodes has free, in the cluster that has the most. A sum would overstate it. */
+/**
+ * The bytes that each of a volume's nodes has free, in the cluster with the most. A sum over nodes would count every
+ * replica.
+ */
 export function roomIn(clusters: readonly Cluster[], kind: Kind, settings: CommonSettings): number {
-  // Portals beyond the replicas take no room.
+  // Only replicas take space, so a block volume's further portals are not counted.
   const { nodes } = kind.needs(settings, 0);
   const rooms = usable(clusters, kind, settings).map(({ online }) => online.toSorted((a, b) => b - a)[nodes - 1] ?? 0);
   return Math.max(0, ...rooms);

@@ -13,11 +13,11 @@ import { ownerOf } from "./names.ts";
 import { Hosts, Id, parseId } from "./replies.ts";
 
 const DEFAULT_GID_MIN = 2_000;
-/** Classes may name this one, the removed plugin's default, though Heketi takes only those below it. */
+/** The in-tree plugin's default for gidMax. Classes may name it, although Heketi takes only lower ids. */
 const GID_CEILING = 2 ** 31 - 1;
-/** The only ones that Heketi takes, as data and redundancy. */
+/** The only combinations of data and redundancy that Heketi takes. */
 const DISPERSIONS = ["disperse:2:1", "disperse:4:2", "disperse:8:3", "disperse:8:4"];
-/** As the in-tree plugin spelt them, and as glusterfile did. */
+/** The first spelling is the in-tree plugin's, and the second is glusterfile's. */
 const SECRET = { name: ["secretName", "restsecretname"], namespace: ["secretNamespace", "restsecretnamespace"] };
 
 type Durability =

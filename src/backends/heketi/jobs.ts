@@ -18,7 +18,7 @@ const BUSY_TIMING = { quietMs: 0, gapMs: (refusals: number) => backOffMs(refusal
 const BUSY = `Heketi is busy with other operations. If this lasts, look for stuck ones with ${OPERATION_LIST}.`;
 /** A change sent closer to its deadline than this might expire on the way. */
 const LAST_CALL_MS = 500;
-/** A failed job can leave space allocated. */
+/** A failed job can leave space allocated, so its retry waits this long. */
 const FAILED_JOB_RETRY_MS = 10_000;
 const LONGEST_PAUSE_MS = 200;
 
@@ -38,7 +38,7 @@ export class JobRunner {
     this.#limiter = limiter;
   }
 
-  /** Starts no job for a moment, while `read` looks at Heketi. */
+  /** Holds back new jobs for a moment, so that Heketi's list of operations stays still while `read` runs. */
   whilePaused<T>(read: () => Promise<T>): Promise<T> {
     const result = read();
     this.#pause ??= Promise.race([Promise.allSettled([result]), sleep(LONGEST_PAUSE_MS)]).then(() => {

@@ -1,4 +1,4 @@
-// The PVs of the retired glusterblock and glusterfile provisioners, and of the in-tree GlusterFS plugin.
+// The PVs of the legacy glusterblock and glusterfile provisioners, and of the in-tree GlusterFS plugin.
 import type { LegacyVolume, PVSource } from "../backend-type.ts";
 
 const HEKETI_VOLUME_ID = "gluster.kubernetes.io/heketi-volume-id";

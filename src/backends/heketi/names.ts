@@ -7,8 +7,8 @@ function markOf({ tag, uid }: Owner): string {
 }
 
 /**
- * `<prefix>_<namespace>_<claim>_<tag>_<uid>`. The longest readable part gives way first; the mark never does. Each
- * `variant` cuts the readable parts a little differently.
+ * `<prefix>_<namespace>_<claim>_<tag>_<uid>`. To fit the limit, the longest of the first three parts is shortened
+ * first, and the mark never. Each `variant` shortens those parts a little differently.
  */
 export function volumeName(prefix: string, spec: VolumeSpec, limit: number, variant = 0): string {
   const mark = markOf(spec.owner);
@@ -21,7 +21,10 @@ export function volumeName(prefix: string, spec: VolumeSpec, limit: number, vari
   return varied(cutTo(width), variant).join("_") + mark;
 }
 
-/** Counts like an odometer whose wheels are the parts' lengths, starting with the last part. */
+/**
+ * Shortens the parts differently for each `variant`: first the last part, one character at a time, and then the one
+ * before.
+ */
 function varied(parts: readonly string[], variant: number): string[] {
   const last = parts.at(-1);
   if (last === undefined) return [];

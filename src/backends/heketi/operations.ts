@@ -9,7 +9,7 @@ import { SharedRead } from "../shared/shared-read.ts";
 export const READING_OPERATIONS = "Asking Heketi what became of an earlier request. If this lasts, check its health.";
 export const OPERATIONS_TIMING = { quietMs: 0, gapMs: (polls: number) => Math.min(250, 20 * polls) };
 const STEP = "read Heketi's operations";
-/** For a request that passed the token check in its last instant to be counted. */
+/** The time that Heketi needs to count a request whose token it accepted at the last moment. */
 const ADMISSION_MS = 200;
 const RETAKES = 3;
 
@@ -63,7 +63,7 @@ export class Operations {
     return refusedFrom(deadline) + ADMISSION_MS - this.#session.clock.now();
   }
 
-  /** A stream of short jobs would blur every snapshot, so ours are held back while it is taken again. */
+  /** While short jobs keep starting, no snapshot is complete, so our own jobs are held back while it is taken again. */
   async #takeSharpSnapshot(): Promise<Snapshot> {
     let snapshot = await this.#takeSnapshot();
     const isSharp = (): boolean => snapshot.complete || !snapshot.blurred;
@@ -74,7 +74,10 @@ export class Operations {
     });
   }
 
-  /** An operation in the lists on both sides of the count was counted, so any excess is an unlisted request. */
+  /**
+   * Lists the operations before and after reading their count. Any in both lists was counted, so a higher count means
+   * that a request has been accepted and is not listed yet.
+   */
   async #takeSnapshot(): Promise<Snapshot> {
     const before = await this.#listInFlight();
     const { in_flight: counted } = await this.#session.read({ step: STEP, route: "/operations", schema: Counts });

@@ -13,7 +13,7 @@ import { READING_OPERATIONS } from "./operations.ts";
 import { requireSameName } from "./remove.ts";
 
 const LARGEST_GIB = 2 ** 20;
-/** A refusal is reported without the count of nodes rather than late. */
+/** If reading the nodes takes longer than this, a refusal is reported without their count. */
 const TOPOLOGY_PATIENCE_MS = 700;
 const READING = "Waiting for Heketi to describe the volume. If this lasts, check its health.";
 

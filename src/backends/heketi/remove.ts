@@ -16,7 +16,7 @@ export async function removeVolume(connection: Connection, volume: RemovalRef, j
   try {
     await checkAndDelete(connection, volume, job);
   } catch (error) {
-    // Another delete got in between the check and ours. The second time round, it is seen and waited out.
+    // Another delete started between the check and our request. The second check sees that delete and waits for it.
     if (!(error instanceof Failure && error.outcome === "known" && error.message.includes("The target exists")))
       throw error;
     await checkAndDelete(connection, volume, job);

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { parseJson } from "../../base/json.ts";
 import type { HttpReply } from "../shared/http.ts";
 
-/** Heketi's ids are hex. This is what matters: one can go into a path as it is. */
+/** Heketi's ids are hex. This pattern is wider, and only ensures that an id is safe to put into a path. */
 export const ID_PATTERN = /^[\w-]{1,64}$/;
 export const Id = z.string().check(z.regex(ID_PATTERN));
 
@@ -35,7 +35,7 @@ export function isPlainText({ headers, text }: HttpReply): boolean {
   return /^text\/plain/i.test(headers["content-type"] ?? "text/plain") && !/^\s*</.test(text);
 }
 
-/** Heketi's own word that it has no such volume, job or cluster. */
+/** Whether Heketi itself, and not a proxy, says that it has no such volume, job or cluster. */
 export function isIdNotFound(reply: HttpReply): boolean {
   return reply.status === 404 && isPlainText(reply) && reply.text.startsWith("Id not found");
 }
@@ -53,7 +53,7 @@ export function isRefusal(reply: HttpReply): boolean {
   return [400, 401, 403, 404, 405, 409, 422, 429].includes(reply.status);
 }
 
-/** False for what can only be a proxy's, whose Date is not Heketi's and whose answer shows nothing of its health. */
+/** False for a reply that can only be a proxy's. Such a reply says nothing about Heketi's clock or health. */
 export function mayBeHeketis(reply: HttpReply): boolean {
   if (reply.status > 500) return isRefusal(reply);
   return isPlainText(reply) || reply.status === 303 || /json/i.test(reply.headers["content-type"] ?? "");

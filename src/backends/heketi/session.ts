@@ -70,7 +70,8 @@ export class Session {
   async send(request: Request): Promise<Reply> {
     const reply = await this.#exchange(request);
     if (reply.status !== 401 || !UNTIMELY_TOKEN.test(reply.text)) return reply;
-    // The refusal has corrected the clock, and nothing was done, so a second token is safe and should pass.
+    // The refusal's Date header has corrected our clock, and Heketi did nothing, so the request is sent again with a
+    // new token.
     await request.confirm?.();
     return this.#exchange(request);
   }
@@ -138,7 +139,9 @@ export class Session {
     }
   }
 
-  /** Heketi serves from the root, so the path that it checks has lost any prefix to a proxy. */
+  /**
+   * The token signs the path without resturl's prefix, because a proxy strips that before Heketi checks the signature.
+   */
   #authorization(method: string, path: string, deadline: number | undefined): Record<string, string> {
     if (!this.#key) return {};
     const now = this.clock.now();

@@ -23,7 +23,7 @@ import {
 const PLUG_TIMEOUT_MS = 200_000;
 const ATTACHMENT = "/vms/:id/diskattachments/:id";
 
-/** The request that brings the wanted state nearer; `undefined` once it is reached. */
+/** Returns the next request to send, or `undefined` when the attachment is as wanted. */
 type Plan = (hasSent: boolean) => Promise<RestRequest | undefined | typeof AGAIN>;
 
 export function createAttacher({ engine, domains }: Inventory): Attacher {
@@ -52,7 +52,10 @@ export function createAttacher({ engine, domains }: Inventory): Attacher {
   };
 }
 
-/** Sends each request once, locks and lost replies aside, and judges by what the engine then shows. */
+/**
+ * Sends the planned requests, and judges each by what the engine shows afterwards. A request is repeated only after a
+ * lock or a lost reply.
+ */
 async function reach(engine: Engine, diskId: string, call: AttachmentCall, plan: Plan): Promise<void> {
   await whileLocked(`unlock disk ${excerpt(diskId, 80)}`, call, async () => {
     const request = await plan(false);
@@ -109,14 +112,15 @@ async function planAttach(
   };
   const attach: RestRequest = { method: "POST", route: "/vms/:id/diskattachments", ids: [machineId], body };
   if (attachment?.isActive) {
-    // A writable attachment serves a reader, whose mount is read-only; the retired drivers made no other kind.
+    // A reader can use a writable attachment, since its mount is read-only. The legacy drivers made only writable ones.
     if (attachment.isReadOnly && !call.readOnly) {
       throw new Failure("Conflict", `disk ${disk.name} is attached read-only to VM ${machineId}`, {
         fix: "Stop its read-only users, so that it can be attached again for writing.",
       });
     }
-    // It shows as active while the host is still plugging it in, and goes again if that fails. Only a second attach
-    // tells the difference: it meets the engine's lock until the first has ended, and then changes nothing.
+    // An attachment shows as active while the host is still plugging the disk in, and disappears if that fails. A
+    // second attach request tells the two apart: the engine's lock refuses it until the first has ended, and it then
+    // changes nothing.
     return hasSent ? undefined : attach;
   }
 
@@ -146,7 +150,7 @@ async function planDetach(engine: Engine, diskId: string, machineId: string, cal
     });
   }
   requireSteady(machine, "detached from");
-  // With `false`, this request would destroy the disk.
+  // Without `detach_only`, this request could destroy the disk.
   return { method: "DELETE", route: ATTACHMENT, ids: [machineId, diskId], query: { detach_only: "true" } };
 }
 

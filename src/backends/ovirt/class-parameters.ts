@@ -4,10 +4,10 @@ import { badParameter, label, type Parameters } from "../shared/parameters.ts";
 
 const DOMAIN = ["storageDomainName", "ovirtStorageDomain"];
 const PROFILE = "diskProfileName";
-/** Oracle's driver has this one policy. */
+/** Oracle's CSI driver takes this parameter, with `leastUsed` as its only value. */
 const POLICY = "storageDomainSelectionPolicy";
 const THIN = ["thinProvisioning", "ovirtDiskThinProvisioning"];
-/** Early classes of the retired provisioner chose a format. It stands for thin or thick here. */
+/** Early classes of the legacy provisioner named a format. Stowage reads `cow` as thin and `raw` as thick. */
 const FORMAT = "ovirtDiskFormat";
 
 export const PLACEMENT = [...DOMAIN, PROFILE];

@@ -29,7 +29,9 @@ const SLOW_CREATE_MS = 30_000;
 /** What all logins to one engine share. */
 interface Shared {
   limiter: Limiter;
-  /** By disk. The engine takes no lock of its own, so two creates at once could both pass. */
+  /**
+   * By disk id. The engine does not lock an id before it creates the disk, so two creates at once could both succeed.
+   */
   creates: KeyedMutex;
 }
 

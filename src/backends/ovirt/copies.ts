@@ -30,7 +30,8 @@ export async function createCopy(
   change: Change,
 ): Promise<Disk> {
   await whileLocked(`unlock disk ${sourceId}`, change, () => sendCopy(inventory.engine, sourceId, mark, change));
-  // The engine locks the source meanwhile, and a copy can take hours.
+  // A copy can take hours. The engine locks the source until it ends, so the job needs neither its turn nor the
+  // source's lock.
   change.ended?.();
   const [copy] = await search(inventory, mark, change, true).catch((error) => rethrowAsDelivered(error, change));
   if (copy) return copy;
@@ -89,7 +90,7 @@ async function search(inventory: Inventory, mark: CopyMark, call: Call, clearsFa
   return found;
 }
 
-/** Waits for the copy, and replaces the description that it has inherited. */
+/** Waits for the copy to end, and then replaces the description that it inherited from its source with its own mark. */
 function finish(engine: Engine, { id, name }: Disk, { owner }: CopyMark, call: Call): Promise<Disk | undefined> {
   return whileLocked(`finish copy ${name}`, call, async () => {
     const disk = await findDisk(engine, id, call);

@@ -51,7 +51,7 @@ export async function createDisk(inventory: Inventory, spec: Spec, job: Change):
     await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    // A lost reply hides a disk, and so does a refusal when a rival's request came first.
+    // The disk may exist although the request failed: the reply may be lost, or another replica's request came first.
     const [after] = await readGenerations(engine, spec.owner, job, [generation]).catch(() => []);
     job.signal.throwIfAborted();
     if (after?.disk) return finish(inventory, spec, job, { generation, before, refusal: error });
@@ -86,7 +86,7 @@ function bodyOf(spec: Spec, generation: number, size: string, { domain, profileI
   };
 }
 
-/** Waits for the disk that is on its way. From here on a disk may exist, whatever fails. */
+/** Waits for the disk that is being created. A disk may exist from here on, so every failure has an unknown outcome. */
 async function finish(
   inventory: Inventory,
   spec: Spec,

@@ -1,4 +1,4 @@
-// What an owner has in the engine. It is read afresh by id, so it needs no record and no search.
+// An owner's disks. Their ids follow from the owner, so they are read by id, with no record and no search.
 import { Failure, isOutage } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, FindCall, Owner, Volume } from "../backend.ts";
@@ -14,7 +14,7 @@ import { findDisk, volumeOf, type Disk } from "./resources.ts";
 const CREATE_LIMIT_MS = 15 * 60_000;
 /** Preallocation may write the whole disk. */
 const PREALLOCATION_MS_PER_GIB = 60_000;
-/** By then its own polls are about as far apart as the shared ones. */
+/** After this long, a create's own polls are about as far apart as the shared search, so it starts to use that. */
 const SHARE_POLLS_AFTER_MS = 2_000;
 
 /** `stuck` has been locked for longer than a create can take; the engine leaves some failed creates so for good. */
@@ -55,7 +55,10 @@ function isNew({ isSparse, bytes, mark }: Disk): boolean {
   return Math.abs(Date.now() - (mark?.createdAt ?? 0)) < limitMs;
 }
 
-/** Reads until a disk is ready or none is on its way. Each disk's own age bounds the wait. */
+/**
+ * Polls until a disk is ready or none is being created. It needs no time limit, because an old locked disk counts as
+ * stuck.
+ */
 export function awaitGenerations(
   { engine, lockedDisks }: Inventory,
   owner: Owner,
@@ -75,7 +78,9 @@ export function awaitGenerations(
   return whileLocked(`finish creating disk ${aliasOf(owner)}`, call, step, Infinity);
 }
 
-/** Newest first: an older one is a stuck disk that was stepped past, and has been unlocked since. */
+/**
+ * Newest first. An older disk was skipped while it was stuck, and may have no storage although it was unlocked since.
+ */
 export function disksIn(found: readonly Generation[], state: State): Disk[] {
   return found
     .flatMap((generation) => (generation.state === state && generation.disk ? [generation.disk] : []))

@@ -7,10 +7,13 @@ import type { Settings } from "./class-parameters.ts";
 /** An owner has a few ids to choose from, so that a disk that the engine failed to finish does not block it. */
 export const GENERATIONS = [0, 1, 2] as const;
 
-/** The engine's limit. It copies only the start to the storage itself, so the mark comes first. */
+/** The engine's limit. Only the start of a description is also written to the storage, so the mark comes first. */
 const DESCRIPTION_LIMIT = 500;
 const MARK = /^stowage:([^:\s]+):([^:\s]+) (\S+)/;
-/** The engine keeps discard on each attachment. The wish for it is noted on the disk, which outlives its class. */
+/**
+ * The engine sets discard per attachment. This word in the disk's description asks for it, even after the class is
+ * deleted.
+ */
 export const DISCARD = "+discard";
 
 export interface Mark {

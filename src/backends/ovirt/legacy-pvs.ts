@@ -1,4 +1,4 @@
-// The PVs of the retired FlexVolume driver and of csi.ovirt.org. Both named a disk after its PV.
+// The PVs of the legacy FlexVolume driver and of csi.ovirt.org. Both named a disk after its PV.
 import { parseUuid } from "../../base/text.ts";
 import type { LegacyVolume, PVSource } from "../backend-type.ts";
 

@@ -65,7 +65,7 @@ async function withProfile(
   );
 }
 
-/** The engine would make such a disk, and then refuse every attach. */
+/** Refuses settings with which the engine would create the disk, and then refuse every attach. */
 function checkDiscard(domain: Domain, { discards, wipes = domain.wipesByDefault }: Settings): Failure | undefined {
   if (!discards || !domain.isBlock) return undefined;
   if (!domain.supportsDiscard) {

@@ -45,7 +45,7 @@ async function sendDelete(engine: Engine, volume: RemovalRef, job: RemoveJob): P
   }
 }
 
-/** The engine destroys a disk that is attached to a stopped VM without a word, so the holders are checked here. */
+/** The engine deletes a disk even while it is attached to a stopped VM, so the holders are checked here. */
 async function findUnheld(engine: Engine, volume: RemovalRef, call: Call): Promise<Disk | undefined> {
   const disk = await findDisk(engine, volume.id, call);
   if (!disk) return undefined;

@@ -77,7 +77,7 @@ export function volumeOf({ id, name, location, bytes, description, mark, copy }:
   return { ...volume, ...(owner && { owner }), ...(currentOwner && { currentOwner }) };
 }
 
-/** Nothing has an id that is not a UUID, and one such as `..` or an empty one would address something else. */
+/** An id that is not a UUID is never sent, because one such as `..` or an empty one would address another resource. */
 export async function findById<T>(
   engine: Engine,
   request: RestRequest & { ids: readonly string[] },

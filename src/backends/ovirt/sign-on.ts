@@ -11,7 +11,7 @@ import { ENGINE_ADDRESS } from "./replies.ts";
 const OPERATION = "POST /sso/oauth/token";
 const LOGIN_TIMEOUT_MS = 20_000;
 const REMEMBERED_TOKENS = 8;
-/** Under Keycloak an outage is `access_denied` too, so only its words tell it from a wrong password. */
+/** With Keycloak, an outage is also reported as `access_denied`, so only the message tells it from a wrong password. */
 const OUTAGE = /cannot be reached|Unable to get token|Connection (refused|reset)|timed out|failed to respond/i;
 
 const Grant = z.object({ access_token: z.string().check(z.regex(/^[!-~]+$/)) });

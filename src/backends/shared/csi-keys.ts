@@ -1,8 +1,9 @@
-// The class parameters that Kubernetes' CSI sidecars take. Stowage has no sidecars, so they spell parameters of its own.
+// The class parameters that Kubernetes' CSI sidecars take. Stowage has no sidecars, and reads them as aliases of its
+// own parameters.
 
 export const CSI_PREFIX = "csi.storage.k8s.io/";
 
-/** One Secret serves all of these, so the keys have to agree. */
+/** A class has one Secret for all these operations, so their keys must name the same one. */
 const OPERATIONS = ["provisioner", "controller-publish", "controller-expand", "controller-modify"];
 const secretKeys = (part: string): string[] => OPERATIONS.map((one) => `${CSI_PREFIX}${one}-secret-${part}`);
 

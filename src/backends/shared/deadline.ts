@@ -33,7 +33,10 @@ export async function awaitDeadline(earlier: Attempt, product: string, call: Cal
   while (!hasPassed(earlier)) await pause(earlier.deadline + TRANSIT_MS - Date.now(), call.signal);
 }
 
-/** `Store.find` from a search that waits out any create it sees running: once now, and once after the deadline. */
+/**
+ * Implements `Store.find`. `search` must wait for any create that it sees running. It is called once now and, if it
+ * finds nothing, once more after the earlier attempt's deadline.
+ */
 export async function searchPastDeadline<T>(call: FindCall, product: string, search: () => Promise<T[]>): Promise<T[]> {
   const { earlier } = call;
   const isFinal = !earlier || hasPassed(earlier);

@@ -3,7 +3,7 @@ import { Failure, isOutage } from "../../base/failure.ts";
 
 /** How long a good reply shows that the address and the login work. */
 const HEALTHY_FOR_MS = 10_000;
-/** How long a failed probe answers for the next. */
+/** How long the failure of a probe is reused before another probe is sent. */
 const FAILED_FOR_MS = 250;
 
 /** Whether a back end answers and accepts the login, going by its recent replies. */
@@ -22,7 +22,7 @@ export class Health<T> {
     if (performance.now() >= this.#healthyUntil) await this.probe(signal);
   }
 
-  /** One try for all who ask at the same time. */
+  /** Callers that ask at the same time share one probe. */
   probe(signal: AbortSignal): Promise<T> {
     if (!this.#current) {
       const forget = (): void => (this.#current = undefined);

@@ -60,7 +60,7 @@ export function noConnection(server: Server, error: unknown, timedOut: boolean, 
   return new Failure("Unreachable", cause, { fix });
 }
 
-/** It counts as an outage, since no request of any kind is sent meanwhile. */
+/** This counts as an outage, because no request of any kind is sent until the Retry-After has passed. */
 export function toldToWait({ product, origin }: Server, status: number, retryAfterMs: number): Failure {
   return new Failure("Unreachable", `${product} at ${origin} answered ${status}, and its Retry-After has not passed`, {
     fix: `Stowage waits as it was asked. If this lasts, check ${product}'s health and its rate limits.`,

@@ -11,7 +11,7 @@ import { invalid } from "../../base/failure.ts";
 import { readOptionalProxyRule } from "../../base/proxy.ts";
 
 export interface HttpProxy {
-  /** With no user or password, so fit for messages. */
+  /** It has no user name or password, so it can appear in messages. */
   origin: string;
   headers: Record<string, string>;
 }
@@ -46,7 +46,7 @@ export function tunnelled(agent: https.Agent, proxy: HttpProxy, timeoutMs: numbe
     const socket = await openTunnel(proxy, options, signal);
     try {
       const secure = startTls({ ...options, socket } as https.RequestOptions) as Duplex;
-      // A wrong thumbprint destroys it during that event, and the error follows.
+      // A wrong thumbprint destroys the socket during `secureConnect`, and the error is emitted only afterwards.
       await once(
         secure.on("error", () => undefined),
         "secureConnect",
@@ -82,7 +82,7 @@ async function openTunnel(
       ? https.request(url, { ...options, servername: url.hostname })
       : http.request(url, options);
   const [reply, socket] = (await once(request.end(), "connect").catch((error: NodeJS.ErrnoException) => {
-    // Without its code, a fault of the proxy's certificate is not taken for one of the back end's.
+    // The error's code is dropped, so that a bad certificate of the proxy is not reported as the back end's.
     throw new Error(signal.aborted ? "timed out" : error.message || error.code);
   })) as [http.IncomingMessage, Duplex];
   if (reply.statusCode === 200) return socket;

@@ -47,7 +47,7 @@ export type { HttpReply };
 /** Bounded requests to one origin. Redirects are never followed, so credentials reach no other. */
 export class HttpClient {
   readonly #target: HttpTarget;
-  /** Loaded with the first client, so that a replica is ready without it. */
+  /** axios is loaded on first use, so that a replica does not wait for it to become ready. */
   readonly #axios: Promise<AxiosInstance>;
   readonly #reads: LimitFunction;
   readonly #proxy?: HttpProxy;
@@ -77,7 +77,7 @@ export class HttpClient {
 
   /** Resolves with any HTTP reply. A failed change has a `known` outcome only if no connection was made. */
   send(request: HttpRequest): Promise<HttpReply> {
-    // A change has its permit already, and must leave straight after its guard.
+    // A change is not queued here, because the check in its guard would be stale by the time that it was sent.
     if (isChange(request)) return this.#exchange(request);
     return inTurn(this.#reads, request.signal, () => this.#exchange(request));
   }

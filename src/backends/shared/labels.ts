@@ -3,7 +3,7 @@ import { digest } from "../../base/text.ts";
 
 const LONGEST = 63;
 
-/** A valid name stays as it is, since the drivers that Stowage replaces wrote it so. */
+/** A name that is a valid label value is kept, because the PVs and Nodes of the replaced drivers have it so. */
 export function labelValue(name: string): string {
   if (name.length <= LONGEST && /^[a-z\d]([\w.-]*[a-z\d])?$/i.test(name)) return name;
   const readable = name.replace(/[^a-z\d]+/gi, "-").replace(/^-/, "");

@@ -2,7 +2,7 @@ import { abortable } from "../../base/async.ts";
 import { asFailure, Failure } from "../../base/failure.ts";
 
 const MINUTE_MS = 60_000;
-/** Directories commonly lock an account at five failures in a row, so the fifth try comes a day late. */
+/** User directories commonly lock an account after five failures in a row, so the fifth try waits for a day. */
 const PAUSES_AFTER_REJECTION_MS = [MINUTE_MS, 10 * MINUTE_MS, 60 * MINUTE_MS];
 const LONGEST_PAUSE_MS = 24 * 60 * MINUTE_MS;
 /** Below this count a process that has just started may try at once, so that a restart follows a repair quickly. */
@@ -57,8 +57,8 @@ export class SharedLogin<Session> {
   }
 
   /**
-   * Replays `send` with a new session, so that callers never see one expire; twice if the new one has worked for
-   * others. `isExpiry` must hold only for a reply that shows that nothing was done.
+   * If the session has expired, `send` is repeated with a new one. It is repeated a second time only if that new
+   * session has worked for another request. `isExpiry` must be true only for a reply that shows that nothing was done.
    */
   async use<Reply>(
     signal: AbortSignal,
@@ -74,7 +74,7 @@ export class SharedLogin<Session> {
       }
       this.discard(session);
       if (replays < (session === this.#accepted ? 2 : 1)) continue;
-      // More logins would only pile up sessions.
+      // The server refuses sessions that it has just issued, so more logins would only pile up unused sessions.
       throw this.#pauseFor(PAUSE_AFTER_USELESS_SESSION_MS, this.#steps.refusedAtOnce());
     }
   }
@@ -106,7 +106,7 @@ export class SharedLogin<Session> {
       if (shared) await this.#log?.write(undefined);
       return (this.#session = session);
     } catch (error) {
-      // Whatever became of the login, the request that needed it was not sent.
+      // The request that needed the login was not sent, so its outcome is known even if the login's is not.
       const failure = asFailure(error).with({ outcome: "known" });
       if (failure.code !== "Credentials") throw failure;
       this.#rejections = Math.max(this.#rejections, shared?.count ?? 0) + 1;

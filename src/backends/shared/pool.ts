@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Backend } from "../backend.ts";
 
-/** Each change to a Secret leaves a login behind. */
+/** Each change to a Secret opens a new login, so the oldest logins have to be closed. */
 const MOST_LOGINS = 32;
 
 /** Opened back ends, by address and login. `Shared` is what every login at one address shares, such as its limiter. */

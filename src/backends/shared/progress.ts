@@ -1,7 +1,7 @@
 // What a call tells the user while it waits.
 import type { Call } from "../backend.ts";
 
-/** Soon enough for the event to reach the claim within a second. */
+/** Leaves enough time for the event to reach the claim within a second. */
 const EXPLAIN_AFTER_MS = 650;
 
 /** Tells the user what `work` is, if it turns out to be slow. */

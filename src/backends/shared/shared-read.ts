@@ -27,7 +27,7 @@ export class SharedRead<Result, Input = void> {
   #schedule(): Run<Input, Result> {
     const inputs: Input[] = [];
     const result = this.#rested.then(async () => {
-      // Callers whose timers fire together all get in.
+      // Yield once, so that callers whose timers fire on the same tick share this read.
       await setImmediate();
       this.#next = undefined;
       return this.#read(inputs);

@@ -17,12 +17,12 @@ export const WRONG_THUMBPRINT = "WRONG_THUMBPRINT";
 
 export function createHttpsAgent({ ca, thumbprint, insecure }: TlsSettings, options: https.AgentOptions): https.Agent {
   if (insecure || !thumbprint) return new https.Agent({ ...options, ca, rejectUnauthorized: !insecure });
-  // A resumed TLS session shows no certificate.
+  // A resumed TLS session shows no certificate to compare, so sessions are not cached.
   const agent = new https.Agent({ ...options, rejectUnauthorized: false, maxCachedSessions: 0 });
   const connect = agent.createConnection.bind(agent);
   agent.createConnection = (...details) => {
     const socket = connect(...details) as TLSSocket;
-    // This is where Node makes its own check, before any of the request has left.
+    // Node makes its own certificate check on this event, before any byte of the request is sent.
     return socket.once("secureConnect", () => {
       const { fingerprint, fingerprint256 } = socket.getPeerCertificate();
       const shown = thumbprint.length === fingerprint?.length ? fingerprint : fingerprint256;

@@ -1,4 +1,4 @@
-// Everything that vCenter would refuse is looked for first, so that its task console shows no failure.
+// Attaches and detaches. Whatever vCenter would refuse is checked first, so that its task console shows no failed task.
 import { Failure } from "../../base/failure.ts";
 import type { Attacher, AttachmentCall, AttachmentTarget, Call, Machine, PublishContext } from "../backend.ts";
 import { deviceFor, namesOfDevice, type DiskChange, type DiskIdentity } from "./devices.ts";
@@ -10,7 +10,7 @@ import { checkGone, requireDisk, requireGone, requireOutsideSnapshots } from "./
 import { aliasesOf, type Disk } from "./resources.ts";
 import { describeVms, machineOf, type Vm } from "./vms.ts";
 
-/** VMware's node plugin wants this too, which lets the two be swapped one node at a time. */
+/** VMware's node plugin requires this key, so with it the two plugins can be swapped one node at a time. */
 const VOLUME_TYPE = "vSphere CNS Block Volume";
 
 export function createAttacher(inventory: Inventory): Attacher {
@@ -30,7 +30,7 @@ export function createAttacher(inventory: Inventory): Attacher {
   };
 }
 
-/** A VM still lists a disk whose datastore is out of reach. */
+/** What the id alone says about a disk. That finds it on a VM even while its datastore is out of reach. */
 function identityOf(id: string): DiskIdentity {
   return parseFile(id) ? { path: id } : { firstClassId: id };
 }
@@ -86,7 +86,7 @@ async function attach(
 
   let identity = identityOf(id);
   const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
-    // Read only now, since a snapshot or a move changes the path.
+    // The disk is read just before the reconfigure, because a snapshot or a move changes its path.
     const disk = (identity = await requireDisk(inventory, id, call));
     if (deviceFor(disk, vm.devices)) {
       // vCenter may refuse the flag for a disk that is attached. That disk gets it before its next attach.

@@ -71,7 +71,7 @@ export async function createDisk(
   const { method, fields, datastore } = creation;
   const name = diskNameOf(owner);
   await change.record(datastore.ref.id);
-  // Without the task's id on record, a successor only has to wait longer.
+  // A failure to record the task's id is ignored, because the next leader then only has to wait longer.
   const started = (task: Ref): Promise<void> => change.record(`${datastore.ref.id} ${task.id}`).catch(() => undefined);
   const purpose = `create disk ${name} on ${datastore.name}`;
   const result = await inventory.tasks.run(

@@ -17,7 +17,7 @@ const Mount = z.object({
 });
 const Summary = z.object({
   name: z.string(),
-  /** vCenter promises it only while the datastore is accessible. */
+  /** vCenter guarantees the URL only while the datastore is accessible. */
   url: z.optional(z.string()),
   freeSpace: integer,
   accessible: flag,
@@ -29,7 +29,7 @@ export interface Datastore {
   ref: Ref;
   datacenter: Ref;
   name: string;
-  /** Unlike the name and the reference, it outlasts a rename and a new vCenter. */
+  /** Unlike the name and the reference, the URL stays the same after a rename and in a new vCenter. */
   url: string;
   freeBytes: number;
   isAccessible: boolean;

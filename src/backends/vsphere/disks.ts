@@ -29,7 +29,10 @@ export class Disks {
   recordedNames?: RecordedNames;
   readonly #vcenter: Vcenter;
   readonly #datastores: Datastores;
-  /** Each first-class disk as last read. It only says where to look, and spares a search from reading every disk. */
+  /**
+   * Each first-class disk as it was last read. This only says where to look, and spares a search from reading every
+   * disk.
+   */
   readonly #seen = new Map<string, Disk>();
   readonly #catalog = new SharedRead(0, () => this.#readCatalog());
   readonly #indexed = new SharedRead(0, () => this.#index());
@@ -128,7 +131,8 @@ export class Disks {
       const fields = (session: Session): Fields => ({ _this: session.vStorageObjectManager, datastore: datastore.ref });
       const ids = datastore.isAccessible
         ? await this.#vcenter.call("ListVStorageObject", fields, many(wrappedId), SHARED).catch((error: unknown) => {
-            // A datastore that refuses for any reason but this user's rights is as good as out of reach.
+            // A datastore that refuses the listing for any reason other than this user's rights is treated as
+            // inaccessible.
             unlessRefusal(error);
             if ((error as Fault).code !== "Permission") datastore = { ...datastore, isAccessible: false };
           })

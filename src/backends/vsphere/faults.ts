@@ -1,4 +1,4 @@
-// Puts vCenter's faults into words.
+// Turns vCenter's faults into a cause and a fix.
 import * as z from "zod/mini";
 import { Failure, type FailureCode, type Outcome } from "../../base/failure.ts";
 import { many } from "./shapes.ts";
@@ -13,13 +13,13 @@ export const MethodFault = z.object({
   privilegeId: z.optional(z.string()),
 });
 
-/** As a task or a property carries it. */
+/** A fault in the form in which a task or a property carries it. */
 export const LocalizedFault = z.object({ fault: MethodFault, localizedMessage: z.optional(z.string()) });
 export type LocalizedFault = z.infer<typeof LocalizedFault>;
 
 const SoapFault = z.object({ faultstring: z.optional(z.string()), detail: z.optional(z.unknown()) });
 
-/** The same, from a reply's `Fault` element. */
+/** Converts a reply's `Fault` element to the form in which tasks carry faults. */
 export function readSoapFault(fields: unknown): LocalizedFault {
   const { faultstring, detail } = SoapFault.safeParse(fields).data ?? {};
   const [name = "", content] = Object.entries(typeof detail === "object" ? (detail ?? {}) : {})[0] ?? [];

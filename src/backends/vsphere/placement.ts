@@ -19,7 +19,7 @@ export async function place(inventory: Inventory, wanted: Wanted & { bytes: numb
   const { candidates, policyId } = await candidatesFor(inventory, wanted, call);
   const objection = (datastore: Datastore): Failure | undefined =>
     checkRoom(datastore, bytes, settings.format === "thin");
-  // A host's own datastore comes last even if all the nodes are on that host today.
+  // A datastore that only one host mounts comes last, even if all the nodes are on that host today.
   const ranked = candidates.toSorted(
     (a, b) => Number(b.hosts.size > 1) - Number(a.hosts.size > 1) || b.freeBytes - a.freeBytes,
   );
@@ -64,7 +64,7 @@ async function candidatesFor(
 
   const isNamed = Boolean(name ?? url);
   if (!isNamed) {
-    // A user often sees more datastores than it may use, and finds out only by asking each.
+    // A user often sees datastores that it may not use, and only listing their disks shows which those are.
     const { unlisted } = await disks.catalog(call);
     const forbidden = new Set(unlisted.filter(({ isAccessible }) => isAccessible).map((datastore) => datastore.url));
     candidates = candidates.filter((datastore) => !forbidden.has(datastore.url));
@@ -72,7 +72,7 @@ async function candidatesFor(
   if (!isNamed || candidates.length > 1) {
     const wanted = await hosts();
     const common = sharedBy(wanted, candidates);
-    // Zones seldom share a datastore, and the PV keeps its pods in the zone that it lands in.
+    // Zones seldom share a datastore, so one zone's is enough. The PV's affinity then keeps its pods in that zone.
     const inOneZone = candidates.filter((one) => one.hosts.size > 1 && [...wanted].some((host) => one.hosts.has(host)));
     candidates = common.length === 0 && vcenter.connection.zoneCategories.length > 0 ? inOneZone : common;
   }
@@ -95,7 +95,7 @@ function named(all: Datastore[], name: string | undefined, url: string | undefin
   throw badParameter(`vCenter shows this user no datastore ${wanted}`, `Name one that it shows: ${namesOf(all)}.`);
 }
 
-/** With no host to go by, as under Nomad, those that the most hosts have. */
+/** The datastores that all these hosts mount. With no hosts, as under Nomad, those that the most hosts mount. */
 function sharedBy(hosts: ReadonlySet<string>, datastores: readonly Datastore[]): Datastore[] {
   if (hosts.size > 0) return datastores.filter((datastore) => [...hosts].every((host) => datastore.hosts.has(host)));
   const most = Math.max(...datastores.map((datastore) => datastore.hosts.size));

@@ -30,7 +30,7 @@ export async function checkGone(
   location: string | undefined,
   call: Call,
 ): Promise<Failure | undefined> {
-  // A second look, since a disk that is on the move can slip between two datastores' lists.
+  // The datastores are listed again, because a disk that is being moved can be missing from both of their lists.
   const { datastores, places, unlisted } = await disks.catalog(call);
   const file = parseFile(id);
   const unproven = (reason: string, fix: string): Failure =>
@@ -42,8 +42,8 @@ export async function checkGone(
     );
 
   const home = datastores.find(({ name, url }) => (file ? name === file.datastore : url === location));
-  // Disks are moved between shared datastores that this user may use, so no other is waited for. But one that is not
-  // accessible may not show its URL, and so may be the disk's own.
+  // The disk may have been moved to any shared datastore, so an inaccessible shared one could have it. An inaccessible
+  // datastore may also hide its URL, so if the disk's own is not found, any inaccessible one could be it.
   const hiding = unlisted.filter(
     ({ url, isAccessible, hosts }) => url === home?.url || (!isAccessible && (hosts.size > 1 || !home)),
   );
@@ -59,7 +59,7 @@ export async function checkGone(
       "Check that the Secret leads to the right vCenter and datacenters. If the datastore is gone for good, set the PV's policy to Retain and delete it.",
     );
   }
-  // A datastore's list of disks can drift from its files.
+  // A datastore's list of disks can lack a disk whose files exist, so the VMs are asked too.
   const holders = await vms.holdersOf(file ? { path: file.path } : { firstClassId: id }, call);
   if (holders.length === 0) return undefined;
   return unproven(
@@ -98,7 +98,10 @@ export async function requireDisk(inventory: Inventory, id: string, call: Call):
   throw (await checkGone(inventory, id, undefined, call)) ?? lost;
 }
 
-/** A disk that another driver attached is not independent, so a snapshot of its VM has it too. */
+/**
+ * Another driver may have attached the disk in dependent mode. A snapshot of the VM then includes it, and blocks
+ * changes to it.
+ */
 export function requireOutsideSnapshots(vm: Vm, { key, backing }: Device, refused: string): void {
   if (backing?.diskMode?.startsWith("independent") || !vm.snapshottedKeys.includes(key)) return;
   throw new Failure("InUse", `${backing?.fileName} cannot be ${refused}, because a snapshot of VM ${vm.name} has it`, {

@@ -16,7 +16,7 @@ const ObjectContent = z.object({
   missingSet: many(z.object({ path: z.string(), fault: LocalizedFault })),
 });
 type ObjectContent = z.infer<typeof ObjectContent>;
-/** With nothing to report, vCenter sends no page and its simulator an empty one. */
+/** With nothing to report, vCenter sends no page at all, and its simulator sends an empty one. */
 const Page = z.union([
   z.object({ token: z.optional(z.string()), objects: many(ObjectContent) }),
   z.pipe(
@@ -80,7 +80,7 @@ export function readAll<T>(vcenter: Vcenter, selection: Selection<T>, call: Call
   return vcenter.inSession(call, async (session, send) => {
     const view = await viewOf(selection.type, session, send);
     return collect(vcenter, selection, session, send, listedBy(view, "view")).catch((error: unknown) => {
-      // A view goes when its session does.
+      // A view is destroyed with its session, so a missing view means that the session has ended.
       throw error instanceof Fault && error.type === "ManagedObjectNotFound" ? new SessionEnded() : error;
     });
   });

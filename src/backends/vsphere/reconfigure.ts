@@ -12,7 +12,7 @@ import type { Vm, Vms } from "./vms.ts";
 import type { Fields, Ref } from "./xml.ts";
 
 const BUSY_TIMING = { gapMs: (polls: number) => backOffMs(1 + (polls - 1) / 4, 200, 750) };
-/** Someone else can start a task between our look and our request. */
+/** Someone else can start a task on the VM between our check and our request. The change is then tried again. */
 const MOST_COLLISIONS = 3;
 /** The tasks that keep a VM from being reconfigured. Others, such as a backup product's own, can run for hours. */
 const EXCLUSIVE_TASK =
@@ -29,10 +29,10 @@ export interface Reconfiguration {
 interface Waiter extends Reconfiguration {
   call: Call;
   result: Deferred<Vm | undefined>;
-  /** A request that it shared has failed, perhaps because of another's disk. */
+  /** A batch with this change has failed, perhaps because of another disk, so this change is now sent alone. */
   goesAlone: boolean;
   collisions: number;
-  /** The task that it was last told about. */
+  /** The id of the blocking task that this waiter was last warned about. */
   toldOf?: string;
 }
 
@@ -92,13 +92,13 @@ export class Reconfigurer {
     return (await this.#tasks.runningOn(vm, SHARED)).find(({ kind }) => hasCollided || EXCLUSIVE_TASK.test(kind));
   }
 
-  /** Those whom it leaves in the queue are tried again. */
+  /** Sends one request for the batch. Waiters that are still in the queue afterwards are tried again. */
   async #reconfigure(vm: Vm, batch: readonly Waiter[], queue: Set<Waiter>): Promise<void> {
     // A VM whose files vCenter cannot read shows no disks, whatever it has.
     if (vm.changeVersion === undefined) requireChangeable(vm);
     const changes = new DeviceChanges(vm.devices);
     const included: Waiter[] = [];
-    /** Whether the step worked for all. Each for whom it did not has been told why. */
+    /** Runs the step for each waiter, and rejects those for which it throws. Returns whether it worked for all. */
     const forEach = async (waiters: readonly Waiter[], step: (waiter: Waiter) => Promise<void>): Promise<boolean> => {
       await Promise.all(waiters.map((waiter) => step(waiter).catch((error) => settle(queue, waiter).reject(error))));
       return waiters.every((waiter) => queue.has(waiter));

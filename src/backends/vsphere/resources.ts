@@ -38,7 +38,7 @@ export const DiskSnapshot = z.object({ id: wrappedId, createTime: z.string(), de
 export type DiskSnapshot = z.infer<typeof DiskSnapshot>;
 
 export interface Disk extends DiskIdentity {
-  /** As it was asked for: a first-class disk's id, or a path. */
+  /** The name under which the caller asked for the disk: a first-class disk's id, or a path. */
   id: string;
   name: string;
   owner?: Owner;
@@ -48,15 +48,15 @@ export interface Disk extends DiskIdentity {
   parentPaths?: string[];
   /** The paths under which VMware's CSI driver registered it. It may have moved since. */
   registeredPaths?: readonly string[];
-  /** As it was when the disk was first found there. */
+  /** Its datastore. The free space and the hosts in it may be out of date. */
   datastore: Datastore;
   /** 0 for a plain VMDK, whose size vCenter does not tell. */
   bytes: number;
   isThin: boolean;
   tracksChanges: boolean;
-  /** Deleting a VM that has it would delete it too. */
+  /** It lacks `keepAfterDeleteVm`, so deleting a VM that has it attached would delete it too. */
   goesWithVm?: boolean;
-  /** What vCenter records as using it, even if this user may not see that. */
+  /** The ids of the VMs that vCenter records as using it, including VMs that this user may not see. */
   consumers: string[];
 }
 

@@ -1,4 +1,5 @@
-// Snapshots of first-class disks. vCenter chooses their ids and repeats a repeated request, so the description is the mark.
+// Snapshots of first-class disks. vCenter chooses their ids, and takes a second snapshot if a request is repeated, so
+// the description serves as the owner's mark.
 import { mapLimited } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type {
@@ -22,7 +23,7 @@ import { about, type Disk } from "./resources.ts";
 import { wrappedId } from "./shapes.ts";
 
 const PARALLEL_READS = 8;
-/** A snapshot of a whole VM, as backup products take, has the same verb. */
+/** Backup products snapshot whole VMs, and those tasks end in the same verb, so they are excluded. */
 const DISK_SNAPSHOTS = /^(?!VirtualMachine\.).*createSnapshot$/i;
 /** vCenter's limit. VMware advises no more than three, since each slows the disk. */
 const MOST_SNAPSHOTS = 32;

@@ -9,7 +9,7 @@ import type { Connection } from "./connection.ts";
 import { CHECK_ADDRESS, Fault, readSoapFault, VCENTER } from "./faults.ts";
 import { decodeMessage, encodeRequest, type Fields } from "./xml.ts";
 
-/** A vCenter serves everyone in the company, and most of our reads are shared anyway. */
+/** A vCenter has many other users, and most of our reads are shared, so few run at once. */
 const PARALLEL_READS = 8;
 const COOKIE = "vmware_soap_session";
 /** The storage policy service has an address of its own, and takes the session in a SOAP header. */
@@ -93,7 +93,9 @@ export function isForPolicies(method: string): boolean {
   return method.startsWith("Pbm");
 }
 
-/** Every change that Stowage makes is a task. */
+/**
+ * Only tasks are unsafe to repeat. Renaming a disk and setting its flags are not tasks, and can be repeated like reads.
+ */
 function isChange(method: string): boolean {
   return method.endsWith("_Task");
 }

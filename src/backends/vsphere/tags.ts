@@ -47,7 +47,8 @@ export class Tags {
   }
 
   async #read(call: Call): Promise<Map<string, Labels>> {
-    // These reads come first, so a wrong password never reaches the second login, where it would count again.
+    // The SOAP reads come first, so that a wrong password is not also tried at the tagging service, which would count
+    // as a second failed login.
     const hosts = await readAll(this.#vcenter, { type: "HostSystem", properties: Child }, call);
     const entities = new Map<string, { ref: Ref; parent?: Ref }>();
     for (let level = hosts; level.length > 0;) {

@@ -11,7 +11,7 @@ import { ref } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import type { Fields, Ref } from "./xml.ts";
 
-/** A pod waits for each reconfigure, and asking after a task costs vCenter little. */
+/** Tasks are polled often, because a pod waits for each reconfigure and a poll costs vCenter little. */
 const TIMING = { gapMs: onSharedTicks(1 / 20) };
 const REST_MS = 10;
 
@@ -38,7 +38,7 @@ export interface TaskRequest {
   started?(task: Ref): Promise<void>;
 }
 
-/** Starts vCenter's tasks and waits for them. However many are pending, one request asks after them all. */
+/** Starts vCenter's tasks and waits for them. All pending tasks are polled in one request. */
 export class Tasks {
   readonly #vcenter: Vcenter;
   /** Started by this process, which is still waiting for them. */

@@ -24,7 +24,8 @@ export function createTopology({ vcenter, vms, datastores, tags }: Inventory): T
       const [host] = await vms.hostsOf([node], call);
       if (!host) return undefined;
       const [all, zones] = await Promise.all([datastores.all(call), tags.labelsOfHosts(call)]);
-      // The label of a datastore that vCenter no longer has is left alone: PVs whose disks were moved off it need it.
+      // The label of a datastore that vCenter no longer has is not removed, because PVs whose disks were moved off it
+      // still require it.
       const mounts = all.map(({ url, hosts }) => [labelOf(url), hosts.has(host) ? "true" : null]);
       return { ...Object.fromEntries(mounts), ...zones.get(host) };
     },

@@ -36,7 +36,7 @@ export interface Session extends ServiceContent {
 /** Sends one request within a session. */
 export type Send = <T>(method: string, fields: Fields, result: z.ZodMiniType<T>) => Promise<T>;
 
-/** Something showed that the session has ended, and that nothing was done. */
+/** vCenter refused a request because the session had ended, and did nothing. */
 export class SessionEnded extends Error {}
 
 /** The API of one vCenter, as one user. */
@@ -106,7 +106,8 @@ export class Vcenter {
       this.#health.succeeded();
       return value;
     } catch (error) {
-      // The policy service is asked only straight after vCenter itself, so its refusal is no reason for a new login.
+      // The policy service is asked only after vCenter itself has accepted the session, so a new login would not help
+      // there.
       const isExpiry = error instanceof Fault && error.type === "NotAuthenticated" && !isForPolicies(request.method);
       throw isExpiry ? new SessionEnded() : this.#health.noted(error);
     }

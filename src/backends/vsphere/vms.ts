@@ -77,7 +77,10 @@ export class Vms {
     });
   }
 
-  /** Running or not: a VM that is off holds no lock, but would lose its disk just the same. */
+  /**
+   * The VMs that have the disk attached, including those that are off. Such a VM holds no lock, but would still lose
+   * the disk.
+   */
   async holdersOf(disk: DiskIdentity, call: Call): Promise<Vm[]> {
     await this.#refreshed.get(undefined, call.signal);
     const refs = [...this.#disks.values()].filter(({ devices }) => deviceFor(disk, devices)).map((vm) => vm.ref);
@@ -92,7 +95,10 @@ export class Vms {
     }));
   }
 
-  /** Those of a disk's consumers that are no VM which this user may see. vCenter does not say which id it uses. */
+  /**
+   * The consumers of a disk that match no visible VM. vCenter does not document which of a VM's ids it uses, so all are
+   * tried.
+   */
   async hiddenAmong(consumers: readonly string[], { signal }: Call): Promise<string[]> {
     if (consumers.length === 0) return [];
     const entries = await this.#entries.get(undefined, signal);
