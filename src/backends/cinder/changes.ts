@@ -45,8 +45,7 @@ async function finish<Item extends { status: string }, T>(
   const item = await waitUntilMade();
   if (!item || item.status === "deleting") {
     const fix = `Check for a job that cleans up ${kind}s in this project. Stowage makes another.`;
-    // A lagging replica of Cinder's database gives the same answer, so the outcome is unknown and the item is searched
-    // for.
+    // A lagging replica of Cinder's database gives the same answer, so the item may exist and must be searched for.
     return new Failure("Conflict", `${kind} ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
   }
   if (item.status !== "error") return convert(item);

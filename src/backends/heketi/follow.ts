@@ -26,14 +26,9 @@ export async function follow(following: Following): Promise<Reply> {
   let lastPendingMs = 0;
   // Gaps count from the start of the last poll, so that a slow reply does not make the next poll late.
   const gapMs = (polls: number): number => pacing.gapMs(lastPendingMs, polls) - (age() - lastPendingMs);
-  const overdue = new Failure(
-    "Timeout",
-    `Heketi's job to ${step} is still running after ${LONGEST_JOB_MINUTES} minutes`,
-    {
-      fix: `Look for it with ${OPERATION_LIST}, and check the storage nodes.`,
-      outcome: "unknown-delivered",
-    },
-  );
+  const cause = `Heketi's job to ${step} is still running after ${LONGEST_JOB_MINUTES} minutes`;
+  const fix = `Look for it with ${OPERATION_LIST}, and check the storage nodes.`;
+  const overdue = new Failure("Timeout", cause, { fix, outcome: "unknown-delivered" });
   if (gapMs(0) > 0) await pause(gapMs(0), job.signal);
   return waitFor(job, { gapMs, limitMs: LONGEST_JOB_MINUTES * 60_000 }, async () => {
     const askedMs = age();
