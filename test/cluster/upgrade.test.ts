@@ -1,14 +1,33 @@
-// The build that first wrote format 1 hands its work to this one.
+// The released builds hand their work to this one.
 import { beforeAll, describe } from "vitest";
+import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
 import { destroyed, lose, restore, save } from "../support/backups.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
-import { FORMAT_1, releasedCommand } from "../support/released.ts";
+import { FORMAT_1, releasedCommand, SECOND_RELEASE } from "../support/released.ts";
 import { volumeIdOf } from "../support/rig.ts";
-import { scenario } from "../support/scenario.ts";
+import { scenario, useOwnControlPlane } from "../support/scenario.ts";
+import { startSnapshotController } from "../support/snapshot-controller.ts";
+import { upgradeFrom } from "../support/upgrade-suite.ts";
 import { until } from "../support/wait.ts";
 
+const FIRST_BACK_ENDS = ["heketi-block", "heketi-file", "ovirt"];
+
 let OLD;
-beforeAll(() => void (OLD = { command: releasedCommand(FORMAT_1) }));
+beforeAll(() => {
+  OLD = { command: releasedCommand(FORMAT_1) };
+  releasedCommand(SECOND_RELEASE);
+});
+const cluster = useOwnControlPlane(startSnapshotController);
+
+for (const [name, release, backends] of [
+  ["first", FORMAT_1, FIRST_BACK_ENDS],
+  ["second", SECOND_RELEASE, LIGHT_BACK_ENDS],
+]) {
+  for (const backend of backends) {
+    const title = `${backend}: a rolling upgrade takes over all that the ${name} release made or had begun`;
+    scenario(title, (context) => upgradeFrom(release, cluster(), backend, context), { timeout: 400_000 });
+  }
+}
 
 /** The released rules, for an upgrade that swaps only the image. */
 const releasedRbac = (objects) =>
@@ -19,7 +38,7 @@ const releasedRbac = (objects) =>
 const raise = (rig, claim) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } });
 const hasIntent = ({ metadata }) => metadata.finalizers.some((one) => one.includes("intent"));
 
-describe.each(["heketi-block", "heketi-file", "ovirt"])("%s", (backend) => {
+describe.concurrent.each(FIRST_BACK_ENDS)("%s, from the first release", (backend) => {
   scenario(
     "PVs, attachments, and a create and an expansion that were cut off, all pass over",
     async ({ stage, expect }) => {

@@ -14,7 +14,7 @@ export function onPath(program) {
 }
 
 /** Runs a shell script while no other test file is installing. Its arguments are "$@". */
-function installAlone(script, args, env = process.env) {
+export function installAlone(script, args, env = process.env) {
   mkdirSync(CACHE, { recursive: true });
   execFileSync("flock", [join(CACHE, "install.lock"), "sh", "-ec", script, "sh", ...args], {
     stdio: ["ignore", 2, 2],

@@ -1,7 +1,6 @@
 // The operations that are crashed at each of their calls, on any back end.
-import { execFileSync } from "node:child_process";
 import { BACK_ENDS } from "./back-ends.ts";
-import { ROOT } from "./build.ts";
+import { commitId } from "./build.ts";
 import { CrashTest } from "./crash-points.ts";
 import { addMachine, requestAttachment } from "./machines.ts";
 import { deployProxied } from "./proxy-rig.ts";
@@ -30,12 +29,10 @@ const LANDMARKS = {
 
 export const operationsOf = (backend) => Object.keys(BACK_ENDS[backend].landmarks);
 
-const commit = () => execFileSync("git", ["rev-parse", "--short", "HEAD"], { cwd: ROOT, encoding: "utf8" }).trim();
-
 /** That many points, or all under CRASH_POINTS=all. Each commit draws other points, unless SEED is set. */
 export const sampleOf = (count) => ({
   sample: process.env.CRASH_POINTS === "all" ? Infinity : count,
-  seed: process.env.SEED ?? commit(),
+  seed: process.env.SEED ?? commitId("HEAD").slice(0, 7),
 });
 
 /** These need the snapshot-controller. */

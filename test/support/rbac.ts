@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { resolve } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { ROOT } from "./build.ts";
 
 /** The objects of a shipped RBAC file, placed in a namespace as kustomize would place them. */
 export function shippedRbac(namespace, file = "manifests/controller/rbac.yaml") {
-  const objects = parseAllDocuments(readFileSync(join(ROOT, file), "utf8")).map((document) => document.toJS());
+  const objects = parseAllDocuments(readFileSync(resolve(ROOT, file), "utf8")).map((document) => document.toJS());
   for (const object of objects) {
     for (const subject of object.subjects ?? []) subject.namespace = namespace;
     if (!object.kind.startsWith("Cluster")) object.metadata.namespace = namespace;

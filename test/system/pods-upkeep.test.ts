@@ -5,6 +5,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest"
 import { parse } from "yaml";
 import { CHART, helm, newFile, read } from "../shipping/tools.ts";
 import { selfSigned } from "../support/certificates.ts";
+import { releasedCheckout } from "../support/build.ts";
 import { skipUnlessRoot } from "../support/components.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { heketiBehind } from "../support/csi-backends.ts";
@@ -16,7 +17,7 @@ import {
   startWorkloadControllers,
 } from "../support/kubelet-workloads.ts";
 import { startKubelet } from "../support/kubelet.ts";
-import { FORMAT_1, releasedCheckout } from "../support/released.ts";
+import { FORMAT_1 } from "../support/released.ts";
 import { deploy, unique, volumeIdOf } from "../support/rig.ts";
 import { startSandbox } from "../support/sandbox.ts";
 import { sleep, until } from "../support/wait.ts";
