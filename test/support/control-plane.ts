@@ -16,6 +16,16 @@ export const KUBERNETES_VERSION = process.env.KUBERNETES_VERSION ?? "1.34.3";
 const CONTROLLERS =
   "persistentvolume-binder,persistentvolume-expander,pvc-protection,pv-protection,attachdetach,namespace,garbagecollector,serviceaccount,serviceaccount-token";
 
+/** Under Vitest, the API server does without what only costs CPU there. Benchmarks measure it as it is usually run. */
+const IS_LEAN = Boolean(process.env.VITEST);
+/** A small machine is shorter of CPU than of memory, and Go's threads spin while they look for work. */
+const GO_SETTINGS = { GOGC: "400", ...(IS_LEAN && { GOMAXPROCS: "1" }) };
+const NO_QUEUEING = {
+  "enable-priority-and-fairness": false,
+  "max-requests-inflight": 0,
+  "max-mutating-requests-inflight": 0,
+};
+
 export function kubernetesPrograms(version = KUBERNETES_VERSION) {
   return condaPrograms(
     `k8s-${version}`,
@@ -58,8 +68,7 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // A group of its own keeps Ctrl-C from reaching it before its users have cleaned up.
     const options = { cwd: folder, stdio: ["ignore", log, log], detached: true };
-    // A small machine is shorter of CPU than of memory.
-    running.set(program, spawn(programs[program], args, { ...options, env: { ...process.env, GOGC: "400" } }));
+    running.set(program, spawn(programs[program], args, { ...options, env: { ...process.env, ...GO_SETTINGS } }));
   };
   const halt = async (program) => {
     const child = running.get(program);
@@ -89,7 +98,7 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
       "service-account-issuer": "https://localhost",
       "api-audiences": "https://localhost",
       "service-cluster-ip-range": `${serviceNetwork}.0/16`,
-      ...(hasInsecurePorts && { "insecure-port": 0 }),
+      ...(hasInsecurePorts ? { "insecure-port": 0 } : IS_LEAN && NO_QUEUEING),
     });
     await until("kube-apiserver", () => api.request("GET", "/readyz"), { timeout: 120_000, interval: 100 }).catch(
       (error) => {

@@ -24,6 +24,9 @@ export async function sweep({ api, name, namespace, tenant, nodes }) {
   for (const [kind, test] of Object.entries(isOwn)) await removeAll(kind, (await api.list(kind)).filter(test));
   await Promise.all([
     ...["Lease", "ConfigMap"].map((kind) => api.request("DELETE", pathOf(kind, `${namespace}/`))),
+    // The API server has no index of events, so it reads them all for each test that looks for one.
+    ...[namespace, tenant].map((home) => api.request("DELETE", pathOf("Event", `${home}/`))),
+    api.request("DELETE", `${pathOf("Event", "default/")}?fieldSelector=${encodeURIComponent(`source=${name}`)}`),
     api.delete("ClusterRoleBinding", `stowage-${namespace}`),
   ]);
 }
