@@ -42,11 +42,19 @@ export interface VolumeSpec<Settings = unknown> {
   nodes?(): readonly NodeIdentity[];
   /** The class's allowed topologies. */
   allowed?: Affinity;
+  /**
+   * Why the request forbids a place that these nodes can reach, if it does. A back end asks before it makes a volume
+   * there. `subject` is what the answer calls the volume, such as "a volume in zone az1".
+   */
+  checkPlace?(subject: string, reach: Affinity): Promise<Failure | undefined>;
   gid?: number;
   settings: Settings;
-  /** A copy is made where its source is. It may come out at its source's size, and the caller then grows it. */
+  /** A copy may come out at its source's size, and the caller then grows it. */
   source?: Source;
 }
+
+/** What a request says of a volume that the back end can read back. */
+export type Qualities<Settings = unknown> = Pick<VolumeSpec<Settings>, "settings" | "isShared">;
 
 export type Source = ({ kind: "volume" } & Volume) | ({ kind: "snapshot" } & Snapshot);
 
@@ -228,6 +236,10 @@ export interface Backend<Settings = unknown> {
   readonly snapshots?: Store<SnapshotSpec, Snapshot, SnapshotRef>;
   /** Waits while the source is too busy to be copied, or throws. It runs before the copy is queued or takes a lock. */
   awaitCopyable?(source: SourceRef, call: Call): Promise<void>;
+  /** Gives a new clone or restore the qualities that it would otherwise inherit from its source. It is idempotent. */
+  finishCopy?(copy: Volume, wanted: Qualities<Settings>, call: Call): Promise<void>;
+  /** How a volume that has just been read differs from its request, if it does. The message starts with the volume. */
+  describeMisfit?(volume: Volume, wanted: Qualities<Settings>, call: Call): Promise<string | undefined>;
   /** Rewrites `currentOwner` on a volume that has an `owner`. Absent where a volume cannot hold such a mark. */
   setOwner?(volume: Volume, owner: CurrentOwner | undefined, call: Call): Promise<void>;
   /** Tells a back end whose volumes have several names how to find the others that the cluster has recorded. */
@@ -297,6 +309,8 @@ export interface Topology<Settings = unknown> {
   affinityOf(volume: Volume, call: Call): Promise<Affinity>;
   /** Whether a volume of this class would be made elsewhere for another node. */
   followsNode(settings: Settings): boolean;
+  /** A sentence on how a class picks another login, for when its nodes are no machines of this one. */
+  readonly adviceOnOtherNodes?: string;
 }
 
 /** A VM. */
