@@ -44,6 +44,7 @@ export const RULES_REVIEWS = resource("authorization.k8s.io", "selfsubjectrulesr
 export const SECRETS = resource("", "secrets", "Secret");
 export const SERVER_VERSION: Resource = { ...resource("", "version", "Version"), path: "/version" };
 export const SNAPSHOTS = snapshotResource("volumesnapshots", "VolumeSnapshot");
+export const SNAPSHOT_CLASSES = snapshotResource("volumesnapshotclasses", "VolumeSnapshotClass");
 export const SNAPSHOT_CONTENTS = snapshotResource("volumesnapshotcontents", "VolumeSnapshotContent");
 export const SUBJECT_REVIEWS = resource("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview");
 export const VOLUME_MIGRATIONS: Resource = {

@@ -15,6 +15,7 @@ export interface StorageClass extends Stored {
   policy: string;
   mountOptions?: readonly string[];
   waitsForConsumer: boolean;
+  allowsExpansion: boolean;
   topologies?: Affinity;
 }
 
@@ -45,6 +46,7 @@ export function readStorageClass(
     policy: raw.reclaimPolicy ?? "Delete",
     mountOptions: raw.mountOptions,
     waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",
+    allowsExpansion: raw.allowVolumeExpansion ?? false,
     topologies: raw.allowedTopologies?.map(({ matchLabelExpressions = [] }) =>
       Object.fromEntries(matchLabelExpressions.map(({ key, values }) => [key, values])),
     ),

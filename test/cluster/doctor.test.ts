@@ -171,6 +171,7 @@ scenario("each tool has help, and bad usage exits 2 with a fix", async ({ stage,
   }
   for (const [args, words] of [
     [["doctor", "--smoke", "nope"], rig.className],
+    [["doctor", "--full"], "--smoke"],
     [["doctor", "--context", "nope"], "lab"],
     [["doctor", "--timeout", "soon"], "90s"],
     [["doctor", "--connect-to", "heketi"], "two addresses"],

@@ -1,18 +1,19 @@
 import type { Attacher } from "../../backends/backend.ts";
-import { waitingClaims } from "../../controllers/metrics.ts";
 import { backendRefOf, type BackendRef } from "../../cluster/endpoints.ts";
+import { count, note, ok, recorded, unchecked, type Entry } from "../../cluster/findings.ts";
+import { reach } from "../../cluster/probe.ts";
+import type { ClusterView } from "../../cluster/view.ts";
+import { waitingClaims } from "../../controllers/metrics.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
-import { reach } from "../../cluster/probe.ts";
-import { count, note, ok, recorded, unchecked, type Entry } from "../../cluster/findings.ts";
-import type { ClusterView } from "../../cluster/view.ts";
 import { checkSnapshots } from "../snapshots.ts";
 import { checkClasses } from "./classes.ts";
 import { checkIscsi } from "./iscsi.ts";
 import { checkNodes } from "./nodes.ts";
 import { checkPlugin } from "./plugin.ts";
 import { checkPods } from "./pods.ts";
-import { smokeTest, type Smoke } from "./smoke.ts";
+import type { Smoke } from "./smoke/run.ts";
+import { smokeTest } from "./smoke/smoke.ts";
 import { checkVolumes } from "./volumes.ts";
 
 const MOST_CAUSES_SHOWN = 10;
