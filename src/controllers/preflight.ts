@@ -23,12 +23,8 @@ export class Preflight {
 
   identifyCluster(): Promise<void> {
     return this.#untilDone(async () => {
-      try {
-        await this.#cluster.identify({ signal: this.#signal });
-        this.identityFailure = undefined;
-      } catch (error) {
-        this.identityFailure = asFailure(error);
-      }
+      this.identityFailure = await this.#cluster.identify({ signal: this.#signal }).then(() => undefined, asFailure);
+      if (this.identityFailure) throw this.identityFailure;
       return this.#cluster.ownerTag !== undefined;
     });
   }
@@ -36,8 +32,7 @@ export class Preflight {
   /** `onMissing` hears of each missing permission once. */
   checkPermissions(required: readonly Permission[], onMissing: (failure: Failure) => void): Promise<void> {
     return this.#untilDone(async () => {
-      const missing = await findMissing(this.#client, required, this.#signal).catch(() => undefined);
-      if (!missing) return false;
+      const missing = await findMissing(this.#client, required, this.#signal);
       const known = new Set(this.missingPermissions?.map(({ message }) => message));
       this.missingPermissions = missing.map(({ verb, ...target }) => missingPermission(verb, target));
       for (const failure of this.missingPermissions) if (!known.has(failure.message)) onMissing(failure);
@@ -46,8 +41,11 @@ export class Preflight {
   }
 
   async #untilDone(attempt: () => Promise<boolean>): Promise<void> {
-    for (let tries = 1; !this.#signal.aborted && !(await attempt()); tries++) {
-      await sleep(backOffMs(tries, 250, 3_000), this.#signal).catch(() => undefined);
+    for (let tries = 1; !this.#signal.aborted; tries++) {
+      const outcome = await attempt().catch(asFailure);
+      if (outcome === true) return;
+      const waitMs = Math.max(backOffMs(tries, 250, 3_000), outcome ? outcome.retryAfterMs : 0);
+      await sleep(waitMs, this.#signal).catch(() => undefined);
     }
   }
 }

@@ -85,7 +85,7 @@ export class Election {
     if (waitMs === 0) {
       const until = await this.#claim(shutdown);
       if (until !== undefined) return until;
-      waitMs = Math.min(this.#retryPeriodMs, 500);
+      waitMs = this.#orLongerIfAsked(Math.min(this.#retryPeriodMs, 500));
     } else this.#failure = undefined;
     const timer = setTimeout(this.#changed.resolve, waitMs);
     await abortable(this.#changed.promise, shutdown).catch(() => undefined);
@@ -95,13 +95,18 @@ export class Election {
 
   async #keepRenewing(leadership: Leadership): Promise<void> {
     for (let renewed = true; ;) {
-      await sleep(renewed ? this.#retryPeriodMs : this.#retryPeriodMs / 4, leadership.signal).catch(() => undefined);
+      const waitMs = renewed ? this.#retryPeriodMs : this.#orLongerIfAsked(this.#retryPeriodMs / 4);
+      await sleep(waitMs, leadership.signal).catch(() => undefined);
       if (this.lease && this.lease.holder !== this.#candidacy.identity) leadership.end();
       if (!leadership.held) return;
       const until = await this.#claim(leadership.signal);
       renewed = until !== undefined;
       if (until !== undefined) leadership.extend(until);
     }
+  }
+
+  #orLongerIfAsked(waitMs: number): number {
+    return Math.max(waitMs, this.#failure?.retryAfterMs ?? 0);
   }
 
   /** Takes or renews the Lease as last seen, and resolves with the time until which that makes us leader. */

@@ -79,8 +79,8 @@ export class LateCreates {
     const { leader } = this.#context;
     while (!leader.signal.aborted) {
       // A back end's failure shows on the claims that wait for it, and here only costs a later look.
-      await this.#lookAtAll().catch(() => undefined);
-      await sleep(TICK_MS, leader.signal).catch(() => undefined);
+      const failure = await this.#lookAtAll().catch(asFailure);
+      await sleep(Math.max(TICK_MS, failure?.retryAfterMs ?? 0), leader.signal).catch(() => undefined);
     }
   }
 
