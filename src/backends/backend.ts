@@ -165,6 +165,8 @@ export interface FindCall extends Call {
   isRecorded(id: string): boolean;
   /** The volume sought was to be made from a source. */
   isCopy?: boolean;
+  /** What the create would read, if the caller is about to send one. */
+  reads?: SourceRef;
   /** The volume whose snapshot is sought, if that is known. */
   sourceId?: string;
 }

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { addMachine, requestAttachment } from "../support/machines.ts";
 import { volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
+import { fromClaim } from "../support/snapshots.ts";
 import { report } from "../support/tools.ts";
 import { until } from "../support/wait.ts";
 
@@ -107,6 +108,23 @@ onVsphere("no disk is orphaned by a lost reply, a crash, or a PV that is deleted
   await Promise.all([abandoned, pv].map((object) => rig.gone(object)));
   await until("both disks to go", () => sim.volumes().length === 0);
   expect(creates()).toHaveLength(2);
+});
+
+onVsphere("a clone of a disk in use leaves no snapshot, though its claim goes during a crash", async (rig, expect) => {
+  const { sim } = rig;
+  const [{ claim, pv }, { node }] = [await rig.provision(), await addMachine(rig)];
+  await attached(rig, await requestAttachment(rig, pv, node));
+  sim.inject({ method: "CreateDiskFromSnapshot_Task", onArrival: sim.holdJobs });
+  const abandoned = await rig.claim(fromClaim(claim));
+  await rig.when(abandoned, ({ metadata }) => / from \S+ task-/.test(JSON.stringify(metadata.annotations)));
+  await rig.stowage.kill();
+  expect(sim.snapshots()).toHaveLength(1);
+  await rig.delete(abandoned);
+  await rig.start();
+  sim.releaseJobs();
+  await rig.gone(abandoned);
+  expect(sim.snapshots()).toEqual([]);
+  await until("the clone to go", () => sim.volumes().length === 1);
 });
 
 onVsphere("a VM without disk.EnableUUID gets no disk, and the claim and doctor give the fix", async (rig, expect) => {

@@ -102,9 +102,11 @@ export async function violations(rig, scenario = {}, { leaksLast = false } = {})
 /** Each content has its one snapshot, and each snapshot its content, unless the scenario has `retained` it. */
 async function snapshotViolations({ api, sim, name }, { retained = [] }) {
   if (!sim.history.some(({ event }) => event === "snapshot created")) return [];
-  const contents = (await api.list("VolumeSnapshotContent")).filter(
-    ({ spec }) => spec.driver === name.replace("/", "."),
-  );
+  // A clone can take a snapshot of its own, on a cluster that lacks the snapshot API.
+  const all = await api
+    .list("VolumeSnapshotContent")
+    .catch((error) => (error.status === 404 ? [] : Promise.reject(error)));
+  const contents = all.filter(({ spec }) => spec.driver === name.replace("/", "."));
   const handles = contents.flatMap(({ status }) => status?.snapshotHandle ?? []);
   const existing = (await sim.snapshots()).map(({ id }) => id);
   return [

@@ -5,8 +5,9 @@ import { deviceFor, namesOfDevice, type DiskChange, type DiskIdentity } from "./
 import { ignoring } from "./faults.ts";
 import { machineIdsOf, parseFile, wwnOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
-import { setKeepAfterDeleteVm } from "./keep.ts";
-import { checkGone, requireDisk, requireGone, requireOutsideSnapshots } from "./proofs.ts";
+import { setKeepAfterDeleteVm, warnIfPolicyLost } from "./keep.ts";
+import { profileOf } from "./policies.ts";
+import { checkGone, requireDisk, requireGone, requireNoVmSnapshot, requireOutsideSnapshots } from "./proofs.ts";
 import { aliasesOf, type Disk } from "./resources.ts";
 import { describeVms, machineOf, type Vm } from "./vms.ts";
 
@@ -84,22 +85,30 @@ async function attach(
   if (!target) throw noVm;
   if (target.misconfiguration) throw target.misconfiguration;
 
-  let identity = identityOf(id);
+  let planned: { disk: Disk; policyId?: string } | undefined;
   const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
     // The disk is read just before the reconfigure, because a snapshot or a move changes its path.
-    const disk = (identity = await requireDisk(inventory, id, call));
+    const disk = await requireDisk(inventory, id, call);
+    planned = { disk };
     if (deviceFor(disk, vm.devices)) {
       // vCenter may refuse the flag for a disk that is attached. That disk gets it before its next attach.
       await setKeepAfterDeleteVm(inventory, disk, call).catch(ignoring("InvalidState"));
       return undefined;
     }
-    await Promise.all([requireUnheld(inventory, disk, call), requireSuitable(inventory, disk, vm, call)]);
+    const [policyId] = await Promise.all([
+      inventory.policies.idToKeep(disk, call),
+      requireUnheld(inventory, disk, call),
+      requireNoVmSnapshot(inventory, disk, "attached", call),
+      requireSuitable(inventory, disk, vm, call),
+    ]);
     await setKeepAfterDeleteVm(inventory, disk, call);
-    return { operation: "add", path: disk.path, bytes: disk.bytes };
+    planned = { disk, policyId };
+    return { operation: "add", disk, profile: profileOf(policyId) };
   };
   const changed = await inventory.reconfigurer.apply(target, { plan, confirm: call.confirm }, call);
-  if (!changed) throw noVm;
-  const uuid = deviceFor(identity, changed.devices)?.backing?.uuid;
+  if (!changed || !planned) throw noVm;
+  await warnIfPolicyLost(inventory, planned.disk, planned.policyId, call);
+  const uuid = deviceFor(planned.disk, changed.devices)?.backing?.uuid;
   if (uuid) return { diskUUID: wwnOf(uuid), type: VOLUME_TYPE };
   throw new Failure("BadReply", `vCenter shows no UUID for disk ${id} on VM ${changed.name}`, {
     fix: "Stowage tries again. If this lasts, look at the VM's disks in vCenter.",

@@ -32,7 +32,12 @@ export interface Settings {
   url?: string;
   /** A storage policy's name. */
   policy?: string;
-  format: Format;
+  /** Absent when the class leaves it to the storage policy. vCenter makes a thin disk if that has no rule either. */
+  format?: Format;
+}
+
+export function isThin({ format = "thin" }: Settings): boolean {
+  return format === "thin";
 }
 
 export function parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings> {
@@ -55,7 +60,7 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
       ),
       url: parameters.text("datastoreurl"),
       policy: parameters.text("storagePolicyName"),
-      format: parameters.choice("diskformat", Object.keys(PROVISIONING_TYPES) as Format[]) ?? "thin",
+      format: parameters.choice("diskformat", Object.keys(PROVISIONING_TYPES) as Format[]),
     },
   };
 }

@@ -13,6 +13,7 @@ import { createDisk, findDisks, planEmptyDisk } from "./create.ts";
 import { createExpander } from "./expander.ts";
 import { diskNameOf, withCurrentOwner } from "./identity.ts";
 import { inventoryOf, type Inventory } from "./inventory.ts";
+import { describeMisfit } from "./misfit.ts";
 import { createModifier } from "./modifier.ts";
 import { freeBytesFor } from "./placement.ts";
 import { requireDisk } from "./proofs.ts";
@@ -64,6 +65,7 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
     modifier: createModifier(inventory),
     attacher: createAttacher(inventory),
     snapshots: new Snapshots(inventory),
+    describeMisfit: ({ id }, { settings }, call) => describeMisfit(inventory, id, settings, call),
     async setOwner({ id }, owner, call): Promise<void> {
       const disk = await requireDisk(inventory, id, call);
       if (!disk.owner) return;

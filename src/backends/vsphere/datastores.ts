@@ -92,6 +92,11 @@ export function namesOf(objects: readonly { name: string }[]): string {
   return excerpt(objects.map(({ name }) => name).join(", "), 200) || "none";
 }
 
+export function requireRoom(datastore: Datastore, bytes: number, isThin: boolean): void {
+  const noRoom = checkRoom(datastore, bytes, isThin);
+  if (noRoom) throw noRoom;
+}
+
 /** Why the datastore could not take that many more bytes, if it could not. A thin disk takes them only when written. */
 export function checkRoom(datastore: Datastore, bytes: number, isThin: boolean): Failure | undefined {
   const { name, isAccessible, isInMaintenance, freeBytes } = datastore;

@@ -3,19 +3,22 @@ import { MIB } from "../../base/quantity.ts";
 import type { Change, Expander, Volume, VolumeRef } from "../backend.ts";
 import { awaitDeadline, inTime } from "../shared/deadline.ts";
 import { wholeMebibytes } from "./create.ts";
-import { checkRoom } from "./datastores.ts";
-import { deviceFor, type DiskChange } from "./devices.ts";
+import { requireRoom } from "./datastores.ts";
+import { deviceFor, type Device, type DiskChange } from "./devices.ts";
 import { VCENTER } from "./faults.ts";
 import type { Inventory } from "./inventory.ts";
+import { warnIfPolicyLost } from "./keep.ts";
+import { profileOf } from "./policies.ts";
 import {
   requireDisk,
   requireFirstClass,
   requireNoSnapshots,
+  requireNoVmSnapshot,
   requireOutsideSnapshots,
   requireSameName,
 } from "./proofs.ts";
 import { about, volumeOf, type Disk } from "./resources.ts";
-import type { Vm } from "./vms.ts";
+import { writerAmong, type Vm } from "./vms.ts";
 
 export function createExpander(inventory: Inventory): Expander {
   return {
@@ -36,10 +39,13 @@ async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, ch
 
   await requireNoSnapshots(inventory, disk, "grown", change);
   const datastore = (await datastores.all(change)).find(({ url }) => url === disk.datastore.url);
-  const noRoom = datastore && checkRoom(datastore, bytes - disk.bytes, disk.isThin);
-  if (noRoom) throw noRoom;
+  if (datastore) requireRoom(datastore, bytes - disk.bytes, disk.isThin);
 
-  const [holder] = await vms.holdersOf(disk, change);
+  const [holders] = await Promise.all([
+    vms.holdersOf(disk, change),
+    requireNoVmSnapshot(inventory, disk, "grown", change),
+  ]);
+  const holder = writerAmong(holders, disk);
   if (holder) await growAttached(inventory, disk, holder, bytes, change);
   else {
     const [fields, guard] = [about(disk, { newCapacityInMB: bytes / MIB }), inTime(change, VCENTER)];
@@ -50,7 +56,7 @@ async function expand(inventory: Inventory, volume: VolumeRef, bytes: number, ch
 
 /** An attached disk is grown through its VM, so that the guest sees the new size. */
 async function growAttached(
-  { reconfigurer }: Inventory,
+  inventory: Inventory,
   disk: Disk,
   holder: Vm,
   bytes: number,
@@ -59,13 +65,23 @@ async function growAttached(
   const left = new Failure("Busy", `disk ${disk.name} left VM ${holder.name} before it was grown`, {
     fix: "Stowage tries again.",
   });
+  const policyId = await inventory.policies.idToKeep(disk, change);
+  const hasGrown = ({ capacityInKB = 0 }: Device): boolean => capacityInKB * 1024 >= bytes;
   const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
     const device = deviceFor(disk, vm.devices);
     if (!device) throw left;
-    if ((device.capacityInKB ?? 0) * 1024 >= bytes) return undefined;
+    if (hasGrown(device)) return undefined;
     requireOutsideSnapshots(vm, device, "grown");
-    return { operation: "edit", device, bytes };
+    return { operation: "edit", device, bytes, profile: profileOf(policyId) };
   };
   const confirm = async (): Promise<void> => inTime(change, VCENTER)();
-  if (!(await reconfigurer.apply(holder, { plan, confirm }, change))) throw left;
+  const changed = await inventory.reconfigurer.apply(holder, { plan, confirm }, change);
+  const device = changed && deviceFor(disk, changed.devices);
+  if (!device) throw left;
+  await warnIfPolicyLost(inventory, disk, policyId, change);
+  if (hasGrown(device)) return;
+  throw new Failure("Refused", `vCenter reconfigured VM ${holder.name}, but does not show disk ${disk.name} as grown`, {
+    fix: "Look at the disk's size in the VM's settings. Stowage tries again.",
+    outcome: "unknown-delivered",
+  });
 }

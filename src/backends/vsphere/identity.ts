@@ -16,6 +16,15 @@ export function ownerOf(diskName: string): Owner | undefined {
   return tag && uid ? { tag, uid } : undefined;
 }
 
+/** The description of the snapshot from which that owner's clone is made. */
+export function temporaryNameOf({ tag, uid }: Owner): string {
+  return `stowage-clone-${tag}-${uid}`;
+}
+
+export function isTemporary(description: string): boolean {
+  return /^stowage-clone-[\da-f]{8}-[\da-f-]{36}$/.test(description);
+}
+
 /** A name is the only mark that vCenter lists with a disk, so the current owner is added to its end. */
 export function withCurrentOwner(name: string, owner: CurrentOwner | undefined): string {
   return owner ? `${name} @${currentOwnerText(owner)}` : name;

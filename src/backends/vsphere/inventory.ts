@@ -4,6 +4,7 @@ import { Policies } from "./policies.ts";
 import { Reconfigurer } from "./reconfigure.ts";
 import { Tags } from "./tags.ts";
 import { Tasks } from "./tasks.ts";
+import { TemporarySnapshots } from "./temporary-snapshots.ts";
 import type { Vcenter } from "./vcenter.ts";
 import { Vms } from "./vms.ts";
 
@@ -17,18 +18,21 @@ export interface Inventory {
   vms: Vms;
   tags: Tags;
   reconfigurer: Reconfigurer;
+  temporarySnapshots: TemporarySnapshots;
 }
 
 export function inventoryOf(vcenter: Vcenter): Inventory {
   const [tasks, datastores, vms] = [new Tasks(vcenter), new Datastores(vcenter), new Vms(vcenter)];
+  const disks = new Disks(vcenter, datastores);
   return {
     vcenter,
     tasks,
     datastores,
     policies: new Policies(vcenter),
-    disks: new Disks(vcenter, datastores),
+    disks,
     vms,
     tags: new Tags(vcenter),
     reconfigurer: new Reconfigurer(vms, tasks),
+    temporarySnapshots: new TemporarySnapshots(disks, tasks),
   };
 }

@@ -3,14 +3,15 @@ import { Failure, invalid } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Change, Modification, Modifier } from "../backend.ts";
 import { awaitDeadline, inTime } from "../shared/deadline.ts";
-import { profileOf } from "./create.ts";
 import { checkRoom, namesOf } from "./datastores.ts";
 import { deviceFor, type DiskChange } from "./devices.ts";
 import { VCENTER } from "./faults.ts";
 import type { Inventory } from "./inventory.ts";
+import { updatePolicy } from "./keep.ts";
+import { profileOf } from "./policies.ts";
 import { requireDisk, requireFirstClass, requireSameName } from "./proofs.ts";
-import { about, type Disk } from "./resources.ts";
-import type { Vm } from "./vms.ts";
+import type { Disk } from "./resources.ts";
+import { writerAmong, type Vm } from "./vms.ts";
 import type { Fields } from "./xml.ts";
 
 const RETRY_IGNORED_UPDATE_MS = 5_000;
@@ -58,13 +59,9 @@ export function createModifier(inventory: Inventory): Modifier {
 }
 
 /** A VM holds its disks open, so an attached disk is changed through its VM. */
-async function setPolicy(
-  { vms, tasks, reconfigurer }: Inventory,
-  disk: Disk,
-  profile: Fields | undefined,
-  change: Change,
-): Promise<void> {
-  const [holder] = await vms.holdersOf(disk, change);
+async function setPolicy(inventory: Inventory, disk: Disk, profile: Fields | undefined, change: Change): Promise<void> {
+  const { vms, reconfigurer } = inventory;
+  const holder = writerAmong(await vms.holdersOf(disk, change), disk);
   if (holder) {
     const plan = async (vm: Vm): Promise<DiskChange | undefined> => {
       const device = deviceFor(disk, vm.devices);
@@ -74,7 +71,5 @@ async function setPolicy(
     const after = await reconfigurer.apply(holder, { plan, confirm }, change);
     if (after && deviceFor(disk, after.devices)) return;
   }
-  const [fields, guard] = [about(disk, { profile }), inTime(change, VCENTER)];
-  const purpose = `change the storage policy of disk ${disk.name}`;
-  await tasks.run({ method: "UpdateVStorageObjectPolicy_Task", fields, guard, purpose }, change);
+  await updatePolicy(inventory, disk, { profile, guard: inTime(change, VCENTER) }, change);
 }

@@ -3,22 +3,22 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call, VolumeSpec } from "../backend.ts";
 import { badParameter } from "../shared/parameters.ts";
-import type { Settings } from "./class-parameters.ts";
-import { checkRoom, namesOf, type Datastore } from "./datastores.ts";
+import { isThin, type Settings } from "./class-parameters.ts";
+import { checkRoom, namesOf, requireRoom, type Datastore } from "./datastores.ts";
 import type { Inventory } from "./inventory.ts";
+import { reachOf } from "./topology.ts";
 
 export interface Placement {
   datastore: Datastore;
   policyId?: string;
 }
 
-type Wanted = Pick<VolumeSpec<Settings>, "settings" | "nodes">;
+type Wanted = Pick<VolumeSpec<Settings>, "settings" | "nodes" | "checkPlace">;
 
 export async function place(inventory: Inventory, wanted: Wanted & { bytes: number }, call: Call): Promise<Placement> {
   const { settings, bytes } = wanted;
   const { candidates, policyId } = await candidatesFor(inventory, wanted, call);
-  const objection = (datastore: Datastore): Failure | undefined =>
-    checkRoom(datastore, bytes, settings.format === "thin");
+  const objection = (datastore: Datastore): Failure | undefined => checkRoom(datastore, bytes, isThin(settings));
   // A datastore that only one host mounts comes last, even if all the nodes are on that host today.
   const ranked = candidates.toSorted(
     (a, b) => Number(b.hosts.size > 1) - Number(a.hosts.size > 1) || b.freeBytes - a.freeBytes,
@@ -26,6 +26,50 @@ export async function place(inventory: Inventory, wanted: Wanted & { bytes: numb
   const datastore = ranked.find((one) => !objection(one));
   if (datastore) return { datastore, policyId };
   throw ranked[0] ? objection(ranked[0]) : noneShared(settings.policy);
+}
+
+/** Why a class's disk may not be on this datastore, if it may not. The Secret's default datastore rules out none. */
+export async function objectionTo(
+  inventory: Inventory,
+  datastore: Datastore,
+  request: Wanted,
+  call: Call,
+): Promise<string | undefined> {
+  const { datastores, policies } = inventory;
+  const { settings } = request;
+  // A datastore that is out of service satisfies no policy for the time being, which is no conflict with the class.
+  if (!datastore.isAccessible) requireRoom(datastore, 0, true);
+  const all = await datastores.all(call);
+  const wanted = named(all, settings.datastore, settings.url);
+  if (!wanted.some(({ url }) => url === datastore.url)) return `the class names datastore ${namesOf(wanted)}`;
+  const policy = settings.policy === undefined ? undefined : await policies.named(settings.policy, all, call);
+  if (policy && !policy.datastores.has(datastore.ref.id)) {
+    const suitable = all.filter(({ ref }) => policy.datastores.has(ref.id));
+    return `storage policy "${settings.policy}" suits ${namesOf(suitable)} instead`;
+  }
+  return (await checkTopology(inventory, datastore, request, call))?.message;
+}
+
+async function checkTopology(
+  { tags }: Inventory,
+  datastore: Datastore,
+  { checkPlace }: Wanted,
+  call: Call,
+): Promise<Failure | undefined> {
+  return checkPlace?.(`a disk on datastore ${datastore.name}`, reachOf(datastore, await tags.labelsOfHosts(call)));
+}
+
+/** Those of the datastores that the class's allowed topologies permit. It throws if they permit none of them. */
+async function permitted(
+  inventory: Inventory,
+  datastores: Datastore[],
+  request: Wanted,
+  call: Call,
+): Promise<Datastore[]> {
+  const objections = await Promise.all(datastores.map((one) => checkTopology(inventory, one, request, call)));
+  const left = datastores.filter((_, index) => !objections[index]);
+  if (left.length === 0 && objections[0]) throw objections[0];
+  return left;
 }
 
 /** A disk is on one datastore, so this is the most that any has, among those that one of the nodes reaches. */
@@ -39,10 +83,12 @@ export async function freeBytesFor(inventory: Inventory, wanted: Wanted, call: C
 }
 
 async function candidatesFor(
-  { vcenter, datastores, policies, disks, vms }: Inventory,
-  { settings, nodes }: Wanted,
+  inventory: Inventory,
+  request: Wanted,
   call: Call,
 ): Promise<{ candidates: Datastore[]; policyId?: string; hosts(): Promise<Set<string>> }> {
+  const { vcenter, datastores, policies, disks, vms } = inventory;
+  const { settings, nodes } = request;
   const { url, policy: policyName } = settings;
   const hosts = (): Promise<Set<string>> => vms.hostsOf(nodes?.() ?? [], call);
   const name = settings.datastore ?? (url || policyName ? undefined : vcenter.connection.defaultDatastore);
@@ -69,6 +115,7 @@ async function candidatesFor(
     const forbidden = new Set(unlisted.filter(({ isAccessible }) => isAccessible).map((datastore) => datastore.url));
     candidates = candidates.filter((datastore) => !forbidden.has(datastore.url));
   }
+  candidates = await permitted(inventory, candidates, request, call);
   if (!isNamed || candidates.length > 1) {
     const wanted = await hosts();
     const common = sharedBy(wanted, candidates);
@@ -85,9 +132,13 @@ async function candidatesFor(
   return { candidates, policyId: policy?.id, hosts };
 }
 
-function named(all: Datastore[], name: string | undefined, url: string | undefined): Datastore[] {
+export function isNamedBy(datastore: Datastore, name: string | undefined, url: string | undefined): boolean {
   const bare = (text: string): string => text.replace(/\/+$/, "").toLowerCase();
-  const matches = all.filter((one) => (!name || one.name === name) && (!url || bare(one.url) === bare(url)));
+  return (!name || datastore.name === name) && (!url || bare(datastore.url) === bare(url));
+}
+
+function named(all: Datastore[], name: string | undefined, url: string | undefined): Datastore[] {
+  const matches = all.filter((one) => isNamedBy(one, name, url));
   if (matches.length > 0 || !(name ?? url)) return matches;
   const wanted = [name && `"${excerpt(name, 80)}"`, url && `with the URL ${excerpt(url, 120)}`]
     .filter(Boolean)

@@ -3,11 +3,14 @@ import { Failure, invalid } from "../../base/failure.ts";
 import type { Call, RemovalRef } from "../backend.ts";
 import { requireName } from "../shared/guards.ts";
 import { namesOf } from "./datastores.ts";
-import type { Device } from "./devices.ts";
+import { deviceFor, type Device } from "./devices.ts";
 import { parseFile } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
-import type { Disk } from "./resources.ts";
+import type { Disk, DiskSnapshot } from "./resources.ts";
 import { describeVms, type Vm } from "./vms.ts";
+
+/** vCenter's limit. VMware advises no more than three, since each slows the disk. */
+const MOST_SNAPSHOTS = 32;
 
 export function requireSameName(disk: Disk, recorded: RemovalRef): void {
   const fix =
@@ -15,9 +18,9 @@ export function requireSameName(disk: Disk, recorded: RemovalRef): void {
   requireName(disk, recorded, fix);
 }
 
-/** `refused` completes "disk … is not". */
-export async function requireNoSnapshots({ disks }: Inventory, disk: Disk, refused: string, call: Call): Promise<void> {
-  if ((await disks.snapshotsOf(disk, call)).length === 0) return;
+/** `refused` completes "disk … is not". A snapshot that an interrupted clone has left is deleted, and does not count. */
+export async function requireNoSnapshots(inventory: Inventory, disk: Disk, refused: string, call: Call): Promise<void> {
+  if ((await inventory.temporarySnapshots.clear(disk, call)).length === 0) return;
   throw new Failure("InUse", `disk ${disk.name} is not ${refused}, because it has snapshots`, {
     fix: `Delete its snapshots once nothing needs them: govc disk.snapshot.ls ${disk.firstClassId} lists them.`,
   });
@@ -98,13 +101,44 @@ export async function requireDisk(inventory: Inventory, id: string, call: Call):
   throw (await checkGone(inventory, id, undefined, call)) ?? lost;
 }
 
-/**
- * Another driver may have attached the disk in dependent mode. A snapshot of the VM then includes it, and blocks
- * changes to it.
- */
+/** Why vCenter would take no snapshot of a disk that has these holders and snapshots, if it would not. */
+export function checkSnapshottable(
+  disk: Disk,
+  holders: readonly Vm[],
+  snapshots: readonly DiskSnapshot[],
+): Failure | undefined {
+  if (snapshots.length >= MOST_SNAPSHOTS) {
+    return new Failure("Refused", `disk ${disk.name} has ${MOST_SNAPSHOTS} snapshots, which is vCenter's limit`, {
+      fix: "Delete one that is not needed.",
+    });
+  }
+  // A backup proxy reads a disk as `independent_nonpersistent`, and holds none of its data.
+  const independent = holders.filter(
+    ({ devices }) => deviceFor(disk, devices)?.backing?.diskMode === "independent_persistent",
+  );
+  if (independent.length === 0) return undefined;
+  const cause = `${describeVms(independent)} has disk ${disk.name} as an independent disk, which snapshots leave out`;
+  return new Failure("InUse", cause, {
+    fix: "Stop the pod until the disk is detached, or move it to another node. Stowage attaches it as dependent from then on.",
+  });
+}
+
+/** vCenter neither detaches nor grows a disk that a snapshot of its VM includes. */
 export function requireOutsideSnapshots(vm: Vm, { key, backing }: Device, refused: string): void {
-  if (backing?.diskMode?.startsWith("independent") || !vm.snapshottedKeys.includes(key)) return;
+  if (!vm.snapshotDisks.some((disk) => disk.key === key)) return;
   throw new Failure("InUse", `${backing?.fileName} cannot be ${refused}, because a snapshot of VM ${vm.name} has it`, {
-    fix: "Delete the VM's snapshots. Backup software often leaves one behind.",
+    fix: "Delete the VM's snapshots, once no backup is reading them. Do not revert to one, which would roll the volume back.",
+  });
+}
+
+/**
+ * A VM's snapshot depends on the disk's file, even after the VM has lost the disk. Writing to that file, growing it or
+ * deleting it would spoil the snapshot, and whatever the VM wrote after it. `refused` completes "disk … is not".
+ */
+export async function requireNoVmSnapshot({ vms }: Inventory, disk: Disk, refused: string, call: Call): Promise<void> {
+  const [vm] = (await vms.withSnapshotOf(disk, call)).filter(({ devices }) => !deviceFor(disk, devices));
+  if (!vm) return;
+  throw new Failure("InUse", `disk ${disk.name} is not ${refused}, because a snapshot of VM ${vm.name} still has it`, {
+    fix: "That snapshot may hold newer data than the disk does. Look at it in vCenter, and delete it once nothing needs it.",
   });
 }

@@ -2,7 +2,7 @@ import type { Call, RemovalRef, RemoveJob } from "../backend.ts";
 import { stillAttached } from "../shared/disks.ts";
 import { freshGuard } from "../shared/guards.ts";
 import type { Inventory } from "./inventory.ts";
-import { requireGone, requireNoSnapshots, requireSameName } from "./proofs.ts";
+import { requireGone, requireNoSnapshots, requireNoVmSnapshot, requireSameName } from "./proofs.ts";
 import { about, aboutFile, volumeOf, type Disk } from "./resources.ts";
 import { describeVms } from "./vms.ts";
 
@@ -32,6 +32,7 @@ async function requireUnused(inventory: Inventory, disk: Disk, call: Call): Prom
   const [holders] = await Promise.all([
     inventory.vms.holdersOf(disk, call),
     requireNoSnapshots(inventory, disk, "deleted", call),
+    requireNoVmSnapshot(inventory, disk, "deleted", call),
   ]);
   if (holders.length === 0 && disk.consumers.length === 0) return;
   const users = describeVms(holders) || `a VM that this user may not see (${disk.consumers.join(", ")})`;

@@ -5,13 +5,15 @@ import type { CurrentOwner, Owner, Volume } from "../backend.ts";
 import type { Datastore } from "./datastores.ts";
 import type { DiskIdentity } from "./devices.ts";
 import { ownerOf, parseFile, readName } from "./identity.ts";
-import { flag, integer, many, wrappedId } from "./shapes.ts";
+import { chainOf, flag, integer, many, wrappedId } from "./shapes.ts";
 import type { Session } from "./vcenter.ts";
 import type { Fields } from "./xml.ts";
 
 /** A snapshot moves a disk on to a new file, whose parent is the file that it had before. */
 const BackingFile = z.object({
   filePath: z.string(),
+  provisioningType: z.optional(z.string()),
+  keyId: z.optional(z.unknown()),
   get parent() {
     return z.optional(BackingFile);
   },
@@ -25,11 +27,7 @@ export const VStorageObject = z.object({
     keepAfterDeleteVm: z.optional(flag),
     changedBlockTrackingEnabled: z.optional(flag),
     consumerId: many(wrappedId),
-    backing: z.object({
-      filePath: z.string(),
-      parent: z.optional(BackingFile),
-      provisioningType: z.optional(z.string()),
-    }),
+    backing: BackingFile,
   }),
 });
 export type VStorageObject = z.infer<typeof VStorageObject>;
@@ -53,6 +51,7 @@ export interface Disk extends DiskIdentity {
   /** 0 for a plain VMDK, whose size vCenter does not tell. */
   bytes: number;
   isThin: boolean;
+  isEncrypted?: boolean;
   tracksChanges: boolean;
   /** It lacks `keepAfterDeleteVm`, so deleting a VM that has it attached would delete it too. */
   goesWithVm?: boolean;
@@ -62,6 +61,7 @@ export interface Disk extends DiskIdentity {
 
 export function diskOf({ config }: VStorageObject, datastore: Datastore): Disk {
   const { name, currentOwner } = readName(config.name);
+  const files = chainOf(config.backing);
   return {
     id: config.id,
     firstClassId: config.id,
@@ -69,18 +69,16 @@ export function diskOf({ config }: VStorageObject, datastore: Datastore): Disk {
     owner: ownerOf(name),
     currentOwner,
     path: config.backing.filePath,
-    parentPaths: pathsOf(config.backing.parent),
+    parentPaths: files.slice(1).map(({ filePath }) => filePath),
     datastore,
     bytes: config.capacityInMB * MIB,
-    isThin: (config.backing.provisioningType ?? "thin") === "thin",
+    // The files that snapshots add are sparse, so the oldest file tells the disk's format.
+    isThin: (files.findLast((file) => file.provisioningType)?.provisioningType ?? "thin") === "thin",
+    isEncrypted: config.backing.keyId !== undefined,
     tracksChanges: config.changedBlockTrackingEnabled ?? false,
     goesWithVm: config.keepAfterDeleteVm !== true,
     consumers: config.consumerId,
   };
-}
-
-function pathsOf(file: z.infer<typeof BackingFile> | undefined): string[] {
-  return file ? [file.filePath, ...pathsOf(file.parent)] : [];
 }
 
 /** The fields of a request about one first-class disk. `rest` are those that follow its id and datastore. */

@@ -16,3 +16,8 @@ export function many<T>(item: z.ZodMiniType<T>): z.ZodMiniType<T[]> {
   const asArray = z.transform((value: unknown): unknown[] => [value ?? []].flat());
   return z.pipe(z.pipe(z.optional(z.unknown()), asArray), z.array(item)) as z.ZodMiniType<T[]>;
 }
+
+/** A disk's present file, and then each file that it had before a snapshot. */
+export function chainOf<File extends { parent?: File }>(file: File | undefined): File[] {
+  return file ? [file, ...chainOf(file.parent)] : [];
+}

@@ -1,7 +1,6 @@
 // Snapshots of first-class disks. vCenter chooses their ids, and takes a second snapshot if a request is repeated, so
 // the description serves as the owner's mark.
 import { mapLimited } from "../../base/async.ts";
-import { Failure } from "../../base/failure.ts";
 import type {
   Call,
   Change,
@@ -15,18 +14,14 @@ import type {
   Store,
 } from "../backend.ts";
 import { inTime, searchPastDeadline } from "../shared/deadline.ts";
-import { CHECK_ADDRESS, VCENTER } from "./faults.ts";
+import { VCENTER } from "./faults.ts";
 import { diskNameOf, ownerOf, parseSnapshotId } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
-import { requireDisk, requireFirstClass, requireGone } from "./proofs.ts";
-import { about, type Disk } from "./resources.ts";
-import { wrappedId } from "./shapes.ts";
+import { checkSnapshottable, requireDisk, requireFirstClass, requireGone } from "./proofs.ts";
+import type { Disk } from "./resources.ts";
+import { deleteSnapshot, SNAPSHOT_CREATES, SNAPSHOT_DELETES, takeSnapshot } from "./snapshot-tasks.ts";
 
 const PARALLEL_READS = 8;
-/** Backup products snapshot whole VMs, and those tasks end in the same verb, so they are excluded. */
-const DISK_SNAPSHOTS = /^(?!VirtualMachine\.).*createSnapshot$/i;
-/** vCenter's limit. VMware advises no more than three, since each slows the disk. */
-const MOST_SNAPSHOTS = 32;
 
 export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
   readonly #inventory: Inventory;
@@ -36,24 +31,15 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
   }
 
   async create({ owner, source }: SnapshotSpec, change: Change): Promise<Snapshot> {
-    const { tasks } = this.#inventory;
+    const { tasks, vms, temporarySnapshots } = this.#inventory;
     const disk = await requireDisk(this.#inventory, source.id, change);
     requireFirstClass(disk, "snapshotted");
-    if ((await this.#of(disk, change)).length >= MOST_SNAPSHOTS) {
-      throw new Failure("Refused", `disk ${disk.name} has ${MOST_SNAPSHOTS} snapshots, which is vCenter's limit`, {
-        fix: "Delete one that is not needed.",
-      });
-    }
+    const [holders, others] = await Promise.all([vms.holdersOf(disk, change), temporarySnapshots.clear(disk, change)]);
+    const obstacle = checkSnapshottable(disk, holders, others);
+    if (obstacle) throw obstacle;
     const name = diskNameOf(owner);
-    const [fields, guard] = [about(disk, { description: name }), inTime(change, VCENTER)];
-    const purpose = `take a snapshot of disk ${disk.name}`;
-    const result = await tasks.run({ method: "VStorageObjectCreateSnapshot_Task", fields, guard, purpose }, change);
-    const id = wrappedId.safeParse(result).data;
-    if (id) return { ...partsOf(disk, id), name, owner, createdAt: Date.now() };
-    throw new Failure("BadReply", `vCenter did not describe the new snapshot of disk ${disk.name}`, {
-      fix: CHECK_ADDRESS,
-      outcome: "unknown-delivered",
-    });
+    const id = await takeSnapshot(tasks, { disk, description: name, guard: inTime(change, VCENTER) }, change);
+    return { ...partsOf(disk, id), name, owner, createdAt: Date.now() };
   }
 
   find(owner: Owner, call: FindCall): Promise<Snapshot[]> {
@@ -64,7 +50,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       return disk ? this.#of(disk, call) : requireGone(this.#inventory, { id: call.sourceId }, call).then(() => []);
     };
     return searchPastDeadline(call, VCENTER, async () => {
-      if (call.earlier) await tasks.waitForOthers(DISK_SNAPSHOTS, call);
+      if (call.earlier) await tasks.waitForOthers(SNAPSHOT_CREATES, call);
       return (await candidates()).filter(({ name }) => name === diskNameOf(owner));
     });
   }
@@ -81,18 +67,13 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
 
   async remove({ id, location }: SnapshotRef, job: RemoveJob<Snapshot>): Promise<void> {
     const { tasks } = this.#inventory;
-    const [diskId = "", snapshotId] = id.split("+");
+    const [diskId = "", snapshotId = ""] = id.split("+");
     // A delete that was sent before a crash may still be running, and a second one would fail.
-    await tasks.waitForOthers(/deleteSnapshot$/i, job);
+    await tasks.waitForOthers(SNAPSHOT_DELETES, job);
     const disk = await this.#diskOf(id, job);
     if (!disk) return requireGone(this.#inventory, { id: diskId, location }, job);
     const snapshot = (await this.#of(disk, job)).find((one) => one.id === id);
-    if (!snapshot) return;
-    const [fields, purpose] = [
-      about(disk, { snapshotId: { id: snapshotId } }),
-      `delete a snapshot of disk ${disk.name}`,
-    ];
-    await tasks.run({ method: "DeleteSnapshot_Task", fields, guard: () => job.confirm(snapshot), purpose }, job);
+    if (snapshot) await deleteSnapshot(tasks, { disk, id: snapshotId, guard: () => job.confirm(snapshot) }, job);
   }
 
   async #diskOf(snapshotId: string, call: Call): Promise<Disk | undefined> {

@@ -2,8 +2,9 @@
 import { LRUCache } from "lru-cache";
 import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { digest } from "../../base/text.ts";
-import type { Topology } from "../backend.ts";
+import type { Affinity, Topology } from "../backend.ts";
 import type { Settings } from "./class-parameters.ts";
+import type { Datastore } from "./datastores.ts";
 import type { Inventory } from "./inventory.ts";
 
 /** Long enough for a batch of claims to share one read. */
@@ -11,6 +12,19 @@ const LIFETIME_MS = 5_000;
 
 function labelOf(datastoreUrl: string): string {
   return `stowage.internal/datastore-${digest(12, datastoreUrl)}`;
+}
+
+/** The nodes that reach a datastore. `zones` has the labels that each host gets from its tags. */
+export function reachOf(
+  { url, hosts }: Pick<Datastore, "url" | "hosts">,
+  zones: ReadonlyMap<string, Readonly<Record<string, string>>>,
+): Affinity {
+  const mounted = { [labelOf(url)]: ["true"] };
+  const terms = Array.from(hosts.keys(), (host) => ({
+    ...Object.fromEntries(Object.entries(zones.get(host) ?? {}).map(([key, value]) => [key, [value]])),
+    ...mounted,
+  }));
+  return terms.length > 0 ? [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()] : [mounted];
 }
 
 export function createTopology({ vcenter, vms, datastores, tags }: Inventory): Topology<Settings> {
@@ -31,16 +45,9 @@ export function createTopology({ vcenter, vms, datastores, tags }: Inventory): T
     },
 
     async affinityOf({ location }, call) {
-      const mounted = { [labelOf(location)]: ["true"] };
       const zones = await tags.labelsOfHosts(call);
-      if (zones.size === 0) return [mounted];
-      const all = await abortable(recent.forceFetch("all"), call.signal);
-      const hosts = all.find(({ url }) => url === location)?.hosts.keys() ?? [];
-      const terms = Array.from(hosts, (host) => ({
-        ...Object.fromEntries(Object.entries(zones.get(host) ?? {}).map(([key, value]) => [key, [value]])),
-        ...mounted,
-      }));
-      return terms.length > 0 ? [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()] : [mounted];
+      const all = zones.size > 0 ? await abortable(recent.forceFetch("all"), call.signal) : [];
+      return reachOf(all.find(({ url }) => url === location) ?? { url: location, hosts: new Map() }, zones);
     },
 
     followsNode: ({ datastore, url, policy }) =>

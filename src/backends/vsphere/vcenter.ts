@@ -20,6 +20,7 @@ const ServiceContent = z.object({
   propertyCollector: ref,
   viewManager: ref,
   sessionManager: ref,
+  authorizationManager: ref,
   taskManager: ref,
   searchIndex: ref,
   virtualDiskManager: ref,

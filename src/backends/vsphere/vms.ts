@@ -4,10 +4,18 @@ import { Failure } from "../../base/failure.ts";
 import { parseBoolean } from "../../base/text.ts";
 import type { Call, ListedMachine, Machine, NodeIdentity } from "../backend.ts";
 import { SharedRead } from "../shared/shared-read.ts";
-import { Device, deviceFor, diskDevicesOf, namesOfDevice, type DiskIdentity } from "./devices.ts";
+import {
+  Device,
+  deviceFor,
+  diskDevicesOf,
+  isIndependent,
+  namesOfDevice,
+  WholeDevice,
+  type DiskIdentity,
+} from "./devices.ts";
 import { machineIdsOf } from "./identity.ts";
-import { isDeleted, readAll, readObjects, type Found } from "./properties.ts";
-import { flag, integer, many, ref } from "./shapes.ts";
+import { isDeleted, readAll, readObjects, type Found, type Selection } from "./properties.ts";
+import { flag, many, ref } from "./shapes.ts";
 import type { Session, Vcenter } from "./vcenter.ts";
 import { Ref, type Fields } from "./xml.ts";
 
@@ -21,34 +29,42 @@ const Entry = z.object({
   "config.changeVersion": z.optional(z.string()),
   "runtime.host": z.optional(ref),
 });
-const Hardware = z.extend(Entry, { "config.hardware.device": many(Device) });
+const Hardware = z.extend(Entry, {
+  "config.hardware.device": many(Device),
+  "layoutEx.snapshot": many(z.object({ key: ref })),
+});
 const Details = z.extend(Hardware, {
+  "config.hardware.device": many(WholeDevice),
   "config.extraConfig": many(z.object({ key: z.string(), value: z.optional(z.unknown()) })),
   "config.flags.diskUuidEnabled": z.optional(flag),
   "config.changeTrackingEnabled": z.optional(flag),
-  "layoutEx.snapshot": many(z.object({ disk: many(z.object({ key: integer })) })),
 });
 const select = <T>(properties: T): { type: string; properties: T } => ({ type: "VirtualMachine", properties });
+const SNAPSHOT = { type: "VirtualMachineSnapshot", properties: z.object({ "config.hardware.device": many(Device) }) };
 
-export interface Vm extends Machine {
+/** A VM's disks now, and the disks that its snapshots include. */
+interface VmDisks {
+  devices: Device[];
+  snapshotDisks: Device[];
+}
+
+export interface Vm extends Machine, VmDisks {
   ref: Ref;
   host?: Ref;
   /** Changes whenever its configuration does. */
   changeVersion?: string;
-  devices: Device[];
+  devices: WholeDevice[];
   tracksChanges: boolean;
-  /** The keys of the disks that its snapshots have. */
-  snapshottedKeys: number[];
 }
 
 export class Vms {
   readonly #vcenter: Vcenter;
   /** Every VM's disks, as of its `changeVersion`, so that a search for holders fetches only the VMs that changed. */
-  #disks = new Map<string, { ref: Ref; changeVersion?: string; devices: Device[] }>();
+  #disks = new Map<string, VmDisks & { ref: Ref; changeVersion?: string }>();
   readonly #entries = new SharedRead(0, () => readAll(this.#vcenter, select(Entry), { signal: UNINTERRUPTED }));
   readonly #refreshed = new SharedRead(0, () => this.#refreshDisks({ signal: UNINTERRUPTED }));
   readonly #details = new SharedRead(0, (refs: readonly Ref[]) =>
-    readObjects(this.#vcenter, select(Details), refs, { signal: UNINTERRUPTED }),
+    this.#withSnapshotDisks(select(Details), refs, { signal: UNINTERRUPTED }),
   );
   readonly #searches = new SharedRead(0, async (uuids: readonly string[]) => {
     const search = async (uuid: string): Promise<[string, Ref[]]> => {
@@ -65,7 +81,7 @@ export class Vms {
   /** `undefined` when it no longer exists. */
   async read(vm: Ref, { signal }: Call): Promise<Vm | undefined> {
     const found = (await this.#details.get(vm, signal)).find((one) => one.ref.id === vm.id);
-    return found && vmOf(found);
+    return found && vmOf(found, found.snapshotDisks);
   }
 
   async withUuid(uuid: string, call: Call): Promise<Vm | undefined> {
@@ -81,10 +97,13 @@ export class Vms {
    * The VMs that have the disk attached, including those that are off. Such a VM holds no lock, but would still lose
    * the disk.
    */
-  async holdersOf(disk: DiskIdentity, call: Call): Promise<Vm[]> {
-    await this.#refreshed.get(undefined, call.signal);
-    const refs = [...this.#disks.values()].filter(({ devices }) => deviceFor(disk, devices)).map((vm) => vm.ref);
-    return (await this.#readEach(refs, call)).filter(({ devices }) => deviceFor(disk, devices));
+  holdersOf(disk: DiskIdentity, call: Call): Promise<Vm[]> {
+    return this.#having(disk, "devices", call);
+  }
+
+  /** The VMs with a snapshot that includes the disk. After a revert, such a VM need not have the disk attached. */
+  withSnapshotOf(disk: DiskIdentity, call: Call): Promise<Vm[]> {
+    return this.#having(disk, "snapshotDisks", call);
   }
 
   async list({ signal, withDisks }: Call & { withDisks: boolean }): Promise<ListedMachine[]> {
@@ -110,34 +129,67 @@ export class Vms {
     return isDeleted(this.#vcenter, new Ref("VirtualMachine", handle), call);
   }
 
-  /** The hosts that the nodes run on. A node that is no VM here, or could be either of two, is left out. */
-  async hostsOf(nodes: readonly NodeIdentity[], { signal }: Call): Promise<Set<string>> {
+  async ofNodes(nodes: readonly NodeIdentity[], call: Call): Promise<Vm[]> {
+    const refs = (await this.#entriesOf(nodes, call)).map((vm) => vm.ref);
+    return this.#readEach(refs, call);
+  }
+
+  /** The hosts that the nodes run on. */
+  async hostsOf(nodes: readonly NodeIdentity[], call: Call): Promise<Set<string>> {
+    return new Set((await this.#entriesOf(nodes, call)).flatMap((vm) => vm["runtime.host"]?.id ?? []));
+  }
+
+  /** A node that is no VM here, or could be either of two, is left out. */
+  async #entriesOf(nodes: readonly NodeIdentity[], { signal }: Call): Promise<Found<z.infer<typeof Entry>>[]> {
     const entries = nodes.length > 0 ? await this.#entries.get(undefined, signal) : [];
-    const hostsByUuid = new Map<string | undefined, (Ref | undefined)[]>();
-    for (const { "config.uuid": uuid, "runtime.host": host } of entries) {
-      hostsByUuid.set(uuid, [...(hostsByUuid.get(uuid) ?? []), host]);
-    }
-    const candidates = nodes.map((node) => machineIdsOf(node).flatMap((id) => hostsByUuid.get(id) ?? []));
-    return new Set(candidates.flatMap(([host, ...rivals]) => (host && rivals.length === 0 ? host.id : [])));
+    const byUuid = new Map<string | undefined, typeof entries>();
+    for (const vm of entries) byUuid.set(vm["config.uuid"], [...(byUuid.get(vm["config.uuid"]) ?? []), vm]);
+    const candidates = nodes.map((node) => machineIdsOf(node).flatMap((id) => byUuid.get(id) ?? []));
+    return candidates.filter(({ length }) => length === 1).flat();
+  }
+
+  async #having(disk: DiskIdentity, among: keyof VmDisks, call: Call): Promise<Vm[]> {
+    await this.#refreshed.get(undefined, call.signal);
+    // Taking a snapshot need not change a VM's `changeVersion`, so every VM that has the disk in any way is read again.
+    const refs = [...this.#disks.values()]
+      .filter(({ devices, snapshotDisks }) => deviceFor(disk, devices) ?? deviceFor(disk, snapshotDisks))
+      .map((vm) => vm.ref);
+    return (await this.#readEach(refs, call)).filter((vm) => deviceFor<Device>(disk, vm[among]));
   }
 
   async #readEach(refs: readonly Ref[], call: Call): Promise<Vm[]> {
     return (await Promise.all(refs.map((vm) => this.read(vm, call)))).filter((vm) => vm !== undefined);
   }
 
+  /** A VM's layout names the disks of its snapshots only by keys that are reused, so the snapshots themselves are read. */
+  async #withSnapshotDisks<T extends z.infer<typeof Hardware>>(
+    selection: Selection<T>,
+    refs: readonly Ref[],
+    call: Call,
+  ): Promise<(Found<T> & Pick<VmDisks, "snapshotDisks">)[]> {
+    const found = await readObjects(this.#vcenter, selection, refs, call);
+    const snapshotsOf = (vm: T): Ref[] => vm["layoutEx.snapshot"].map(({ key }) => key);
+    const snapshots = await readObjects(this.#vcenter, SNAPSHOT, found.flatMap(snapshotsOf), call);
+    const devices = new Map(snapshots.map((snapshot) => [snapshot.ref.id, snapshot["config.hardware.device"]]));
+    return found.map((vm) => {
+      const disks = diskDevicesOf(snapshotsOf(vm).flatMap(({ id }) => devices.get(id) ?? []));
+      return { ...vm, snapshotDisks: disks.filter((device) => !isIndependent(device)) };
+    });
+  }
+
   async #refreshDisks(call: Call): Promise<Found<z.infer<typeof Entry>>[]> {
     const entries = await this.#entries.get(undefined, call.signal);
     const present = new Set(entries.map((vm) => vm.ref.id));
     const changed = entries.filter((vm) => this.#disks.get(vm.ref.id)?.changeVersion !== vm["config.changeVersion"]);
-    const fetched = await readObjects(
-      this.#vcenter,
+    const fetched = await this.#withSnapshotDisks(
       select(Hardware),
       changed.map((vm) => vm.ref),
       call,
     );
     this.#disks = new Map([...this.#disks].filter(([id]) => present.has(id)));
-    for (const { ref: vm, "config.changeVersion": changeVersion, "config.hardware.device": devices } of fetched) {
-      this.#disks.set(vm.id, { ref: vm, changeVersion, devices: diskDevicesOf(devices) });
+    for (const { ref: vm, "config.changeVersion": changeVersion, snapshotDisks, ...rest } of fetched) {
+      const devices = diskDevicesOf(rest["config.hardware.device"]);
+      this.#disks.set(vm.id, { ref: vm, changeVersion, devices, snapshotDisks });
     }
     return entries;
   }
@@ -151,7 +203,7 @@ function summaryOf(found: Found<z.infer<typeof Entry>>): Machine {
   return { id: found["config.uuid"] ?? found.ref.id, name, power, status, handle: found.ref.id };
 }
 
-function vmOf(found: Found<z.infer<typeof Details>>): Vm {
+function vmOf(found: Found<z.infer<typeof Details>>, snapshotDisks: Device[]): Vm {
   const setting = found["config.extraConfig"].find(({ key }) => key.toLowerCase() === "disk.enableuuid")?.value;
   const showsWwns = found["config.flags.diskUuidEnabled"] || parseBoolean(String(setting));
   return {
@@ -162,7 +214,7 @@ function vmOf(found: Found<z.infer<typeof Details>>): Vm {
     changeVersion: found["config.changeVersion"],
     devices: found["config.hardware.device"],
     tracksChanges: found["config.changeTrackingEnabled"] ?? false,
-    snapshottedKeys: found["layoutEx.snapshot"].flatMap(({ disk }) => disk.map(({ key }) => key)),
+    snapshotDisks,
   };
 }
 
@@ -174,6 +226,13 @@ function withoutWwns(name: string): Failure {
 
 export function machineOf({ id, name, power, status, handle, misconfiguration }: Vm): Machine {
   return { id, name, power, status, handle, ...(misconfiguration && { misconfiguration }) };
+}
+
+/** The holder through which a disk is changed. A backup proxy may have it too, but only to read it. */
+export function writerAmong(holders: readonly Vm[], disk: DiskIdentity): Vm | undefined {
+  const isReader = ({ devices }: Vm): boolean =>
+    deviceFor(disk, devices)?.backing?.diskMode === "independent_nonpersistent";
+  return holders.find((vm) => !isReader(vm)) ?? holders[0];
 }
 
 export function describeVms(vms: readonly Machine[]): string {

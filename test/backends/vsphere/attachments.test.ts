@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { deviceFor } from "../../../src/backends/vsphere/devices.ts";
+import { DeviceChanges, deviceFor } from "../../../src/backends/vsphere/devices.ts";
 import { GIB } from "../../../src/base/quantity.ts";
 import { attach as attachInTurn, findMachine } from "../../../src/lifecycle/attachment.ts";
 import { sleep, until } from "../../support/wait.ts";
@@ -31,6 +31,20 @@ test("on vSAN a plain VMDK is known under its folder's UUID, and a copy elsewher
   expect(isFound("[vsan] 25d8b159-948c/a.vmdk", "6000C2-9A")).toBe(true);
   expect(isFound("[vsan] 25d8b159-948c/a.vmdk", "6000C2-00")).toBe(false);
   expect(isFound("[other] kubevols/a.vmdk", "6000C2-9A")).toBe(false);
+});
+
+test("a disk is known behind the file that a snapshot of its VM has put in front of it", () => {
+  const backing = { fileName: "[ds] fcd/a-000001.vmdk", parent: { fileName: "[ds] fcd/a.vmdk" } };
+  const isFound = (path) => Boolean(deviceFor({ firstClassId: "a", path }, [{ $type: "VirtualDisk", backing }]));
+  expect(["[ds] fcd/a.vmdk", "[ds] fcd/b.vmdk", undefined].map(isFound)).toEqual([true, false, false]);
+});
+
+test("an NVMe controller gets no disk and takes no SCSI bus, though it has a sharedBus", () => {
+  const changes = new DeviceChanges([{ $type: "VirtualNVMEController", key: 9, busNumber: 0, sharedBus: "noSharing" }]);
+  changes.include({ operation: "add", disk: { path: "[ds] a.vmdk", bytes: GIB } });
+  const [controller, disk] = changes.specs.map(({ device }) => device);
+  expect(controller).toMatchObject({ $type: "ParaVirtualSCSIController", busNumber: 0 });
+  expect(disk.controllerKey).toBe(controller.key);
 });
 
 describe("changes that wait for one VM", () => {
@@ -154,17 +168,82 @@ test("a VM on a host that vCenter has lost is not taken to be off", async () => 
   expect(await attacher.machine(id, newCall())).toMatchObject({ power: "busy", status: "disconnected" });
 });
 
-test("a VM's snapshot holds another driver's disk, but not ours", async () => {
-  const { vcenter, attach, detach } = await setUp();
-  const [vm, [ours, theirs]] = [await vcenter.addVm(), await times(2, vcenter.plant)];
-  await attach(ours, vm);
-  await vcenter.attachBehindBack(theirs.id, vm);
+describe("a snapshot of a VM", () => {
+  test("holds a first-class disk, which doctor reports, but not a plain VMDK", async () => {
+    const { vcenter, backend, settings, create, attach, detach, grow } = await setUp();
+    const [vm, volume, plain] = [
+      await vcenter.addVm(),
+      await create(),
+      await vcenter.plant({ file: "kubevols/a.vmdk" }),
+    ];
+    const problems = async () =>
+      (await backend.check(settings, newCall({ nodes: () => [{ systemUuid: vm.id }] }))).filter(({ ok }) => !ok);
+    await Promise.all([attach(volume, vm), attach(plain, vm)]);
+    await vcenter.snapshotVm(vm);
+    await detach(plain, vm);
+    for (const change of [() => detach(volume, vm), () => grow(volume, 2 * GIB)]) {
+      expect(await explanationOf(change)).toMatch(/a snapshot of VM .* has it.*Delete the VM's snapshots.*not revert/);
+    }
+    expect(await problems()).toMatchObject([{ subject: "vm snapshots", detail: expect.stringContaining(vm.name) }]);
+    await vcenter.removeVmSnapshots(vm);
+    await detach(volume, vm);
+    expect([await problems(), vcenter.volumes().flatMap(({ holders }) => holders)]).toEqual([[], []]);
+  });
+
+  test("does not hold a disk that came later, under the key of one that it left out", async () => {
+    const { vcenter, attach, detach } = await setUp();
+    const [[vm, other], [old, later]] = [await times(2, vcenter.addVm), await times(2, vcenter.plant)];
+    const lastKey = async () => (await vcenter.devices(vm)).at(-1).key;
+    await vcenter.attachBehindBack(old.id, vm, { diskMode: "independent_persistent" });
+    const key = await lastKey();
+    await vcenter.snapshotVm(vm);
+    await detach(old, vm);
+    await Promise.all([attach(old, other), attach(later, vm)]);
+    expect(await lastKey()).toBe(key);
+    await detach(later, vm);
+    expect([old.holders, later.holders]).toEqual([[other.id], []]);
+  });
+
+  test("keeps a disk that the VM has lost from being attached, grown or deleted", async () => {
+    const { vcenter, create, attach, grow, remove } = await setUp();
+    const [[vm, other], volume] = [await times(2, vcenter.addVm), await create()];
+    await attach(volume, vm);
+    await vcenter.snapshotVm(vm);
+    await vcenter.detachBehindBack(volume.id, vm);
+    for (const change of [() => attach(volume, other), () => grow(volume, 2 * GIB), () => remove(volume)]) {
+      expect(await explanationOf(change)).toContain(`a snapshot of VM ${vm.name} still has it`);
+    }
+    await vcenter.removeVmSnapshots(vm);
+    await remove(volume);
+    expect(vcenter.volumes()).toEqual([]);
+  });
+});
+
+test("a disk that an earlier release attached as independent grows and moves, and can then be snapshotted", async () => {
+  const { vcenter, create, attach, detach, grow, snapshot, diskOf } = await setUp();
+  const [[vm, other], volume] = [await times(2, vcenter.addVm), await create()];
+  await vcenter.attachBehindBack(volume.id, vm, { diskMode: "independent_persistent" });
+  expect(await attach(volume, vm)).toMatchObject({ diskUUID: diskOf(volume).wwn });
   await vcenter.snapshotVm(vm);
-  await detach(ours, vm);
-  expect(await explanationOf(detach(theirs, vm))).toMatch(/a snapshot of VM .* has it.*Delete the VM's snapshots/);
-  await vcenter.removeVmSnapshots(vm);
-  await detach(theirs, vm);
-  expect([ours.holders, theirs.holders]).toEqual([[], []]);
+  await grow(volume, 2 * GIB);
+  expect(diskOf(volume)).toMatchObject({ size: 2 * GIB, holders: [vm.id], mode: "independent_persistent" });
+  for (const copy of [() => snapshot(volume), () => create({ source: { kind: "volume", ...volume } })]) {
+    expect(await explanationOf(copy)).toMatch(/as an independent disk, which snapshots leave out.*Stop the pod/);
+  }
+  await detach(volume, vm);
+  await attach(volume, other);
+  expect(await snapshot(volume)).toMatchObject({ sourceId: volume.id });
+  expect(diskOf(volume)).toMatchObject({ holders: [other.id], mode: "persistent" });
+});
+
+test("a disk is grown through its node's VM while a backup proxy reads it", async () => {
+  const { vcenter, create, grow } = await setUp();
+  const [proxy, vm, volume] = [await vcenter.addVm(), await vcenter.addVm(), await create()];
+  await vcenter.attachBehindBack(volume.id, proxy, { diskMode: "independent_nonpersistent" });
+  await vcenter.attachBehindBack(volume.id, vm);
+  await grow(volume, 2 * GIB);
+  const sizes = [proxy, vm].map(async (one) => (await vcenter.devices(one)).at(-1).capacityInKB * 1024);
+  expect(await Promise.all(sizes)).toEqual([GIB, 2 * GIB]);
 });
 
 test("an attached disk grows through its VM, once", async () => {

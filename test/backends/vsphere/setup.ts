@@ -4,7 +4,7 @@ import { createBackendTypes } from "../../../src/backends/table.ts";
 import { createConnector } from "../../../src/backends/vsphere/connector.ts";
 import { credentialsOf, startVcenter } from "../../support/vsphere/simulator.ts";
 import { installVcsim } from "../../support/vsphere/vcsim.ts";
-import { newCall, newJob, newSpec } from "../calls.ts";
+import { newCall, newJob, newOwner, newSpec } from "../calls.ts";
 
 beforeAll(installVcsim);
 
@@ -24,6 +24,7 @@ export function open(credentials, parameters = {}) {
     attacher,
     create: async (spec, job) => volumes.create(newSpec(settings, spec), job ?? (await newJob(backend))),
     grow: async (volume, bytes) => expander.expand(volume, bytes, await newJob(backend)),
+    snapshot: async (source) => backend.snapshots.create({ owner: newOwner(), source }, await newJob(backend)),
     remove: (volume) => volumes.remove(volume, newCall()),
     attach: (volume, vm, call = newCall()) => attacher.attach(volume.id, vm.id, call),
     detach: (volume, vm, call = newCall()) => attacher.detach(volume.id, vm.id, call),

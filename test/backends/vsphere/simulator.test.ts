@@ -72,6 +72,22 @@ test("snapshots hold a disk, and it does not shrink", async () => {
   expect(await reconfigure(vm, { deviceChange: { operation: "remove", device } })).toBe("InvalidDeviceSpec");
 });
 
+test("a disk in use is not cloned, and not snapshotted if it is independent", async () => {
+  const { vcenter, onDisk, disk, vm } = await careless(2);
+  await vcenter.attachBehindBack(disk.id, vm, { diskMode: "independent_persistent" });
+  const backingSpec = { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: disk.datastore.ref };
+  expect(await onDisk("CloneVStorageObject_Task", disk, { spec: { backingSpec, name: "copy" } })).toBe("FileLocked");
+  expect(await onDisk("VStorageObjectCreateSnapshot_Task", disk, { description: "now" })).toBe("InvalidState");
+});
+
+test("a reconfigure needs its privilege, and takes a disk's policy away unless it repeats it", async () => {
+  const { reconfigure, adding, disk, vm } = await careless(1);
+  [vm.lacks, disk.policy] = [["VirtualMachine.Config.AddExistingDisk"], "gold"];
+  expect(await reconfigure(vm, adding(disk))).toBe("NoPermission");
+  vm.lacks = [];
+  expect([await reconfigure(vm, adding(disk)), disk.policy]).toEqual(["success", undefined]);
+});
+
 test("a request out of order is refused, and five wrong logins lock the account", async () => {
   const { vcenter } = await setUp();
   const misordered = ({ searchIndex }) => ({ _this: searchIndex, vmSearch: true, uuid: "u" });

@@ -105,8 +105,8 @@ describe("VMware's schema", () => {
     expect([...new Set(vcenter.requests.map(({ method }) => method))].sort().join(" ")).toBe(
       "ContinueRetrievePropertiesEx CreateContainerView CreateDisk_Task CurrentTime DeleteVStorageObject_Task " +
         "DeleteVirtualDisk_Task ExtendDisk_Task FindAllByUuid ListVStorageObject Login Logout PbmCheckCompatibility " +
-        "PbmQueryProfile PbmRetrieveContent PbmRetrieveServiceContent QueryVirtualDiskUuid ReconfigVM_Task " +
-        "RetrievePropertiesEx RetrieveServiceContent RetrieveSnapshotInfo RetrieveVStorageObject",
+        "PbmQueryAssociatedProfile PbmQueryProfile PbmRetrieveContent PbmRetrieveServiceContent QueryVirtualDiskUuid " +
+        "ReconfigVM_Task RetrievePropertiesEx RetrieveServiceContent RetrieveSnapshotInfo RetrieveVStorageObject",
     );
     expect(vcenter.requests.filter(({ text }) => text.includes("fileOperation"))).toEqual([]);
   });

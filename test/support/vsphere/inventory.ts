@@ -1,6 +1,6 @@
 // What an administrator does in vCenter, behind Stowage's back, and the record of what is there.
 import { randomUUID } from "node:crypto";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { asText, many } from "./vcsim.ts";
 
@@ -121,7 +121,11 @@ export class Inventory {
 
   async removeVmSnapshots(which) {
     const vm = this.vm(which);
+    // The simulator renumbers a VM's files when a disk is removed, and may then delete a disk's file for the snapshot's.
+    const files = [...this.disks.values()].map(({ datastore, path }) => join(datastore.path, path.split("] ")[1]));
+    const contents = files.map((file) => readFileSync(file));
     await this.#vcsim.run("RemoveAllSnapshots_Task", vm.ref);
+    files.forEach((file, index) => writeFileSync(file, contents[index]));
     vm.inSnapshot = [];
   }
 
@@ -163,17 +167,33 @@ export class Inventory {
     return this.noteDisk("planted", await run("CreateDisk_Task", content.vStorageObjectManager, { spec }));
   }
 
-  noteDisk(event, { config: { id, name, capacityInMB, backing } }, more) {
+  noteDisk(event, { config: { id, name, capacityInMB, backing } }, more, dataOf) {
     const [datastore, path] = [this.datastore(backing.datastore), backing.filePath];
-    return this.#note(event, { id: id.id, name, size: capacityInMB * MIB, path, datastore, ...more });
+    return this.#note(event, { id: id.id, name, size: capacityInMB * MIB, path, datastore, ...more }, dataOf);
   }
 
-  async #note(event, fields) {
+  /** `dataOf` is the disk or the snapshot that a copy is made from. */
+  async #note(event, fields, dataOf) {
     const disk = { holders: [], snapshots: 0, ...fields };
     this.disks.set(disk.id, disk);
     this.record(event, disk);
-    await this.#hooks.created?.(disk);
+    await this.#hooks.created?.(dataOf ? { ...disk, sourceId: dataOf } : disk);
     return disk;
+  }
+
+  async noteSnapshot(disk, { id, name }) {
+    const snapshot = { id, name, sourceId: disk.id };
+    await this.#hooks.created?.({ ...snapshot, size: disk.size });
+    disk.snapshots++;
+    this.snapshots.set(id, snapshot);
+    this.record("snapshot created", snapshot);
+  }
+
+  async noteSnapshotGone(snapshot) {
+    this.disks.get(snapshot.sourceId).snapshots--;
+    this.snapshots.delete(snapshot.id);
+    this.record("snapshot deleted", snapshot);
+    await this.#hooks.removed?.(snapshot);
   }
 
   async noteSize(disk, size) {
@@ -197,6 +217,7 @@ export class Inventory {
       if (Boolean(device) === disk.holders.includes(vm.id)) continue;
       disk.holders = device ? [...disk.holders, vm.id] : disk.holders.filter((id) => id !== vm.id);
       if (device) disk.wwn = device.backing.uuid.replaceAll("-", "").toLowerCase();
+      if (device) disk.mode = device.backing.diskMode;
       const byClient = device ? { otherHolders: disk.holders.length - 1 } : { wasRunning: vm.status !== "down" };
       this.record(device ? "attached" : "detached", disk, vm, isByClient && { byClient });
       await this.#hooks[device ? "plugged" : "unplugged"]?.(disk, vm);
@@ -266,17 +287,17 @@ export class Inventory {
     await this.noteGone("vanished", disk);
   }
 
-  /** In `persistent` mode, as VMware's CSI driver attaches. */
-  async attachBehindBack(id, which) {
+  /** By default in the mode in which VMware's CSI driver attaches. `more` are further fields of the device. */
+  async attachBehindBack(id, which, { diskMode = "persistent", ...more } = {}) {
     const [disk, vm] = [this.disks.get(id), this.vm(which)];
     const taken = (await this.devices(vm)).filter(({ controllerKey }) => controllerKey === "1000");
     const unitNumber = [...Array(16).keys()].find(
       (unit) => unit !== 7 && !taken.some((one) => +one.unitNumber === unit),
     );
-    const backing = { $type: "VirtualDiskFlatVer2BackingInfo", fileName: disk.path, diskMode: "persistent" };
+    const backing = { $type: "VirtualDiskFlatVer2BackingInfo", fileName: disk.path, diskMode };
     const device = { $type: "VirtualDisk", key: -1, backing, controllerKey: 1000, unitNumber };
     const identity = { capacityInKB: disk.size / 1024, vDiskId: disk.isPlain ? undefined : { id } };
-    await this.reconfigure(vm, { deviceChange: { operation: "add", device: { ...device, ...identity } } });
+    await this.reconfigure(vm, { deviceChange: { operation: "add", device: { ...device, ...identity, ...more } } });
     await this.noteDevices(vm, await this.devices(vm));
   }
 

@@ -5,7 +5,20 @@ import { Refusal } from "./wire.ts";
 
 const MIB = 2 ** 20;
 const LARGEST_DISK = 62 * 2 ** 40;
-const isScsiController = ({ sharedBus }) => sharedBus !== undefined;
+const isScsiController = ({ $type }) => /SCSIController$|Logic(SAS)?Controller$/.test($type);
+const CONFIG = "VirtualMachine.Config.";
+const xmlReply = (namespace, method, fields = {}) => ({
+  status: 200,
+  headers: { "content-type": "text/xml" },
+  text: encodeRequest(namespace, `${method}Response`, fields),
+});
+
+/** As the reference of ReconfigVM_Task lists them. */
+function privilegesFor({ operation, device }, present) {
+  if (device.$type !== "VirtualDisk") return ["AddRemoveDevice"];
+  if (operation !== "edit") return [operation === "add" ? "AddExistingDisk" : "RemoveDisk"];
+  return +device.capacityInKB > +present.capacityInKB ? ["EditDevice", "DiskExtend"] : ["EditDevice"];
+}
 
 function refuseIf(condition, type, message, fields) {
   if (condition) throw new Refusal(type, message, fields);
@@ -28,6 +41,18 @@ export function rulesFor(vcsim, inventory, vcenter) {
     return disk;
   }
 
+  function refuseWithout(privilegeId, { lacks = [] }) {
+    const message = "Permission to perform this operation was denied.";
+    refuseIf(lacks.includes(privilegeId), "NoPermission", message, { privilegeId });
+  }
+
+  const isLocked = (disk) => disk.holders.some((id) => inventory.vm(id).status !== "down");
+
+  /** A request's own format comes before its policy's. */
+  function formatOf(backingSpec, profile) {
+    return backingSpec.provisioningType ?? vcenter.policyFormats[profile?.profileId] ?? "thin";
+  }
+
   function refuseUnlessIdle(disk) {
     const message = "The operation is not allowed in the current state.";
     refuseIf(disk.holders.length > 0 || disk.snapshots > 0, "InvalidState", message);
@@ -45,6 +70,7 @@ export function rulesFor(vcsim, inventory, vcenter) {
     invalidIf(fileOperation);
     const present = devices.find(({ key }) => key === device.key);
     invalidIf(operation === "add" ? present || device.key >= 0 : !present);
+    for (const privilege of privilegesFor({ operation, device }, present)) refuseWithout(CONFIG + privilege, vm);
     if (operation !== "add") {
       invalidIf(vm.inSnapshot?.some(({ key }) => key === device.key));
       if (operation === "remove") return devices.filter((other) => other !== present);
@@ -69,29 +95,35 @@ export function rulesFor(vcsim, inventory, vcenter) {
     const disk = inventory.diskAt(backing.fileName);
     refuseIf(!disk, "FileNotFound", `File ${backing.fileName} was not found`);
     invalidIf(!usableDatastore(disk.datastore.ref).hosts.includes(vm.host));
-    const isLocked = vm.status === "up" && disk.holders.some((id) => inventory.vm(id).status !== "down");
-    refuseIf(isLocked, "GenericVmConfigFault", `Failed to add disk scsi:${unitNumber}. Failed to lock the file`);
+    refuseIf(
+      vm.status === "up" && isLocked(disk),
+      "GenericVmConfigFault",
+      `Failed to add disk scsi:${unitNumber}. Failed to lock the file`,
+    );
     const isTracked = disk.config?.changedBlockTrackingEnabled && !vm.tracksChanges;
     refuseIf(isTracked, "GenericVmConfigFault", "Cannot attach a CBT enabled disk to a CBT disabled VM");
     return [...devices, device];
   }
 
   /** The simulator has neither restore nor clone, so it is asked for a new disk in their place. */
-  function copyOf(source, { name, backingSpec, profile, keepAfterDeleteVm = "false" }) {
-    const format = backingSpec?.provisioningType ?? source.format ?? "thin";
+  function copyOf(source, { name, backingSpec, profile, keepAfterDeleteVm = "false" }, dataOf = source.id) {
+    const format = backingSpec ? formatOf(backingSpec, profile) : (source.format ?? "thin");
     const datastore = backingSpec ? usableDatastore(backingSpec.datastore) : source.datastore;
     refuseWithoutRoom(datastore, format, source.size);
     const backing = { $type: "VslmCreateSpecDiskFileBackingSpec", datastore: datastore.ref, provisioningType: format };
     const spec = { name, keepAfterDeleteVm, backingSpec: backing, capacityInMB: source.size / MIB };
     const instead = encodeRequest("urn:vim25", "CreateDisk_Task", { _this: vcsim.content.vStorageObjectManager, spec });
     const facts = { format, policy: profile?.profileId, keepAfterDeleteVm, sourceId: source.id };
-    const note = (result) => inventory.noteDisk("created", result, facts);
+    const note = (result) => inventory.noteDisk("created", result, facts, dataOf);
     return Object.assign(note, { instead });
   }
 
-  /** A test sets `keepsPolicy` on a disk for which the change is to be lost without a fault. */
+  /**
+   * With no profile "the default behavior will apply", which is taken at its worst: the disk loses its policy. A test
+   * sets `keepsPolicy` on a disk for which a change is to be lost without a fault.
+   */
   function notePolicy(disk, profile) {
-    if (profile && !disk.keepsPolicy) disk.policy = profile.profileId;
+    if (!disk.keepsPolicy) disk.policy = profile?.profileId;
   }
 
   function snapshotOf(request) {
@@ -101,27 +133,29 @@ export function rulesFor(vcsim, inventory, vcenter) {
   }
 
   return {
+    /** These have the restrictions of a VM's snapshots, which leave independent disks out. */
     VStorageObjectCreateSnapshot_Task(request) {
       const disk = firstClassDisk(request);
-      return ({ id }) => {
-        const snapshot = { id: `${disk.id}+${id}`, name: request.description, sourceId: disk.id };
-        disk.snapshots++;
-        inventory.snapshots.set(snapshot.id, snapshot);
-        inventory.record("snapshot created", snapshot);
-      };
+      const isIndependent = disk.holders.length > 0 && disk.mode.startsWith("independent");
+      refuseIf(isIndependent, "InvalidState", "Snapshots are not supported for independent disks.");
+      return ({ id }) => inventory.noteSnapshot(disk, { id: `${disk.id}+${id}`, name: request.description });
     },
 
     DeleteSnapshot_Task(request) {
       const snapshot = snapshotOf(request);
-      return () => {
-        firstClassDisk(request).snapshots--;
-        inventory.snapshots.delete(snapshot.id);
-        inventory.record("snapshot deleted", snapshot);
-      };
+      return () => inventory.noteSnapshotGone(snapshot);
     },
 
-    CreateDiskFromSnapshot_Task: (request) => copyOf(inventory.disks.get(snapshotOf(request).sourceId), request),
-    CloneVStorageObject_Task: (request) => copyOf(firstClassDisk(request), request.spec),
+    CreateDiskFromSnapshot_Task(request) {
+      const { id, sourceId } = snapshotOf(request);
+      return copyOf(inventory.disks.get(sourceId), request, id);
+    },
+
+    CloneVStorageObject_Task(request) {
+      const disk = firstClassDisk(request);
+      refuseIf(isLocked(disk), "FileLocked", `Unable to access file ${disk.path} since it is locked`);
+      return copyOf(disk, request.spec);
+    },
 
     async setControlFlags(request) {
       const disk = firstClassDisk(request);
@@ -132,11 +166,7 @@ export function rulesFor(vcsim, inventory, vcenter) {
       );
       await inventory.setDisk(disk.id, { keepAfterDeleteVm: true });
       disk.keepAfterDeleteVm = "true";
-      return {
-        status: 200,
-        headers: { "content-type": "text/xml" },
-        text: encodeRequest("urn:vim25", "SetVStorageObjectControlFlagsResponse", {}),
-      };
+      return xmlReply("urn:vim25", "SetVStorageObjectControlFlags");
     },
 
     /** The simulator lacks it. */
@@ -144,8 +174,17 @@ export function rulesFor(vcsim, inventory, vcenter) {
       refuseIf(request.name.length > 80, "InvalidArgument", "A specified parameter was not correct: name");
       await inventory.setDisk(firstClassDisk(request).id, { name: request.name });
       firstClassDisk(request).fullName = request.name;
-      const text = encodeRequest("urn:vim25", "RenameVStorageObjectResponse", {});
-      return { status: 200, headers: { "content-type": "text/xml" }, text };
+      return xmlReply("urn:vim25", "RenameVStorageObject");
+    },
+
+    /** The simulator grants everything. A test lists privileges in the `lacks` of a VM or a datastore. */
+    userPrivileges({ entities, userName, privId }) {
+      const returnval = many(entities).map((entity) => {
+        const { lacks = [] } = inventory.vms.get(entity.id) ?? inventory.datastore(entity);
+        return { entity, privAvailability: many(privId).map((id) => ({ privId: id, isGranted: !lacks.includes(id) })) };
+      });
+      // VMware's driver notes that vCenter gives no answer for a user who is named without a domain.
+      return xmlReply("urn:vim25", "HasUserPrivilegeOnEntities", /[@\\]/.test(userName) ? { returnval } : {});
     },
 
     ListVStorageObject: ({ datastore }) => void usableDatastore(datastore),
@@ -153,7 +192,7 @@ export function rulesFor(vcsim, inventory, vcenter) {
 
     CreateDisk_Task({ spec: { name, backingSpec, capacityInMB, profile, keepAfterDeleteVm } }) {
       const datastore = usableDatastore(backingSpec.datastore);
-      const format = backingSpec.provisioningType ?? "thin";
+      const format = formatOf(backingSpec, profile);
       const bytes = capacityInMB * MIB;
       const isInvalid = name.length > 80 || backingSpec.path || bytes <= 0 || bytes > LARGEST_DISK;
       refuseIf(isInvalid, "InvalidArgument", "A specified parameter was not correct: spec");
@@ -205,8 +244,8 @@ export function rulesFor(vcsim, inventory, vcenter) {
         await inventory.devices(vm),
       );
       return async () => {
-        for (const { device, profile } of many(spec.deviceChange)) {
-          notePolicy(inventory.diskAt(device.backing?.fileName), profile);
+        for (const { operation, device, profile } of many(spec.deviceChange)) {
+          if (device.backing && operation !== "remove") notePolicy(inventory.diskAt(device.backing.fileName), profile);
         }
         await inventory.noteDevices(vm, await inventory.devices(vm), { isByClient: true });
       };
@@ -230,20 +269,20 @@ export function rulesFor(vcsim, inventory, vcenter) {
 
     /** The simulator knows no disk's policy. */
     associatedProfile({ entity: { objectType, key } }) {
+      refuseWithout("StorageProfile.View", vcenter);
       const uniqueId = objectType === "virtualDiskUUID" && inventory.disks.get(key)?.policy;
-      const text = encodeRequest(
-        "urn:pbm",
-        "PbmQueryAssociatedProfileResponse",
-        uniqueId ? { returnval: { uniqueId } } : {},
-      );
-      return { status: 200, headers: { "content-type": "text/xml" }, text };
+      return xmlReply("urn:pbm", "PbmQueryAssociatedProfile", uniqueId ? { returnval: { uniqueId } } : {});
     },
 
-    /** After a snapshot, vCenter shows a disk's delta file, whose parent is its first file. A test sets `deltaPath`. */
+    /**
+     * After a snapshot, vCenter shows a disk's delta file, whose parent is its first file. A test sets `deltaPath`, or
+     * the `keyId` of a disk that is to be encrypted.
+     */
     amendBacking({ id }, text) {
-      const { path, deltaPath } = inventory.disks.get(id.id) ?? {};
+      const { path, deltaPath, keyId } = inventory.disks.get(id.id) ?? {};
       const file = `<filePath>${path}</filePath>`;
-      return deltaPath ? text.replace(file, `<filePath>${deltaPath}</filePath><parent>${file}</parent>`) : text;
+      const chain = deltaPath ? `<filePath>${deltaPath}</filePath><parent>${file}</parent>` : file;
+      return text.replace(file, () => chain + (keyId ? `<keyId><keyId>${keyId}</keyId></keyId>` : ""));
     },
 
     /** vCenter fills in a first-class disk's id and size when it is attached. The simulator keeps what it is sent. */
@@ -254,7 +293,7 @@ export function rulesFor(vcsim, inventory, vcenter) {
         );
         if (!disk) return device;
         const sized = device.replace("<capacityInKB>0<", `<capacityInKB>${disk.size / 1024}<`);
-        return disk.isPlain ? sized : `${sized}<vDiskId><id>${disk.id}</id></vDiskId>`;
+        return disk.isPlain || sized.includes("<vDiskId>") ? sized : `${sized}<vDiskId><id>${disk.id}</id></vDiskId>`;
       }),
   };
 }

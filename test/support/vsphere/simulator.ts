@@ -26,6 +26,8 @@ const DEFAULTS = {
   username: "stowage@vsphere.local",
   /** The names of the datastores that suit each policy. */
   policyDatastores: { [POLICY.id]: ["fast"], [OTHER_POLICY.id]: ["shared", "fast"] },
+  /** The provisioning type that each policy asks for, if any. */
+  policyFormats: {},
 };
 
 /** `local` has the most room, but only the first host has it. */
@@ -59,7 +61,8 @@ let certificate;
 
 /**
  * Besides DEFAULTS it takes `port`, `password`, `datastores`, `tls` (`{ key, cert }`), and `hooks`: async
- * `created(disk)`, `grown(disk)`, `removed(disk)`, `plugged(disk, vm)` and `unplugged(disk, vm)`.
+ * `created(disk)`, `grown(disk)`, `removed(disk)`, `plugged(disk, vm)` and `unplugged(disk, vm)`. To the
+ * hooks a snapshot is a disk that is never plugged in, and `sourceId` names what a new disk takes its data from.
  * `stop` and `start` are an outage, and `close` is the end.
  */
 export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, ...options } = {}) {
@@ -95,6 +98,7 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     if (method === "SetVStorageObjectControlFlags") return rules.setControlFlags(fields);
     if (method === "RenameVStorageObject") return rules.renameDisk(fields);
     if (method === "PbmQueryAssociatedProfile") return rules.associatedProfile(fields);
+    if (method === "HasUserPrivilegeOnEntities") return rules.userPrivileges(fields);
     rules[method]?.(fields);
     const reply = await forward();
     if (method === "RetrieveVStorageObject") reply.text = rules.amendBacking(fields, reply.text);
@@ -153,7 +157,7 @@ export async function startVcenter({ datastores = DATASTORES, tls, hooks = {}, .
     malformed,
     /** `{ event, id, name, size, vmId }`: created, expanded, deleted, attached, detached, planted or vanished. */
     history: inventory.history,
-    /** Live `{ id, name, size (bytes), path, datastore, format, policy, holders, wwn }`. */
+    /** Live `{ id, name, size (bytes), path, datastore, format, policy, holders, wwn, mode }`. */
     volumes: () => [...inventory.disks.values()],
     /** Live `{ id, name, sourceId }`. */
     snapshots: () => [...inventory.snapshots.values()],
