@@ -6,15 +6,17 @@ import { UNINTERRUPTED } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import { ownerTag, type Names } from "../config/names.ts";
 import type { KubeClient, RequestOptions } from "../kube/client.ts";
-import { CustomResources } from "../kube/custom-resources.ts";
 import { readLease, type Lease } from "../kube/lease.ts";
 import { keyOf, type Stored } from "../kube/objects.ts";
+import { OptionalApi } from "../kube/optional-api.ts";
 import {
   ATTACHMENTS,
+  ATTRIBUTES_CLASSES,
   CLAIMS,
   CLASSES,
   CONFIG_MAPS,
   ENDPOINTS,
+  GROUP_CONTENTS,
   LEASES,
   named,
   NODES,
@@ -26,7 +28,9 @@ import {
 import { WatchCache } from "../kube/watch-cache.ts";
 import { readAllowlist, type Allowlist } from "../records/allowlist.ts";
 import { readAttachment, type Attachment } from "../records/attachment.ts";
+import { readAttributesClass, type AttributesClass } from "../records/attributes.ts";
 import { readClaim, sourceKeyOf, type Claim } from "../records/claim.ts";
+import { readGroupContent, type GroupContent, type RawGroupContent } from "../records/group-snapshot.ts";
 import { KEYS } from "../records/keys.ts";
 import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
 import { readNode, referencesInUse, type Node } from "../records/node.ts";
@@ -75,8 +79,13 @@ export class Cluster implements Deployment {
   readonly snapshots: WatchCache<RawSnapshot, VolumeSnapshot>;
   readonly contents: WatchCache<RawContent, SnapshotContent>;
   /** The two caches of snapshots. A cluster need not serve that API, so no other work waits for them. */
-  readonly snapshotApi: CustomResources<Cluster["caches"][number]>;
   readonly migratedDisks: MigratedDisks;
+  readonly snapshotApi: OptionalApi<Cluster["caches"][number]>;
+  readonly groupContents: WatchCache<RawGroupContent, GroupContent>;
+  readonly groupApi: OptionalApi;
+  readonly attributesClasses: WatchCache<k8s.V1VolumeAttributesClass, AttributesClass>;
+  /** Kubernetes serves it by default from 1.34. Only the claims that name such a class wait for it. */
+  readonly attributesApi: OptionalApi<Cluster["caches"][number]>;
 
   /** By `sourceKey`: the claims that are not bound yet. */
   readonly claimsCopying: Lookup<Claim>;
@@ -133,8 +142,12 @@ export class Cluster implements Deployment {
     this.legacyLocks = new WatchCache(client, legacyLock);
     this.snapshots = new WatchCache(client, { resource: SNAPSHOTS, read: readSnapshot });
     this.contents = new WatchCache(client, { resource: SNAPSHOT_CONTENTS, read: readContent });
-    this.snapshotApi = new CustomResources(client, [this.snapshots, this.contents]);
     this.migratedDisks = new MigratedDisks(client, backendTypes);
+    this.snapshotApi = new OptionalApi(client, [this.snapshots, this.contents]);
+    this.groupContents = new WatchCache(client, { resource: GROUP_CONTENTS, read: readGroupContent });
+    this.groupApi = new OptionalApi(client, [this.groupContents], ["v1", "v1beta2", "v1beta1"]);
+    this.attributesClasses = new WatchCache(client, { resource: ATTRIBUTES_CLASSES, read: readAttributesClass });
+    this.attributesApi = new OptionalApi(client, [this.attributesClasses], ["v1", "v1beta1"]);
 
     this.claimsCopying = this.claims.index((claim) => [sourceKeyOf(claim)]);
     this.contentsWithHandle = this.contents.index(({ handle }) => [handle]);

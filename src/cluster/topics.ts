@@ -6,6 +6,7 @@ export const TOPICS = {
   allowlist: "allowlist",
   endpoint: (key: string): string => `endpoint/${key}`,
   storageClass: (name = ""): string => `class/${name}`,
+  attributesClasses: "attributes-classes",
   secret: (key: string): string => `secret/${key}`,
   node: (name = ""): string => `node/${name}`,
   /** A claim or a VolumeSnapshot that is to be copied, by its `sourceKey`. */
@@ -27,6 +28,10 @@ export function announceChanges(cluster: Cluster, signal: AbortSignal, announce:
   };
   cluster.secrets.subscribe(signal, (key) => announce(TOPICS.secret(key)));
   cluster.classes.subscribe(signal, (name) => announce(TOPICS.storageClass(name)));
+  cluster.attributesClasses.subscribe(signal, (_, after, before) => {
+    if (after?.uid !== before?.uid) announce(TOPICS.attributesClasses);
+  });
+  cluster.attributesApi.subscribe(signal, () => announce(TOPICS.attributesClasses));
   cluster.allowlists.subscribe(signal, (_, after, before) => {
     announce(TOPICS.allowlist);
     for (const key of new Set([...(after?.entries.keys() ?? []), ...(before?.entries.keys() ?? [])])) {

@@ -69,11 +69,10 @@ export class ClusterView extends Cluster {
     const identify = this.identify({}).catch(
       (error: unknown) => void (this.#unidentified = asCallers(asFailure(error))),
     );
-    const { snapshotApi } = this;
-    const snapshots = snapshotApi
-      .discover(UNINTERRUPTED)
-      .then((isServed) => Promise.all(isServed ? snapshotApi.caches.map(load) : []));
-    await Promise.all([...this.caches.map(load), identify, snapshots]);
+    const optional = [this.snapshotApi, this.attributesApi].map(async (api) =>
+      Promise.all((await api.discover(UNINTERRUPTED)) ? api.caches.map(load) : []),
+    );
+    await Promise.all([...this.caches.map(load), identify, ...optional]);
     // Without the allowlist there is no telling what an administrator has revoked.
     if (!this.unread.has(this.allowlists)) this.#trusted = this.#withClasses();
   }

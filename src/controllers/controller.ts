@@ -10,6 +10,7 @@ import type { WatchCache } from "../kube/watch-cache.ts";
 import { REST, WorkQueue, type Result, type Task } from "../kube/work-queue.ts";
 import type { LifecycleCall } from "../lifecycle/locks.ts";
 import { KEYS } from "../records/keys.ts";
+import { claimKeyOf } from "../records/pv.ts";
 import { isStale, type Reporter } from "./events.ts";
 import type { Waits } from "./waits.ts";
 
@@ -80,6 +81,14 @@ export interface Worker {
   /** Looks at an object again because something that its decision reads has changed. */
   review(key: string | undefined): void;
   reviewAll(): void;
+}
+
+/** For a controller of claims whose decisions read their PVs. */
+export function reviewClaimsOfPVs({ cluster, leader }: Context, { review }: Worker): void {
+  cluster.pvs.subscribe(leader.signal, (_, after, before) => {
+    const details = (after ?? before)?.details;
+    review(details && claimKeyOf(details));
+  });
 }
 
 /** Feeds a controller its objects, and then the changes to them, while this process leads. */

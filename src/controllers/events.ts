@@ -42,11 +42,17 @@ export const REASONS = {
   SnapshotCreateFailed: "Warning",
   SnapshotDeleting: "Normal",
   SnapshotDeleteFailed: "Warning",
+  GroupSnapshotCreationFailed: "Warning",
+  GroupSnapshotDeleteError: "Warning",
   SourceInUse: "Warning",
   Resizing: "Normal",
   VolumeResizeFailed: "Warning",
   FileSystemResizeRequired: "Normal",
   VolumeResizeSuccessful: "Normal",
+  VolumeModify: "Normal",
+  VolumeModifyFailed: "Warning",
+  VolumeModifySuccessful: "Normal",
+  VolumeModifyCanceled: "Normal",
 } as const;
 
 export type Reason = keyof typeof REASONS;

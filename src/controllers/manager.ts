@@ -107,14 +107,15 @@ export class Manager {
   async run(shutdown: AbortSignal): Promise<void> {
     const { signal } = this.#lifetime;
     for (const cache of this.#cluster.caches) void cache.run(signal, this.#log);
-    void this.#cluster.snapshotApi.run(signal, this.#log);
+    const { snapshotApi, groupApi, attributesApi } = this.#cluster;
+    for (const api of [snapshotApi, groupApi, attributesApi]) void api.run(signal, this.#log);
     const required = requiredPermissions(this.#cluster.namespace, this.#options);
     void this.#preflight.checkPermissions(required, (failure) =>
       this.#report.fail([this.#lease], "MissingPermission", failure),
     );
     const identified = this.#preflight.identifyCluster();
     // A replica that is still loading its caches would hold the Lease idle while a warm standby waits.
-    const answers = Promise.all([...this.#cluster.caches, this.#cluster.snapshotApi].map((one) => one.firstAnswer));
+    const answers = Promise.all([...this.#cluster.caches, snapshotApi].map((one) => one.firstAnswer));
     await abortable(Promise.all([answers, Promise.race([identified, sleep(1_000)])]), shutdown).catch(() => undefined);
     await this.#election.run(shutdown, (leadership) => this.#lead(leadership, shutdown));
     await Promise.race([this.#events.flush(), sleep(EVENT_FLUSH_MS)]);

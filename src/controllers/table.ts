@@ -8,6 +8,8 @@ import { CAPACITY } from "./capacity/feature.ts";
 import type { Options } from "./controller.ts";
 import { FAILOVER } from "./failover/feature.ts";
 import type { Explained, Feature } from "./feature.ts";
+import { GROUP_SNAPSHOT } from "./group-snapshots/feature.ts";
+import { MODIFY } from "./modify/feature.ts";
 import { PROVISION } from "./provision/feature.ts";
 import { RESIZE } from "./resize/feature.ts";
 import { SNAPSHOT } from "./snapshot/feature.ts";
@@ -19,9 +21,11 @@ const FEATURES: readonly Feature[] = [
   ALLOWLIST,
   PROVISION,
   RESIZE,
+  MODIFY,
   VOLUME,
   ATTACH,
   SNAPSHOT,
+  GROUP_SNAPSHOT,
   ZONES,
   CAPACITY,
   FAILOVER,
@@ -33,7 +37,8 @@ export function enabledFeatures(options: Partial<Options>): Feature[] {
 
 export function requiredPermissions(namespace: string, options: Partial<Options> = {}): Permission[] {
   const declared = enabledFeatures(options).flatMap(({ permissions }) => permissions?.(namespace) ?? []);
-  return [...sharedPermissions(namespace), ...declared];
+  // Two features can need the same permission.
+  return [...new Map([...sharedPermissions(namespace), ...declared].map((one) => [JSON.stringify(one), one])).values()];
 }
 
 export async function nextSteps<Kind extends keyof Explained>(

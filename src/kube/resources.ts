@@ -20,14 +20,17 @@ export interface Target {
 
 const resource = (group: string, plural: string, kind: string): Resource => ({ group, plural, kind });
 
-const snapshotResource = (plural: string, kind: string): Resource => ({
-  ...resource("snapshot.storage.k8s.io", plural, kind),
+const snapshotResource = (plural: string, kind: string, group = "snapshot.storage.k8s.io"): Resource => ({
+  ...resource(group, plural, kind),
   isCustom: true,
 });
+const groupResource = (plural: string, kind: string): Resource =>
+  snapshotResource(plural, kind, "groupsnapshot.storage.k8s.io");
 
 export const API_GROUPS: Resource = { ...resource("", "apis", "APIGroupList"), path: "/apis" };
 export const ACCESS_REVIEWS = resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview");
 export const ATTACHMENTS = resource("storage.k8s.io", "volumeattachments", "VolumeAttachment");
+export const ATTRIBUTES_CLASSES = resource("storage.k8s.io", "volumeattributesclasses", "VolumeAttributesClass");
 export const CAPACITIES = resource("storage.k8s.io", "csistoragecapacities", "CSIStorageCapacity");
 export const CLAIMS = resource("", "persistentvolumeclaims", "PersistentVolumeClaim");
 export const CLASSES = resource("storage.k8s.io", "storageclasses", "StorageClass");
@@ -36,6 +39,8 @@ export const CSI_DRIVERS = resource("storage.k8s.io", "csidrivers", "CSIDriver")
 export const ENDPOINTS = resource("", "endpoints", "Endpoints");
 export const CLUSTER_ROLE_BINDINGS = resource("rbac.authorization.k8s.io", "clusterrolebindings", "ClusterRoleBinding");
 export const EVENTS = resource("", "events", "Event");
+export const GROUP_CONTENTS = groupResource("volumegroupsnapshotcontents", "VolumeGroupSnapshotContent");
+export const GROUP_SNAPSHOTS = groupResource("volumegroupsnapshots", "VolumeGroupSnapshot");
 export const LEASES = resource("coordination.k8s.io", "leases", "Lease");
 export const NAMESPACES = resource("", "namespaces", "Namespace");
 export const NODES = resource("", "nodes", "Node");

@@ -6,6 +6,7 @@ import { clean } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { CLAIMS, SNAPSHOTS, type Resource } from "../kube/resources.ts";
+import { readClaimAttributes, type ClaimAttributes } from "./attributes.ts";
 import { CLONE_SOURCE_FINALIZER, FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
 import { classNameOf } from "./storage-class.ts";
 
@@ -32,7 +33,6 @@ export interface ClaimRequest {
   volumeMode: string;
   hasSelector: boolean;
   dataSource?: { group: string; kind: string; name: string; namespace?: string };
-  attributesClass?: string;
   selectedNode?: string;
   classSeen?: string;
 }
@@ -60,6 +60,7 @@ export interface Claim extends Stored {
   isNodeResizeInfeasible: boolean;
   /** The size to which the operator says that the node's side has been grown. */
   grownTo?: string;
+  attributes?: ClaimAttributes;
 }
 
 export type ResizeCondition = "Resizing" | "FileSystemResizePending";
@@ -98,6 +99,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     resizing: resizing && { type: resizing.type as ResizeCondition, message: resizing.message ?? "" },
     isNodeResizeInfeasible: status.allocatedResourceStatuses?.storage === "NodeResizeInfeasible",
     grownTo: annotations[KEYS.grownTo] && clean(annotations[KEYS.grownTo] ?? ""),
+    attributes: readClaimAttributes(raw),
   };
 }
 
@@ -115,7 +117,6 @@ function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): Cl
       name: source.name,
       namespace: spec.dataSourceRef?.namespace,
     },
-    attributesClass: spec.volumeAttributesClassName || undefined,
     selectedNode: metadata.annotations?.[KUBERNETES_KEYS.selectedNode],
     classSeen: metadata.annotations?.[KEYS.classSeen],
   };

@@ -20,6 +20,7 @@ export const KEYS = {
   acceptedBy: own("accepted-by"),
   deleting: own("deleting"),
   expansion: own("expansion"),
+  modification: own("modification"),
   emptyFor: own("empty-for"),
   servers: own("servers"),
   attachment: own("attachment"),
@@ -46,6 +47,7 @@ export const ATTACHMENT_FINALIZER = own("attachment");
 export const CLONE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/cloning-protection";
 export const RESTORE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 export const CONTENT_FINALIZER = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
+export const GROUP_CONTENT_FINALIZER = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection";
 
 /** A claim's finalizer and annotation. Each name has its own, since a class can pass from one name to another. */
 export function intentKey({ hash }: Names): string {
@@ -62,6 +64,8 @@ export const KUBERNETES_KEYS = {
   selectedNode: "volume.kubernetes.io/selected-node",
   beingCreated: "snapshot.storage.kubernetes.io/volumesnapshot-being-created",
   beingDeleted: "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted",
+  groupBeingCreated: "groupsnapshot.storage.kubernetes.io/volumegroupsnapshot-being-created",
+  groupHandle: "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle",
   allowModeChange: "snapshot.storage.kubernetes.io/allow-volume-mode-change",
   gid: "pv.beta.kubernetes.io/gid",
 } as const;

@@ -15,6 +15,7 @@ export interface PVTerms {
   endpoint: string;
   claim?: { namespace: string; name: string; uid?: string };
   className?: string;
+  attributesClass?: string;
   accessModes: readonly string[];
   volumeMode: string;
   policy: string;
@@ -71,6 +72,7 @@ export function buildPV(
       volumeMode,
       persistentVolumeReclaimPolicy: terms.policy,
       storageClassName: terms.className,
+      volumeAttributesClassName: terms.attributesClass,
       claimRef: terms.claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...terms.claim },
       nodeAffinity: nodeSelectorTerms.length > 0 ? { required: { nodeSelectorTerms } } : undefined,
       ...source,

@@ -12,6 +12,8 @@ import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import { isObjectName } from "../base/text.ts";
 import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
+import { readPVAttributes, type PVAttributes } from "./attributes.ts";
+import type { Claim } from "./claim.ts";
 import { FORMAT, KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { readLeftDisks, type LeftDisk } from "./left-disks.ts";
 import {
@@ -106,6 +108,7 @@ export interface PVDetails {
   emptyFor?: string;
   /** An expansion that was begun. One that cannot be read has no target and no deadline. */
   expansion?: Attempt & { bytes: number };
+  attributes: PVAttributes;
   lastFailure?: string;
 }
 
@@ -119,6 +122,12 @@ export interface Reader {
 
 export function isManaged(pv: PV | undefined): pv is ManagedPV {
   return pv?.details !== undefined;
+}
+
+/** The PV of a bound claim, if Stowage manages it and it names that very claim. */
+export function boundPV(pvs: { get(name: string): PV | undefined }, claim: Claim): ManagedPV | undefined {
+  const pv = claim.phase === "Bound" ? pvs.get(claim.volumeName ?? "") : undefined;
+  return isManaged(pv) && pv.details.claim?.uid === claim.uid ? pv : undefined;
 }
 
 export function readPV(stored: Wire<V1PersistentVolume>, reader: Reader): PV {
@@ -171,6 +180,7 @@ export const VOLUME_KEYS = [
   KEYS.acceptedBy,
   KEYS.emptyFor,
   KEYS.expansion,
+  KEYS.modification,
 ] as const;
 
 /**
@@ -267,6 +277,7 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     gid: Number(annotations[KUBERNETES_KEYS.gid]) || undefined,
     expansion:
       expansion === undefined ? undefined : (parseJson(Expansion, expansion) ?? { bytes: 0, deadline: Infinity }),
+    attributes: readPVAttributes(raw),
     lastFailure: annotations[KEYS.lastFailure],
   };
 }

@@ -25,7 +25,7 @@ export interface RawContent {
     sourceVolumeMode?: string;
     volumeSnapshotRef?: ClaimRef;
   };
-  status?: Status & { snapshotHandle?: string; restoreSize?: number };
+  status?: Status & { snapshotHandle?: string; restoreSize?: number; volumeGroupSnapshotHandle?: string };
 }
 
 export interface VolumeSnapshot extends Stored {
@@ -69,6 +69,8 @@ export interface SnapshotContent extends Stored {
   /** The volume that it is to be taken of. Absent for a pre-provisioned content. */
   volumeHandle?: string;
   handle?: string;
+  /** Its snapshot is made and destroyed only with the rest of a VolumeGroupSnapshot. */
+  isGroupMember: boolean;
   isReady: boolean;
   bytes: number;
   /** Absent if it is unknown, or may be changed. */
@@ -113,6 +115,7 @@ export function readContent(raw: Wire<RawContent>): SnapshotContent {
     snapshot: { namespace: "", name: "", ...spec.volumeSnapshotRef },
     volumeHandle: spec.source?.volumeHandle,
     handle: spelled(spec.source?.snapshotHandle ?? status.snapshotHandle)?.replace(/@.*/, ""),
+    isGroupMember: KUBERNETES_KEYS.groupHandle in annotations || Boolean(status.volumeGroupSnapshotHandle),
     isReady: status.readyToUse ?? false,
     bytes: status.restoreSize ?? 0,
     volumeMode: annotations[KUBERNETES_KEYS.allowModeChange] === "true" ? undefined : spec.sourceVolumeMode,
@@ -151,7 +154,7 @@ export function readyStatus({ id, bytes, createdAt }: Snapshot): Edit {
 }
 
 /** A delete that fails leaves the snapshot as usable as it was. */
-export function errorStatus({ isReady }: SnapshotContent, message: string): Edit {
+export function errorStatus({ isReady }: { isReady: boolean }, message: string): Edit {
   return { unconditional: true, status: { readyToUse: isReady, error: { time: new Date().toISOString(), message } } };
 }
 

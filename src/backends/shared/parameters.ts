@@ -5,8 +5,10 @@ import { CSI_PREFIX, csiKeysFor } from "./csi-keys.ts";
 /** A parameter's name, or its name and aliases. */
 export type Names = string | readonly string[];
 
+export const RECREATE_CLASS = "Parameters cannot be edited: recreate the StorageClass under the same name.";
+
 export function badParameter(message: string, advice: string): Failure {
-  return invalid(message, `${advice} Parameters cannot be edited: recreate the StorageClass under the same name.`);
+  return invalid(message, `${advice} ${RECREATE_CLASS}`);
 }
 
 export function isSpellingOf(typed: string, names: Names): boolean {

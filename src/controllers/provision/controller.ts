@@ -19,6 +19,7 @@ import { noteFailure, type Context, type Controller, type Worker } from "../cont
 import { Creator, type Order, type Provisionable, type Sought } from "../creation/creator.ts";
 import { about } from "../events.ts";
 import { Zones } from "../zones/controller.ts";
+import { blameAttributes, ensureAttributes } from "./attributes.ts";
 import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
@@ -92,6 +93,7 @@ export class ProvisionController implements Controller<Claim> {
     if (claim.request?.dataSource) task.dependsOn(TOPICS.source(sourceKeyOf(claim)));
     switch (step.do) {
       case "refuse":
+        if (claim.attributes) task.dependsOn(TOPICS.attributesClasses);
         throw step.failure;
       case "trigger-resync": {
         await sleep(RESYNC_DELAY_MS, task.interrupt);
@@ -101,7 +103,9 @@ export class ProvisionController implements Controller<Claim> {
       case "reschedule":
         return this.#selectedNodes.reschedule(claim, step.node);
       case "create":
-        return this.#create(claim, step, task);
+        return this.#create(claim, step, task).catch((error: unknown) => {
+throw blameAttributes(error, claim, step.attribute);
+});
       case "settle":
         return this.#settle(claim, step.backendRef, task);
       case "release":
@@ -234,6 +238,7 @@ export class ProvisionController implements Controller<Claim> {
     if (!sought.isUnwanted) {
       const grow = (): Promise<Volume> => growCopy(backend, made, claim.bytes, { ...creator.call, isRetry: false });
       if (sought.isCopy) volume = await report.step("expand", `grow the copy to ${formatQuantity(claim.bytes)}`, grow);
+      await ensureAttributes(this.#context, claim, { backendRef, backend, volume }, creator.call);
       affinity = await shared(Zones).affinityOf(backend, volume, creator.call);
     }
     const isNew = await createPV(this.#context, claim, backendRef, volume, { begunWith, isJustMade, affinity });

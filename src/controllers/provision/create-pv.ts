@@ -82,6 +82,7 @@ function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef, begunW
     name: pvNameFor(claim),
     claim: { namespace: claim.namespace, name: claim.name, uid: claim.uid },
     className: claim.className,
+    attributesClass: unwanted ? undefined : claim.attributes?.wanted,
     accessModes: claim.request?.accessModes ?? [],
     volumeMode: claim.request?.volumeMode ?? "Filesystem",
     policy: storageClass && !unwanted ? storageClass.policy : "Delete",

@@ -3,6 +3,7 @@ import type { ParsedClass } from "../../backends/class-config.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
+import { attributeIn, withAttribute } from "../../cluster/attributes.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { backendRefOf, classHasNamed, type BackendRef } from "../../cluster/endpoints.ts";
 import { isUnboundCopy, rebindCommand } from "../../cluster/ownership.ts";
@@ -21,7 +22,9 @@ export type ClaimStep =
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
   | { do: "trigger-resync"; storageClass: StorageClass }
   | { do: "reschedule"; node: string }
-  | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass; source?: ClaimSource }
+  | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass; source?: ClaimSource;
+/** The value that the claim's VolumeAttributesClass has put into `config`. */
+attribute?: string }
   /** Find out what the create on record has made. */
   | { do: "settle"; backendRef: BackendRef }
   /** Remove our finalizer and our notes from the claim. */
@@ -112,9 +115,17 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
   }
   const source = decideSource(cluster, claim, request, config.backendType);
   if (source instanceof Failure) return unsupported(request, config) ?? { do: "refuse", failure: source };
-  return (
-    unsupported(request, config) ?? { do: "create", backendRef: backendRefOf(config), storageClass, config, source }
-  );
+  const create = { do: "create", backendRef: backendRefOf(config), storageClass, config, source } as const;
+  return unsupported(request, config) ?? withAttributesClass(cluster, claim, create);
+}
+
+function withAttributesClass(cluster: Cluster, claim: Claim, create: Extract<ClaimStep, { do: "create" }>): ClaimStep {
+  const className = claim.attributes?.wanted;
+  if (!className) return create;
+  const attribute = attributeIn(cluster, className, create.config.backendType);
+  if (attribute === undefined) return { do: "wait", why: "the VolumeAttributesClasses are being read" };
+  if (attribute instanceof Failure) return { do: "refuse", failure: attribute };
+  return { ...create, config: withAttribute(create.config, attribute), attribute };
 }
 
 /** A PV that is reserved for the claim may hold its data, so the claim gets no new volume while there is one. */
@@ -158,9 +169,6 @@ function unsupported(request: ClaimRequest, { backendType }: ParsedClass): Claim
       "a claim with a selector can only bind to an existing PV",
       "Create a PV with those labels, or recreate the claim without spec.selector.",
     );
-  }
-  if (request.attributesClass) {
-    return refuse("volumeAttributesClassName is not supported", "Recreate the claim without it.");
   }
   return undefined;
 }

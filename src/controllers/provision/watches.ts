@@ -14,6 +14,7 @@ export function watchForClaims({ cluster, leader: { signal } }: Context, { queue
     fields.some((field) => after?.[field] !== before?.[field]);
 
   cluster.classes.subscribe(signal, reviewAll);
+  cluster.attributesApi.subscribe(signal, reviewAll);
   cluster.pvs.subscribe(signal, (name, after, before) => {
     const details = (after ?? before)?.details;
     review(details && claimKeyOf(details));

@@ -7,8 +7,8 @@ import type { Result, Task } from "../../kube/work-queue.ts";
 import { Outcomes } from "../../lifecycle/attempt.ts";
 import { expand } from "../../lifecycle/expand.ts";
 import { resizeFailure, resizeStage, type Claim } from "../../records/claim.ts";
-import { claimKeyOf, finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
-import { lifecycleCall, type Context, type Controller, type Worker } from "../controller.ts";
+import { finishExpansion, recordExpansion, type PV } from "../../records/pv.ts";
+import { lifecycleCall, reviewClaimsOfPVs, type Context, type Controller, type Worker } from "../controller.ts";
 import { about } from "../events.ts";
 import { Waits } from "../waits.ts";
 import { decideExpansion, type ExpansionStep } from "./decide.ts";
@@ -43,12 +43,8 @@ export class ResizeController implements Controller<Claim> {
     this.#nodeRetries.delete(uid);
   }
 
-  watch({ review }: Worker): void {
-    const { cluster, leader } = this.#context;
-    cluster.pvs.subscribe(leader.signal, (_, after, before) => {
-      const details = (after ?? before)?.details;
-      review(details && claimKeyOf(details));
-    });
+  watch(worker: Worker): void {
+    reviewClaimsOfPVs(this.#context, worker);
   }
 
   async reconcile(claim: Claim, task: Task): Promise<Result | void> {

@@ -2,7 +2,7 @@ import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity, parseQuantity } from "../../base/quantity.ts";
 import type { Claim } from "../../records/claim.ts";
 import { KEYS } from "../../records/keys.ts";
-import { isManaged, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
+import { boundPV, type ManagedPV, type VolumeRecord } from "../../records/pv.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { hasPlugin } from "../../cluster/node-plugins.ts";
 import { usersOf } from "../../cluster/users.ts";
@@ -18,8 +18,8 @@ export type ExpansionStep =
   | { do: "report"; bytes: number };
 
 export function decideExpansion(cluster: Cluster, claim: Claim): ExpansionStep {
-  const pv = claim.phase === "Bound" ? cluster.pvs.get(claim.volumeName ?? "") : undefined;
-  if (!isManaged(pv) || pv.details.claim?.uid !== claim.uid) return { do: "nothing" };
+  const pv = boundPV(cluster.pvs, claim);
+  if (!pv) return { do: "nothing" };
   const { ours, isStatic, csi, laterFormat, bytes, expansion } = pv.details;
   if (!ours && !isStatic && claim.bytes > bytes) {
     const fix = `Grow the volume in the back end, and then raise the capacity of PV ${pv.name}.`;

@@ -35,6 +35,7 @@ export function decideContent(cluster: Cluster, content: SnapshotContent, proven
 }
 
 function decideCreation(cluster: Cluster, content: SnapshotContent): ContentStep {
+  if (content.isGroupMember) return { do: "nothing", why: "it is a member of a group snapshot" };
   const snapshot = cluster.snapshots.get(keyOf(content.snapshot));
   // A content that was copied from a backup has lost its status. Today's data must not pass for that snapshot.
   if (!snapshot || snapshot.uid !== content.snapshot.uid)
@@ -66,12 +67,13 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
       : `If that is gone for good: kubectl annotate volumesnapshotcontent ${name} ${KUBERNETES_KEYS.beingDeleted}=yes`;
     return inUse(`the content is bound to VolumeSnapshot ${keyOf(snapshot)}, so it stays`, fix);
   }
-  if (!handle || content.policy !== "Delete") return { do: "release" };
+  if (!handle || content.policy !== "Delete" || content.isGroupMember) return { do: "release" };
   const { contents, copies, pvs, attachments } = usersOf(cluster, { references: [handle] });
   // Of two contents that are both being removed, the one whose name sorts first stays and deletes the snapshot.
   const outlasts = (other: SnapshotContent): boolean =>
     !other.deleting ||
     other.policy !== "Delete" ||
+    other.isGroupMember ||
     isBound(other) ||
     (other.name < name && other.finalizers.includes(CONTENT_FINALIZER));
   if (contents.some((other) => other.name !== name && outlasts(other))) return { do: "release" };

@@ -1,24 +1,6 @@
 import { status } from "@grpc/grpc-js";
-import { Failure, type FailureCode } from "../../base/failure.ts";
-
-const STATUS_OF: Record<FailureCode, status> = {
-  InvalidInput: status.INVALID_ARGUMENT,
-  Credentials: status.UNAUTHENTICATED,
-  Permission: status.PERMISSION_DENIED,
-  Unreachable: status.UNAVAILABLE,
-  Certificate: status.UNAVAILABLE,
-  Timeout: status.DEADLINE_EXCEEDED,
-  Busy: status.UNAVAILABLE,
-  NoSpace: status.RESOURCE_EXHAUSTED,
-  NotFound: status.NOT_FOUND,
-  InUse: status.FAILED_PRECONDITION,
-  NotOwned: status.FAILED_PRECONDITION,
-  Conflict: status.ABORTED,
-  BadReply: status.INTERNAL,
-  // Each call gives FAILED_PRECONDITION one meaning, such as "in use", which orchestrators act on and print.
-  Refused: status.INTERNAL,
-  Internal: status.INTERNAL,
-};
+import { Failure } from "../../base/failure.ts";
+import { GRPC_STATUS } from "../../base/grpc-status.ts";
 
 /** A refusal for which CSI prescribes a status of its own. */
 export class Refusal extends Failure {
@@ -34,5 +16,5 @@ export function statusOf(failure: Failure): status {
   if (failure instanceof Refusal) return failure.status;
   // Orchestrators take most statuses to mean that nothing happened, and then never clean up.
   if (failure.outcome !== "known" && failure.code !== "Timeout") return status.UNAVAILABLE;
-  return STATUS_OF[failure.code];
+  return status[GRPC_STATUS[failure.code]];
 }
