@@ -101,6 +101,9 @@ node:
   # How many of this release's volumes the scheduler may put on a node. 0 for the VM's own limit
   # if there is a Cinder or vSphere class and no Gluster file class, and otherwise for none.
   maxVolumes: 0
+  # From Kubernetes 1.37, keeps pods with these volumes off nodes that lack the plugin. A cluster autoscaler
+  # that does not simulate CSINodes then adds no nodes for such pods.
+  preventPodSchedulingIfMissing: false
   # Added to the container and the pod, such as for Gluster's TLS files.
   extraEnv: []
   extraVolumes: []

@@ -17,6 +17,10 @@ components:
   # Moves workloads off a node whose VM is off.
   # - failover
   # - storage-capacity
+  # With node, from Kubernetes 1.35: a pod leaves a node that has no room for its disk.
+  # - full-nodes
+  # With node, from Kubernetes 1.37: no pod with a volume goes to a node that lacks the plugin.
+  # - require-plugin
 patches:
   - path: settings.yaml
 transformers:

@@ -33,6 +33,12 @@ spec:
   {{- if .Values.node.seLinuxMount }}
   seLinuxMount: true
   {{- end }}
+  {{- if semverCompare ">=1.35.0-0" .Capabilities.KubeVersion.Version }}
+  nodeAllocatableUpdatePeriodSeconds: 60
+  {{- end }}
+  {{- if and .Values.node.preventPodSchedulingIfMissing (semverCompare ">=1.37.0-0" .Capabilities.KubeVersion.Version) }}
+  preventPodSchedulingIfMissing: true
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

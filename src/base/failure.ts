@@ -8,6 +8,7 @@ export type FailureCode =
   | "Timeout"
   | "Busy"
   | "NoSpace"
+  | "NodeFull"
   | "NotFound"
   | "InUse"
   | "NotOwned"

@@ -10,6 +10,7 @@ export const GRPC_STATUS = {
   Timeout: "DEADLINE_EXCEEDED",
   Busy: "UNAVAILABLE",
   NoSpace: "RESOURCE_EXHAUSTED",
+  NodeFull: "RESOURCE_EXHAUSTED",
   NotFound: "NOT_FOUND",
   InUse: "FAILED_PRECONDITION",
   NotOwned: "FAILED_PRECONDITION",

@@ -8,6 +8,7 @@ import { VERSION } from "../base/version.ts";
 import type { ListenAddress } from "../config/controller.ts";
 import { readNodeConfig } from "../config/node.ts";
 import { identityService } from "../csi/identity.ts";
+import { AttachLimit, hardwareOf } from "../csi/node/attach-limit.ts";
 import { MountMonitor } from "../csi/node/monitor.ts";
 import { offerToKubelet } from "../csi/node/registration.ts";
 import { nodeService } from "../csi/node/service.ts";
@@ -51,7 +52,8 @@ export async function main(): Promise<number> {
   const mutex = new KeyedMutex();
   const status = new NodeStatus(driverName, config.readyFile, Boolean(registrationSocket), log);
 
-  const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": nodeService(config, mutex) };
+  const limit = new AttachLimit(config.maxVolumes, hardwareOf(config));
+  const services = { "csi.v1.Identity": identityService(driverName), "csi.v1.Node": nodeService(config, mutex, limit) };
   const stop = await serve(socket, services, log);
   log.info({ version: VERSION, driverName, socket, registrationSocket, nodeId }, "serving");
   if (config.http) void serveStatusWhenFree(config.http, status, log);
@@ -64,6 +66,7 @@ export async function main(): Promise<number> {
       log,
       setProblem: (problem?: string) => status.setProblem(problem),
       remind: (problem: string) => cluster?.reportNotRegistered(problem),
+      begun: () => limit.reset(),
     };
     await offerToKubelet(registrationSocket, { name: driverName, endpoint: socket }, observer, shutdown);
   }

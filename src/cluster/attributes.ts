@@ -27,7 +27,8 @@ export function attributeIn(cluster: Cluster, className: string, type: BackendTy
   const what = `VolumeAttributesClass ${className}`;
   const refuse = (cause: string, fix: string): Failure => invalid(`${what} ${cause}`, `${fix} ${ANOTHER_CLASS}`);
   const { csiDriver } = cluster.names;
-  if (found.driver !== csiDriver) return refuse(`is for driver ${found.driver}`, `Its driverName must be ${csiDriver}.`);
+  if (found.driver !== csiDriver)
+    return refuse(`is for driver ${found.driver}`, `Its driverName must be ${csiDriver}.`);
 
   const { parameter } = type.attribute;
   const parameters = new Parameters(found.parameters);

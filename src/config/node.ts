@@ -3,7 +3,6 @@ import { hostname } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { invalid } from "../base/failure.ts";
 import { isUuid } from "../base/text.ts";
-import { hardwareAttachLimit } from "./attach-limit.ts";
 import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readHttpAddress, type ListenAddress } from "./controller.ts";
 import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
@@ -35,7 +34,7 @@ export interface NodeConfig extends PluginConfig {
   deviceWaitMs: number;
   firstUseFolder: string;
   /** 0 for no limit. */
-  maxVolumes: number;
+  maxVolumes: number | "auto";
   readyFile?: string;
   http?: ListenAddress;
   /** Absent when the plugin is given no way to the API server. It then writes no events, and leaves iSCSI volumes alone. */
@@ -95,7 +94,7 @@ export function readNodeConfig(environment: Environment): NodeConfig {
     return seconds <= 100 ? seconds : undefined;
   });
   const maxVolumes = readParsed(environment, "MAX_VOLUMES", "a whole number, or auto", (typed) => {
-    if (typed.toLowerCase() === "auto") return hardwareAttachLimit();
+    if (typed.toLowerCase() === "auto") return "auto";
     return /^\d{1,6}$/.test(typed) ? Number(typed) : undefined;
   });
   const { kube, names, namespace } = readServiceConfig(environment);

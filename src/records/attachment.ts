@@ -1,10 +1,14 @@
 import type { V1VolumeAttachment } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { PublishContext } from "../backends/backend.ts";
+import type { Failure } from "../base/failure.ts";
 import { parseJson } from "../base/json.ts";
 import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { ATTACHMENT_FINALIZER, FORMAT, KEYS } from "./keys.ts";
 import { isLegacyAttacherFinalizer } from "./legacy.ts";
+
+/** gRPC's code. Kubelet fails a pod whose attachment has it, so that the pod is replaced on another node. */
+const RESOURCE_EXHAUSTED = 8;
 
 export const RECORD_FIELDS = {
   backend: z.string(),
@@ -74,9 +78,11 @@ export function markAttached(attachmentMetadata: PublishContext): Edit {
   return { status: { attached: true, attachError: null, attachmentMetadata } };
 }
 
-export function markFailed({ deleting }: Attachment, message: string): Edit {
+export function markFailed({ deleting }: Attachment, { code, explanation: message }: Failure): Edit {
   // The API server refuses a longer message. The end is kept, since that is where the fix is.
   const fitted = Buffer.byteLength(message) > 1024 ? `…${Buffer.from(message).subarray(-1000).toString()}` : message;
-  const error = { time: new Date().toISOString(), message: fitted };
+  // An API server that does not know the field drops it.
+  const errorCode = code === "NodeFull" ? RESOURCE_EXHAUSTED : null;
+  const error = { time: new Date().toISOString(), message: fitted, errorCode };
   return { unconditional: true, status: { [deleting ? "detachError" : "attachError"]: error } };
 }

@@ -47,7 +47,8 @@ export const ATTACHMENT_FINALIZER = own("attachment");
 export const CLONE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/cloning-protection";
 export const RESTORE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 export const CONTENT_FINALIZER = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
-export const GROUP_CONTENT_FINALIZER = "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection";
+export const GROUP_CONTENT_FINALIZER =
+  "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection";
 
 /** A claim's finalizer and annotation. Each name has its own, since a class can pass from one name to another. */
 export function intentKey({ hash }: Names): string {

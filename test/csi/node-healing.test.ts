@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { STOWAGE } from "../support/build.ts";
+import { ROOT, STOWAGE } from "../support/build.ts";
 import { onPath, skipUnlessRoot } from "../support/components.ts";
 import { callCsi, loopDevices, MIB, mountAccess, nodeVolume, refusal, startPlugin } from "../support/csi.ts";
 import { startSandbox } from "../support/sandbox.ts";
@@ -122,6 +122,8 @@ describe.skipIf(skipUnlessRoot)("the node service with disks in trouble", () => 
     await strike({ disk, volume });
     await until("the condition", async () => (await volume.condition("a")).abnormal, { timeout: 20_000 });
     expect((await volume.condition("a")).message).toContain(words);
+    const broken = { status: "INACCESSIBLE", reason: "MountBroken", message: expect.stringContaining(words) };
+    expect(await volume.health("a")).toEqual([broken]);
     const inTheWay = refusal("FAILED_PRECONDITION", `in use by ${volume.at("a")}`);
     await expect(volume.publish("b")).rejects.toMatchObject(inTheWay);
     await expect(volume.stage()).rejects.toMatchObject(inTheWay);
@@ -131,6 +133,22 @@ describe.skipIf(skipUnlessRoot)("the node service with disks in trouble", () => 
     await volume.write("b/more", "new");
     expect(await volume.read("b/file")).toBe("kept");
     expect(await volume.condition("b")).toMatchObject({ abnormal: false });
+    expect([await volume.health("b"), await volume.health("a")]).toEqual([[], []]);
+  });
+
+  test("only the disks that kubelet has mounted for this driver count as its own", async () => {
+    const devices = {};
+    for (const driverName of ["a.b", "other.test"]) {
+      const disk = disks.plug();
+      const home = box.mkdir("kubernetes.io/csi", driverName);
+      writeFileSync(join(home, "vol_data.json"), JSON.stringify({ driverName, volumeHandle: disk.id }));
+      await volumeOn(disk).stage({ stagingTargetPath: join(home, "globalmount") });
+      devices[driverName] = basename(disk.device);
+    }
+    const script = `const { hardwareOf } = await import("${ROOT}/src/csi/node/attach-limit.ts");
+      console.log(String(await hardwareOf({ driverName: "a.b" }).ownDisks()));`;
+    const own = await box.run(join(ROOT, "node_modules/.bin/tsx"), "--input-type=module", "-e", script);
+    expect(own.trim()).toBe(devices["a.b"]);
   });
 
   test("a shut-down file system that another namespace holds is not published until that lets go", async () => {
@@ -208,6 +226,8 @@ describe.skipIf(skipUnlessRoot)("the node service with disks in trouble", () => 
     const notify = (verdict) => until("the socket", () => callCsi(registration, "NotifyRegistrationStatus", verdict));
     await until("the offer", () => existsSync(registration));
     expect(await callCsi(socket, "NodeGetInfo")).toMatchObject({ maxVolumesPerNode: 59 });
+    const { capabilities } = await callCsi(socket, "NodeGetCapabilities");
+    expect(capabilities).toContainEqual({ rpc: { type: "GET_VOLUME_HEALTH" } });
     expect(await isReady()).toBe(false);
 
     await callCsi(registration, "GetInfo");

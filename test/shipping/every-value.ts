@@ -27,6 +27,7 @@ export const EVERY_VALUE = {
     podAnnotations: { note: "a" },
     priorityClassName: "system-cluster-critical",
     seLinuxMount: true,
+    preventPodSchedulingIfMissing: true,
     serviceAccount: { name: "platform-node" },
   },
   proxy: { httpProxy: "http://proxy.test:3128", httpsProxy: "http://proxy.test:3129", noProxy: ".svc" },

@@ -111,18 +111,18 @@ describe("chart", () => {
       const on = { enabled: true };
       const values = {
         provisionerName: name,
-        node: on,
+        node: { ...on, preventPodSchedulingIfMissing: true },
         failover: on,
         storageCapacity: on,
         rbac: { deleteLegacyChapSecrets: true },
       };
       const [fromChart, fromKustomize] = await Promise.all([
-        renderChart(values, "other"),
+        renderChart(values, "other", "--kube-version=1.37.0"),
         kustomize(
           editedManifests({
             namespace: "other",
             name,
-            components: ["node", "legacy-chap-secrets", "failover", "storage-capacity"],
+            components: ["node", "legacy-chap-secrets", "failover", "storage-capacity", "full-nodes", "require-plugin"],
           }),
         ),
       ]);
@@ -208,6 +208,16 @@ describe("chart", () => {
     expect(plugin.spec.updateStrategy).toEqual({ type: "OnDelete" });
   });
 
+  test.each([
+    ["1.34.3", []],
+    ["1.35.0", ["nodeAllocatableUpdatePeriodSeconds"]],
+  ])("on Kubernetes %s, the CSIDriver has only the newer fields %j", async (version, fields) => {
+    const node = { enabled: true, preventPodSchedulingIfMissing: true };
+    const [{ spec }] = ofKind(await renderChart({ node }, "a", `--kube-version=${version}`), "CSIDriver");
+    const [old] = parseObjects(read("manifests/node/csidriver.yaml"));
+    expect(Object.keys(spec).filter((field) => !(field in old.spec))).toEqual(fields);
+  });
+
   test("values that were reused from a chart without the newer ones give the defaults", async () => {
     const node = { enabled: true, metricsPort: null, maxVolumes: null, extraEnv: null, extraVolumes: null };
     const unset = (...keys) => Object.fromEntries(keys.map((key) => [key, null]));
@@ -224,7 +234,10 @@ describe("chart", () => {
       ),
       image: unset("digest"),
       controller: unset("affinity", "podLabels", "metricsPort", "podDisruptionBudget", "extraEnv"),
-      node: { ...node, ...unset("priorityClassName", "serviceAccount", "podLabels", "seLinuxMount") },
+      node: {
+        ...node,
+        ...unset("priorityClassName", "serviceAccount", "podLabels", "seLinuxMount", "preventPodSchedulingIfMissing"),
+      },
       rbac: unset("create"),
       monitoring: { podMonitor: true, serviceMonitor: null },
     };

@@ -35,6 +35,8 @@ export interface Descriptor {
   landmarks: Record<string, RegExp>;
   /** The same for snapshots and copies, if it has them. `start` then gives `snapshots()` too. */
   copyLandmarks?: Record<string, RegExp>;
+  /** For the operation `modify`: a VolumeAttributesClass's parameters, and what `volumes()` then shows. */
+  addAttribute?(sim): { parameters: object; shown: object };
   /** By default a call is labelled by method and route, and any but a GET writes. A shared one is about no claim. */
   describeCall?(call: Call): { label?: string; isWrite?: boolean; isShared?: boolean } | undefined;
   /** Ids that the calls about an owner's volume may hold, though no reply to one of them has shown them. */

@@ -93,6 +93,8 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
       "token-auth-file": "tokens.csv",
       "authorization-mode": "RBAC",
       "allow-privileged": true,
+      // It is on by default from 1.35.
+      ...(/^1\.3[34]\./.test(version) && { "feature-gates": "MutableCSINodeAllocatableCount=true" }),
       "service-account-key-file": "tls.key",
       "service-account-signing-key-file": "tls.key",
       "service-account-issuer": "https://localhost",

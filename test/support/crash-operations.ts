@@ -1,4 +1,5 @@
 // The operations that are crashed at each of their calls, on any back end.
+import { addAttributesClass, askForAttributes, whenModified } from "./attributes.ts";
 import { BACK_ENDS } from "./back-ends.ts";
 import { commitId } from "./build.ts";
 import { CrashTest } from "./crash-points.ts";
@@ -19,6 +20,7 @@ const LANDMARKS = {
   create: /^POST \/persistentvolumes$/,
   delete: /^DELETE \/persistentvolumes/,
   expand: /^PATCH \/persistentvolumes.*capacity/,
+  modify: /^PATCH \/persistentvolumes.*volumeAttributesClassName/,
   attach: /^PATCH \/volumeattachments.*\+attachment/,
   detach: /^PATCH \/volumeattachments.*deleteFromPrimitiveList/,
   snapshot: /^PATCH \/volumesnapshotcontents.*snapshotHandle/,
@@ -41,6 +43,7 @@ export const copyOperationsOf = (backend) => Object.keys(BACK_ENDS[backend].copy
 function operationsOn(rig, expect) {
   const machines = [];
   let placed = 0;
+  let attribute, attributesClass;
   const provision = async (subject) => {
     await subject.create();
     subject.pv = await rig.bound(subject.claim, SPARINGLY);
@@ -133,6 +136,21 @@ function operationsOn(rig, expect) {
       prepare: provision,
       begin: ({ claim }) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } }),
       finished: ({ claim }) => rig.when(claim, isGrown, SPARINGLY),
+      meanwhile: deleteClaim,
+      finishedOtherwise: allGone,
+    },
+    modify: {
+      async prepare(subject) {
+        attribute ??= rig.descriptor.addAttribute(rig.sim);
+        subject.className = await (attributesClass ??= addAttributesClass(rig, attribute.parameters));
+        await provision(subject);
+      },
+      begin: ({ claim, className }) => askForAttributes(rig, claim, className),
+      async finished({ claim, className, pv }) {
+        await whenModified(rig, claim, className, SPARINGLY);
+        expect((await rig.sim.volumes()).find(({ id }) => id === volumeIdOf(pv))).toMatchObject(attribute.shown);
+        expect((await rig.reread(pv)).spec.volumeAttributesClassName).toBe(className);
+      },
       meanwhile: deleteClaim,
       finishedOtherwise: allGone,
     },

@@ -133,6 +133,9 @@ export function nodeVolume(box, plugin, description) {
     stats: async (name) => (await plugin.call("NodeGetVolumeStats", { volumeId, volumePath: at(name) })).usage,
     condition: async (name) =>
       (await plugin.call("NodeGetVolumeStats", { volumeId, volumePath: at(name) })).volumeCondition,
+    health: async (name) =>
+      (await plugin.call("NodeGetVolumeHealth", { volumeId, volumePublishPath: at(name), stagingTargetPath: staging }))
+        .volumeHealth.healthStatuses,
     expand: (name, requiredBytes) =>
       plugin.call("NodeExpandVolume", { volumeId, volumePath: at(name), capacityRange: { requiredBytes } }),
     write: (file, text) => box.shell('printf %s "$1" > "$0"', at(file), text),

@@ -78,6 +78,7 @@ export async function startKubelet(box, cluster, api, { name = "worker", network
     cgroupsPerQOS: false,
     enforceNodeAllocatable: [],
     failSwapOn: false,
+    failCgroupV1: false,
     makeIPTablesUtilChains: false,
     oomScoreAdj: 0,
     evictionHard: { "memory.available": "1Mi" },

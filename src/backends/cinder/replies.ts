@@ -30,7 +30,7 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
     "Refused",
     "Run the pod on a node in the volume's zone. For new volumes, set the class's availability to the nodes' zone.",
   ],
-  [/maximum allowed number of disk|too many disk/i, "Refused", "Run the pod on a node with fewer volumes."],
+  [/maximum allowed number of disk|too many disk/i, "NodeFull", "Run the pod on a node with fewer volumes."],
   [
     /Service is unavailable/i,
     "Busy",

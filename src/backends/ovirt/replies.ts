@@ -31,7 +31,7 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
   [/VM is in .* status/i, "Busy", "Wait until the VM is up or down, or bring it there in the engine."],
   [/in a snapshot|previewing a Snapshot/i, "InUse", "Remove the VM's snapshots that include this disk."],
   [/VirtIO-SCSI is disabled/i, "Refused", "Enable VirtIO-SCSI in the VM's settings, and restart the VM."],
-  [/Maximum .* devices/i, "Refused", "Run the workload on a VM with fewer disks."],
+  [/Maximum .* devices/i, "NodeFull", "Run the workload on a VM with fewer disks."],
   [/Data Center does not contain/i, "Refused", "Run the workload on a VM in the storage domain's data center."],
   [/hot-unplug/i, "Refused", "Check that the guest is responsive and no longer uses the disk."],
   [/plugged to non-Down/i, "InUse", "Stop the workload that uses the disk. The copy then starts by itself."],

@@ -92,7 +92,7 @@ export class AttachController implements Controller<Attachment> {
     const { report, leaderGuard } = this.#context;
     report.fail(this.#subjects(attachment), attachment.deleting ? "DetachFailed" : "AttachFailed", failure);
     if (attachment.lastFailure === failure.explanation) return;
-    await this.cache.edit(attachment, markFailed(attachment, failure.explanation), { ...leaderGuard, lane: "notice" });
+    await this.cache.edit(attachment, markFailed(attachment, failure), { ...leaderGuard, lane: "notice" });
   }
 
   async #attach(started: Attachment, task: Task, call: LifecycleCall): Promise<void> {

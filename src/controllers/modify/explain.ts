@@ -8,7 +8,8 @@ import { decideModification, type ModifyStep } from "./decide.ts";
 
 export async function modificationSteps(view: ClusterView, claim: Claim): Promise<Finding[]> {
   let step = decideModification(view, claim);
-  if (step.do === "locate") step = decideModification(view, claim, await view.backends.locateMounted(step.pv, view.task));
+  if (step.do === "locate")
+    step = decideModification(view, claim, await view.backends.locateMounted(step.pv, view.task));
   switch (step.do) {
     case "nothing":
     case "locate":

@@ -104,8 +104,8 @@ export class ProvisionController implements Controller<Claim> {
         return this.#selectedNodes.reschedule(claim, step.node);
       case "create":
         return this.#create(claim, step, task).catch((error: unknown) => {
-throw blameAttributes(error, claim, step.attribute);
-});
+          throw blameAttributes(error, claim, step.attribute);
+        });
       case "settle":
         return this.#settle(claim, step.backendRef, task);
       case "release":

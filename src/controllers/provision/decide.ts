@@ -22,9 +22,15 @@ export type ClaimStep =
   /** The class came after the claim, and the PV controller would take up to 15 s to notice. */
   | { do: "trigger-resync"; storageClass: StorageClass }
   | { do: "reschedule"; node: string }
-  | { do: "create"; backendRef: BackendRef; storageClass: StorageClass; config: ParsedClass; source?: ClaimSource;
-/** The value that the claim's VolumeAttributesClass has put into `config`. */
-attribute?: string }
+  | {
+      do: "create";
+      backendRef: BackendRef;
+      storageClass: StorageClass;
+      config: ParsedClass;
+      source?: ClaimSource;
+      /** The value that the claim's VolumeAttributesClass has put into `config`. */
+      attribute?: string;
+    }
   /** Find out what the create on record has made. */
   | { do: "settle"; backendRef: BackendRef }
   /** Remove our finalizer and our notes from the claim. */

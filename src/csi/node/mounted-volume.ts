@@ -64,6 +64,15 @@ export async function statistics({ mount, disk, isRaw }: MountedVolume): Promise
   };
 }
 
+/** The entries of CSI's `VolumeHealth`. There are none for a volume that works. */
+export async function health({ mount }: MountedVolume): Promise<object[]> {
+  const fault = await faultOf(mount);
+  if (!fault) return [];
+  return [
+    { status: "INACCESSIBLE", reason: fault.isFinal ? "MountBroken" : "StorageUnreachable", message: explain(fault) },
+  ];
+}
+
 export async function expand({ mount, disk, isRaw }: MountedVolume, bytes: number, wait: Wait): Promise<object> {
   // A Gluster volume grows on its servers.
   if (mount.fsType === GLUSTER_FS_TYPE) return { capacityBytes: bytes };

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { abortable, backOffMs, deferred, sleep } from "../../base/async.ts";
 import type { Logger } from "../../base/log.ts";
-import { constant, handler } from "../transport/handlers.ts";
+import { handler } from "../transport/handlers.ts";
 import { serve } from "../transport/server.ts";
 
 const REMINDER_MS = 15_000;
@@ -15,6 +15,8 @@ interface Observer {
   setProblem(problem: string | undefined): void;
   /** Called now and then while a problem lasts. */
   remind(problem: string): void;
+  /** Kubelet has begun a registration. */
+  begun(): void;
 }
 
 /**
@@ -24,7 +26,7 @@ interface Observer {
 export async function offerToKubelet(
   registrationSocket: string,
   plugin: { name: string; endpoint: string },
-  { log, setProblem, remind }: Observer,
+  { log, setProblem, remind, begun }: Observer,
   shutdown: AbortSignal,
 ): Promise<void> {
   const unnoticed = `kubelet has not registered the plugin at ${registrationSocket}. Fix: Set KUBELET_ROOT (node.kubeletRoot in the chart) to kubelet's --root-dir.`;
@@ -46,7 +48,10 @@ export async function offerToKubelet(
   for (let offers = 1; !shutdown.aborted; offers++) {
     const refusal = deferred();
     const registration = {
-      GetInfo: constant({ type: "CSIPlugin", ...plugin, versions: ["1.0.0"] }),
+      async GetInfo(): Promise<object> {
+        begun();
+        return { type: "CSIPlugin", ...plugin, versions: ["1.0.0"] };
+      },
       NotifyRegistrationStatus: handler(Verdict, async ({ registered, error }) => {
         clearInterval(reminder);
         reminder = undefined;

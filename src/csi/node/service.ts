@@ -9,9 +9,10 @@ import { canonical } from "../../host/paths.ts";
 import { Range, Text } from "../requests.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
 import { Refusal } from "../transport/status.ts";
+import type { AttachLimit } from "./attach-limit.ts";
 import { withDisk, type DiskSettings } from "./disk-source.ts";
 import { glusterSource } from "./gluster-source.ts";
-import { expand, locate, statistics, type MountedVolume } from "./mounted-volume.ts";
+import { expand, health, locate, statistics, type MountedVolume } from "./mounted-volume.ts";
 import { publish } from "./publishing.ts";
 import { Described, type Source } from "./source.ts";
 import { stage, unstage } from "./staging.ts";
@@ -34,30 +35,36 @@ const Unstage = z.object({ volumeId: Text, stagingTargetPath: Path });
 const Unpublish = z.object({ volumeId: Text, targetPath: Path });
 const Located = z.object({ volumeId: Text, volumePath: z.string().check(z.minLength(1, "is missing")) });
 const Expand = z.extend(Located, { capacityRange: z.optional(Range) });
+const Health = z.object({
+  volumeId: Text,
+  volumePublishPath: z.optional(z.string()),
+  stagingTargetPath: z.optional(z.string()),
+});
 
 const CALLS = [
   "STAGE_UNSTAGE_VOLUME",
   "GET_VOLUME_STATS",
   "EXPAND_VOLUME",
+  // CSI 1.14 has replaced it with GET_VOLUME_HEALTH, but kubelets before 1.37 know only this one.
   "VOLUME_CONDITION",
   "SINGLE_NODE_MULTI_WRITER",
 ];
 
 interface NodeSettings extends DiskSettings {
   nodeId: string;
-  /** 0 for no limit. */
-  maxVolumes: number;
 }
 
-export function nodeService(settings: NodeSettings, mutex: KeyedMutex): Service<"csi.v1.Node"> {
-  const { nodeId, maxVolumes, deviceWaitMs: waitMs } = settings;
+export function nodeService(settings: NodeSettings, mutex: KeyedMutex, limit: AttachLimit): Service<"csi.v1.Node"> {
+  const { nodeId, deviceWaitMs: waitMs } = settings;
+  // Only kubelet asks for a volume's health, and older CSI clients reject a capability that they do not know.
+  const calls = settings.registrationSocket ? [...CALLS, "GET_VOLUME_HEALTH"] : CALLS;
   const withSource = (request: Described, { signal }: Call, work: (source: Source) => Promise<void>): Promise<void> => {
     const shared = glusterSource(request);
     return shared ? work(shared) : withDisk(request, settings, signal, work);
   };
   return {
-    NodeGetCapabilities: constant({ capabilities: CALLS.map((type) => ({ rpc: { type } })) }),
-    NodeGetInfo: constant({ nodeId, maxVolumesPerNode: maxVolumes || undefined }),
+    NodeGetCapabilities: constant({ capabilities: calls.map((type) => ({ rpc: { type } })) }),
+    NodeGetInfo: async () => ({ nodeId, maxVolumesPerNode: (await limit.read()) || undefined }),
     NodeStageVolume: volumeHandler(mutex, Stage, async (request, call) => {
       const [folder, uid] = [await canonical(request.stagingTargetPath), uidOf(request.volumeContext)];
       await withSource(request, call, (source) => stage(source, folder, call, uid));
@@ -80,6 +87,11 @@ export function nodeService(settings: NodeSettings, mutex: KeyedMutex): Service<
       unbind(await canonical(request.targetPath)),
     ),
     NodeGetVolumeStats: handler(Located, async (request) => statistics(await located(request))),
+    NodeGetVolumeHealth: handler(Health, async ({ volumeId, volumePublishPath, stagingTargetPath }) => {
+      // Kubelet also asks about a volume that it has failed to mount, of which nothing is known here.
+      const found = (await mountedOn(volumeId, volumePublishPath)) ?? (await mountedOn(volumeId, stagingTargetPath));
+      return { volumeHealth: { volumeId, healthStatuses: found ? await health(found) : [] } };
+    }),
     NodeExpandVolume: volumeHandler(mutex, Expand, async (request, { signal }) =>
       expand(await located(request), request.capacityRange?.requiredBytes ?? 0, { waitMs, signal }),
     ),
@@ -93,8 +105,12 @@ function uidOf(context: Record<string, string>): string {
   throw invalid(`volume attribute uid is "${excerpt(uid, 40)}"`, "Set it to a numeric user id.");
 }
 
+async function mountedOn(volumeId: string, path = ""): Promise<MountedVolume | undefined> {
+  return z.safeParse(Path, path).success ? locate(volumeId, await canonical(path)) : undefined;
+}
+
 async function located({ volumeId, volumePath }: z.infer<typeof Located>): Promise<MountedVolume> {
-  const found = z.safeParse(Path, volumePath).success && (await locate(volumeId, await canonical(volumePath)));
+  const found = await mountedOn(volumeId, volumePath);
   if (found) return found;
   throw new Failure("NotFound", `the volume is not mounted at ${excerpt(volumePath)}`, {
     fix: "Use the path at which it is staged or published.",

@@ -39,7 +39,9 @@ const ENUMS = {
     EXPAND_VOLUME: 3,
     VOLUME_CONDITION: 4,
     SINGLE_NODE_MULTI_WRITER: 5,
+    GET_VOLUME_HEALTH: 7,
   },
+  HealthStatus: { UNKNOWN: 0, INACCESSIBLE: 2 },
   Unit: { UNKNOWN: 0, BYTES: 1, INODES: 2 },
 };
 
@@ -78,6 +80,8 @@ const MESSAGES: Record<string, Fields> = {
   Entry: { volume: [1, "Volume"] },
   Confirmed: { volumeContext: [1, "map"], volumeCapabilities: [2, "Capability[]"], parameters: [3, "map"] },
   Condition: { abnormal: [1, "bool"], message: [2, "string"] },
+  HealthEntry: { status: [1, "HealthStatus"], reason: [2, "string"], message: [3, "string"] },
+  Health: { volumeId, healthStatuses: [2, "HealthEntry[]"] },
   Usage: { available: [1, "int64"], total: [2, "int64"], used: [3, "int64"], unit: [4, "Unit"] },
 };
 
@@ -163,6 +167,10 @@ const NODE = {
   NodeGetVolumeStats: [
     { volumeId, volumePath: [2, "string"] },
     { usage: [1, "Usage[]"], volumeCondition: [2, "Condition"] },
+  ],
+  NodeGetVolumeHealth: [
+    { volumeId, volumePublishPath: [2, "string"], stagingTargetPath: [3, "string"] },
+    { volumeHealth: [1, "Health"] },
   ],
   NodeExpandVolume: [
     { volumeId, volumePath: [2, "string"], capacityRange: [3, "Range"] },

@@ -53,7 +53,9 @@ describe("changes that wait for one VM", () => {
     const [vm, disks] = [await vcenter.addVm(), await times(60, vcenter.plant)];
     const results = await Promise.allSettled(disks.map((disk) => attach(disk, vm)));
     const refused = results.filter(({ status }) => status === "rejected");
-    expect(refused).toMatchObject([{ reason: { message: expect.stringContaining("no free SCSI unit") } }]);
+    expect(refused).toMatchObject([
+      { reason: { code: "NodeFull", message: expect.stringContaining("no free SCSI unit") } },
+    ]);
     expect(results.map(({ value }) => value?.diskUUID)).toEqual(disks.map(({ wwn }) => wwn));
     expect(reconfigures(vcenter).length).toBeLessThan(15);
 

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { GENERATIONS, idOf } from "../../../src/backends/ovirt/identity.ts";
 import { startEngine } from "../ovirt/simulator.ts";
 
@@ -15,6 +16,7 @@ export default {
     create: /^POST \/ovirt-engine\/api\/disks$/,
     delete: /^DELETE .*\/disks\/:id$/,
     expand: /^PUT .*\/disks\/:id$/,
+    modify: /^PUT .*\/disks\/:id$/,
     attach: /^POST .*diskattachments$/,
     detach: /^DELETE .*diskattachments\/:id$/,
   },
@@ -23,6 +25,11 @@ export default {
     "delete snapshot": /^DELETE .*\/disks\/:id$/,
     restore: /^POST .*\/copy$/,
     clone: /^POST .*\/copy$/,
+  },
+  addAttribute({ domains }) {
+    const profile = { id: randomUUID(), name: "gold" };
+    domains.find(({ name }) => name === "nfs").profiles.push(profile);
+    return { parameters: { diskProfileName: profile.name }, shown: { profile } };
   },
   describeCall: ({ path }) => ({ isShared: path.includes("/sso/") }),
   // A disk's id is derived, so it is asked for before any reply has shown it.

@@ -1,4 +1,4 @@
-import { credentialsOf, startVcenter } from "../vsphere/simulator.ts";
+import { credentialsOf, OTHER_POLICY, startVcenter } from "../vsphere/simulator.ts";
 import { methodOf } from "../vsphere/wire.ts";
 
 /** Every other call is a login, a poll of all pending tasks, or a read of the inventory. */
@@ -19,6 +19,7 @@ export default {
     create: /^CreateDisk_Task$/,
     delete: /^DeleteVStorageObject_Task$/,
     expand: /^ExtendDisk_Task$/,
+    modify: /^UpdateVStorageObjectPolicy_Task$/,
     attach: /^ReconfigVM_Task$/,
     detach: /^ReconfigVM_Task$/,
   },
@@ -28,6 +29,7 @@ export default {
     restore: /^CreateDiskFromSnapshot_Task$/,
     clone: /^CloneVStorageObject_Task$/,
   },
+  addAttribute: () => ({ parameters: { storagePolicyName: OTHER_POLICY.name }, shown: { policy: OTHER_POLICY.id } }),
   describeCall({ body }) {
     const label = methodOf(body);
     return { label, isWrite: /_Task$|ControlFlags$/.test(label), isShared: !ABOUT_ONE_DISK.test(label) };

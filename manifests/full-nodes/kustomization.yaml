@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target:
+      kind: CSIDriver
+    patch: |
+      - op: add
+        path: /spec/nodeAllocatableUpdatePeriodSeconds
+        value: 60
