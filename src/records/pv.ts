@@ -66,7 +66,13 @@ export interface PV extends Stored {
    * marks the PV as Bound first, and until it has written the claim, that one still looks as if it had no volume. And
    * a copy can show as Bound to a claim that is gone.
    */
-  reservation?: { claim: ClaimRef; bytes: number; accessModes: readonly string[]; volumeMode: string };
+  reservation?: {
+    claim: ClaimRef;
+    bytes: number;
+    accessModes: readonly string[];
+    volumeMode: string;
+    attributesClass?: string;
+  };
   /** Present when our name provisioned it or our CSI driver serves it. */
   details?: PVDetails;
   /** The VMs that still have its disk, though their VolumeAttachments have gone. */
@@ -165,6 +171,7 @@ export function readPV(stored: Wire<V1PersistentVolume>, reader: Reader): PV {
             bytes: bytesOf(raw),
             accessModes: spec.accessModes ?? [],
             volumeMode: spec.volumeMode ?? "Filesystem",
+            attributesClass: spec.volumeAttributesClassName,
           }
         : undefined,
     details,

@@ -87,6 +87,21 @@ scenario("a claim that grows and changes its class in one edit gets both", async
   expect([profileOf(rig, pv), (await rig.reread(pv)).spec.capacity.storage]).toEqual(["gold", "2Gi"]);
 });
 
+scenario("a volume that is imported for a claim gets that claim's class", async ({ stage, expect }) => {
+  const rig = await stage(OVIRT);
+  const { id } = rig.sim.plant({ name: "theirs" });
+  const gold = unique("gold");
+  const claim = await rig.claim({ volumeAttributesClassName: gold });
+  await rig.event(claim, "ProvisioningFailed", /does not exist/);
+  const key = `${rig.tenant}/${claim.metadata.name}`;
+  await report(rig, ["import", id, "--class", rig.className, "--claim", key, "--apply"]);
+  const pv = await rig.bound(claim);
+  await whenAt(rig, claim, "Pending", gold);
+  await addAttributesClass(rig, { diskProfileName: "gold" }, gold);
+  await whenModified(rig, claim, gold);
+  expect(profileOf(rig, pv)).toBe("gold");
+});
+
 scenario("a replica that may not read the classes serves every other claim", async ({ stage }) => {
   const isReleased = (resource) => !/^volume(attributes|group)/.test(resource);
   const released = (rule) => ({ ...rule, resources: rule.resources.filter(isReleased) });

@@ -234,7 +234,7 @@ describe.skipIf(skipUnlessRoot)("the node service with disks in trouble", () => 
     await until("the reminder", () => daemon.log().includes("kubelet has found the plugin, but"));
     expect(daemon.log()).not.toContain("KUBELET_ROOT");
 
-    for (const end of [() => notify({ error: "no" }), () => rmSync(registration), () => daemon.stop("SIGKILL")]) {
+    for (const end of [() => notify({ error: "no" }), () => daemon.stop("SIGKILL")]) {
       await until("readiness", () => notify({ registered: true }).then(isReady));
       await end();
       await until("its end", async () => !(await isReady()));

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { decideGroup } from "../../src/controllers/group-snapshots/decide.ts";
 import { decideModification } from "../../src/controllers/modify/decide.ts";
-import { decideClaim } from "../../src/controllers/provision/decide.ts";
+import { decideClaim, decideReserved } from "../../src/controllers/provision/decide.ts";
 import { decideContent } from "../../src/controllers/snapshot/decide.ts";
 import { recordModification } from "../../src/records/attributes.ts";
 import { CONTENT_FINALIZER, GROUP_CONTENT_FINALIZER, KUBERNETES_KEYS } from "../../src/records/keys.ts";
@@ -59,6 +59,15 @@ describe("a new claim", () => {
     [OVIRT, "torn", /^VolumeAttributesClass torn: .*disagree.*Keep one of them\. A VolumeAttributesClass cannot/],
   ])("of a class with %j is refused the attributes %s", (parameters, name, words) => {
     expect(decide(parameters, name).failure.explanation).toMatch(words);
+  });
+
+  test("is told if a PV that is reserved for it has other attributes, since Kubernetes would never bind the two", () => {
+    const { cluster, add } = setUp();
+    const terms = { accessModes: ["ReadWriteOnce"], volumeAttributesClassName: "gold" };
+    add("pvs", { name: "kept" }, { spec: { ...terms, claimRef: CLAIM } });
+    const stepFor = (spec) => decideReserved(cluster, add("claims", CLAIM, { spec: { ...terms, ...spec } }));
+    expect(stepFor({}).do).toBe("wait");
+    expect(stepFor({ volumeAttributesClassName: "" }).failure.message).toContain('volumeAttributesClassName "gold"');
   });
 
   test("waits for that API only if it names a class", () => {

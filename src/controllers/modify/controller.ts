@@ -123,10 +123,14 @@ export class ModifyController implements Controller<Claim> {
       });
     } catch (error) {
       if (isStale(error)) throw error;
-      if (pv.details?.attributes.modification && attempts.latest().outcome === "known") {
+      const { className, modification } = pv.details?.attributes ?? {};
+      const isWanted = claim.attributes?.wanted === target;
+      // An imported PV names its claim's class from the start, and only the record says that the volume may lack it.
+      const mustStay = isWanted && className === target;
+      if (modification && !mustStay && attempts.latest().outcome === "known") {
         await cluster.pvs.edit(pv, endModification(), leaderGuard);
         // The claim has moved on from this target, so nobody is waiting to hear why it failed.
-        if (claim.attributes?.wanted !== target) return { next: "recheck", afterMs: 0 };
+        if (!isWanted) return { next: "recheck", afterMs: 0 };
       }
       const failure = adviseOnAttributes(asFailure(error));
       throw failure.code === "InvalidInput" ? failure.with({ retryAfterMs: RETRY_INFEASIBLE_MS }) : failure;

@@ -157,11 +157,12 @@ export function decideReserved(cluster: Cluster, claim: Claim): ClaimStep | unde
 }
 
 function describeMisfit(
-  { bytes, accessModes, volumeMode }: NonNullable<PV["reservation"]>,
+  { bytes, accessModes, volumeMode, attributesClass }: NonNullable<PV["reservation"]>,
   claim: Claim,
 ): string | undefined {
   if (bytes < claim.bytes) return `has only ${formatQuantity(bytes)}`;
   if (volumeMode !== claim.request?.volumeMode) return `has volumeMode ${volumeMode}`;
+  if (attributesClass !== claim.attributes?.wanted) return `has volumeAttributesClassName "${attributesClass ?? ""}"`;
   const missing = claim.request.accessModes.find((mode) => !accessModes.includes(mode));
   return missing && `lacks access mode ${missing}`;
 }

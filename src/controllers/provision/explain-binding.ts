@@ -18,7 +18,7 @@ export async function whyNeverBound({ client }: ClusterView, claim: Claim, pv: P
   if (!wanted?.spec || !volume?.spec) return undefined;
   const never = (cause: string, fix: string): Verdict =>
     problem(`it will never bind, since PV ${pv.name} ${cause}`, fix);
-  const { claimRef, accessModes = [], volumeMode } = volume.spec;
+  const { claimRef, accessModes = [], volumeMode, volumeAttributesClassName: attributesClass } = volume.spec;
   if (claimRef?.uid === claim.uid) return undefined;
   if (pv.deleting) return never("is being deleted", "Recreate the claim without volumeName, for a new, empty volume.");
 
@@ -32,6 +32,7 @@ export async function whyNeverBound({ client }: ClusterView, claim: Claim, pv: P
     missingMode && `access modes ${accessModes.join(" and ")}`,
     volumeMode !== wanted.spec.volumeMode && `volumeMode ${volumeMode}`,
     (classNameOf(volume) ?? "") !== (claim.className ?? "") && `storageClassName "${classNameOf(volume) ?? ""}"`,
+    attributesClass !== claim.attributes?.wanted && `volumeAttributesClassName "${attributesClass ?? ""}"`,
   ].filter(Boolean);
   if (misfits.length > 0) return never(`has ${misfits.join(" and ")}`, "Recreate the claim to ask for just that.");
   if (!other || (other === claim.key && !claimRef.uid)) return undefined;
