@@ -1,6 +1,6 @@
 // VolumeAttributesClasses. What each back end does with one is in its modifier.test.ts, and the crashes in crash-points.
 import { addAttributesClass, askForAttributes, whenModified } from "../support/attributes.ts";
-import { plant } from "../support/existing-volumes.ts";
+import { plant, runImport } from "../support/existing-volumes.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { fromClaim } from "../support/snapshots.ts";
@@ -90,12 +90,11 @@ scenario("a claim that grows and changes its class in one edit gets both", async
 
 scenario("a volume that is imported for a claim gets that claim's class", async ({ stage, expect }) => {
   const rig = await stage(OVIRT);
-  const { id } = await plant(rig, "theirs");
+  const volume = await plant(rig, "theirs");
   const gold = unique("gold");
   const claim = await rig.claim({ volumeAttributesClassName: gold });
   await rig.event(claim, "ProvisioningFailed", /does not exist/);
-  const key = `${rig.tenant}/${claim.metadata.name}`;
-  await report(rig, ["import", id, "--class", rig.className, "--claim", key, "--apply"]);
+  await runImport(rig, volume.id, claim.metadata.name, "--apply");
   const pv = await rig.bound(claim);
   await whenAt(rig, claim, "Pending", gold);
   await addAttributesClass(rig, { diskProfileName: "gold" }, gold);
