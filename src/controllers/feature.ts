@@ -20,6 +20,8 @@ export interface Feature {
   isEnabled?(options: Partial<Options>): boolean;
   /** What it needs besides the right to watch the shared caches. */
   permissions?(storageNamespace: string): Permission[];
+  /** What it needs only for objects that few clusters have. A replica is ready without these. */
+  optionalPermissions?: readonly Permission[];
   /** Starts its background work, and gives its controllers by the names of their queues. */
   start(context: Context): Record<string, Controller<Stored>>;
   /** Its next step for an object, with what the back end would say to that step now. */

@@ -1,5 +1,5 @@
 import type { Finding } from "../cluster/findings.ts";
-import { sharedPermissions } from "../cluster/permissions.ts";
+import { CHECK_RIVALS, FIND_MIGRATED_DISKS, sharedPermissions } from "../cluster/permissions.ts";
 import type { ClusterView } from "../cluster/view.ts";
 import type { Permission } from "../kube/access.ts";
 import { ALLOWLIST } from "./allowlist/feature.ts";
@@ -39,6 +39,11 @@ export function requiredPermissions(namespace: string, options: Partial<Options>
   const declared = enabledFeatures(options).flatMap(({ permissions }) => permissions?.(namespace) ?? []);
   // Two features can need the same permission.
   return [...new Map([...sharedPermissions(namespace), ...declared].map((one) => [JSON.stringify(one), one])).values()];
+}
+
+/** The shipped roles have these too. */
+export function optionalPermissions(): Permission[] {
+  return [...CHECK_RIVALS, ...FIND_MIGRATED_DISKS, ...FEATURES.flatMap((feature) => feature.optionalPermissions ?? [])];
 }
 
 export async function nextSteps<Kind extends keyof Explained>(

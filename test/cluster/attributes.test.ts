@@ -102,13 +102,12 @@ scenario("a volume that is imported for a claim gets that claim's class", async 
   expect(profileOf(rig, pv)).toBe("gold");
 });
 
-scenario("a replica that may not read the classes serves every other claim", async ({ stage }) => {
+scenario("a replica that may not read the classes is ready, and serves every other claim", async ({ stage }) => {
   const isReleased = (resource) => !/^volume(attributes|group)/.test(resource);
   const released = (rule) => ({ ...rule, resources: rule.resources.filter(isReleased) });
   const rbac = (objects) =>
     objects.map((one) => ({ ...one, rules: one.rules?.map(released).filter(({ resources }) => resources.length > 0) }));
-  const rig = await stage({ ...OVIRT, rbac, start: false });
-  rig.spawn();
+  const rig = await stage({ ...OVIRT, rbac });
   const { claim } = await rig.provision();
   const gold = await addAttributesClass(rig, { diskProfileName: "gold" });
   await askForAttributes(rig, claim, gold);

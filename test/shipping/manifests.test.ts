@@ -8,8 +8,7 @@ import { createBackendTypes } from "../../src/backends/table.ts";
 import { readControllerConfig } from "../../src/config/controller.ts";
 import { DEFAULT_PROVISIONER_NAME, readNames } from "../../src/config/names.ts";
 import { readNodeConfig } from "../../src/config/node.ts";
-import { CHECK_RIVALS, FIND_MIGRATED_DISKS } from "../../src/cluster/permissions.ts";
-import { requiredPermissions } from "../../src/controllers/table.ts";
+import { optionalPermissions, requiredPermissions } from "../../src/controllers/table.ts";
 import { ROOT } from "../support/build.ts";
 import {
   CHART,
@@ -50,7 +49,7 @@ describe("manifests", () => {
         ),
       ),
     );
-    const needed = [...requiredPermissions("stowage"), ...CHECK_RIVALS, ...FIND_MIGRATED_DISKS].map(
+    const needed = [...requiredPermissions("stowage"), ...optionalPermissions()].map(
       ({ verb, resource, subresource, namespace, name }) =>
         [verb, resource.group, resource.plural + (subresource ? `/${subresource}` : ""), namespace, name].join(),
     );

@@ -52,3 +52,9 @@ scenario("a group snapshot is told why not, in a beta API too, and can be delete
   };
   await refused(await create("v1beta2", "VolumeGroupSnapshotContent", { name }, { spec: content }));
 });
+
+scenario("a replica that may not read group snapshots is ready, and says so on its Lease", async ({ stage }) => {
+  const isKept = ({ apiGroups }) => !apiGroups.includes(GROUP);
+  const rig = await stage({ rbac: (objects) => objects.map((one) => ({ ...one, rules: one.rules?.filter(isKept) })) });
+  await rig.event(await rig.lease(), "MissingPermission", /list volumegroupsnapshotcontents/);
+});

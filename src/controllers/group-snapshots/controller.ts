@@ -5,7 +5,7 @@ import type { GroupContent } from "../../records/group-snapshot.ts";
 import { GROUP_CONTENT_FINALIZER } from "../../records/keys.ts";
 import { errorStatus, withoutFinalizer } from "../../records/snapshot.ts";
 import type { Context, Controller } from "../controller.ts";
-import { about } from "../events.ts";
+import { about, leaseOf } from "../events.ts";
 import { decideGroup } from "./decide.ts";
 
 /** Refuses the group snapshots of our driver, which would otherwise wait for ever and could not be deleted. */
@@ -24,6 +24,20 @@ export class GroupSnapshotController implements Controller<GroupContent> {
 
   wakes(after: GroupContent, before: GroupContent): boolean {
     return after.deleting !== before.deleting || after.policy !== before.policy;
+  }
+
+  /** Without the right to read them, no group snapshot can be told anything, so the Lease is. */
+  watch(): void {
+    const { cluster, leader, report } = this.#context;
+    let told: string | undefined;
+    const check = (): void => {
+      const { failure } = cluster.groupApi;
+      if (failure?.code !== "Permission" || failure.message === told) return;
+      told = failure.message;
+      report.fail([leaseOf(cluster)], "MissingPermission", failure);
+    };
+    cluster.groupApi.subscribe(leader.signal, check);
+    check();
   }
 
   async reconcile(content: GroupContent): Promise<void> {

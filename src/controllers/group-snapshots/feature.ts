@@ -4,7 +4,7 @@ import type { Feature } from "../feature.ts";
 import { GroupSnapshotController } from "./controller.ts";
 
 export const GROUP_SNAPSHOT: Feature = {
-  permissions: () => [
+  optionalPermissions: [
     ...allow("list watch patch", { resource: GROUP_CONTENTS }),
     ...allow("patch", { resource: GROUP_CONTENTS, subresource: "status" }),
   ],

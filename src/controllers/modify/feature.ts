@@ -5,10 +5,8 @@ import { ModifyController } from "./controller.ts";
 import { modificationSteps } from "./explain.ts";
 
 export const MODIFY: Feature = {
-  permissions: () => [
-    ...allow("list watch", { resource: ATTRIBUTES_CLASSES }),
-    ...allow("patch", { resource: CLAIMS, subresource: "status" }),
-  ],
+  permissions: () => allow("patch", { resource: CLAIMS, subresource: "status" }),
+  optionalPermissions: allow("list watch", { resource: ATTRIBUTES_CLASSES }),
   start: (context) => ({ modifications: new ModifyController(context) }),
   explain: { claim: modificationSteps },
 };
