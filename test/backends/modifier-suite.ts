@@ -43,10 +43,11 @@ export function modifierSuite(stage) {
     const { backend, volume, values, valueOf } = staged;
     const late = await backend.modifier.plan(volume, { value: values[0], isShared: false }, newCall());
     await modifying(staged).run(values[1]);
+    const sentBefore = staged.sent();
     // The successor has to go on until the request's time in transit is over, though the volume is as wanted now.
     const successor = modifying(staged, { deadline: Date.now() + 2_000 }).run(values[1]);
     await late.send(newCall({ deadline: Infinity }));
     await successor;
-    context.expect([await valueOf(), staged.sent()]).toEqual([values[1], 3]);
+    context.expect([await valueOf(), staged.sent() - sentBefore]).toEqual([values[1], 2]);
   });
 }
