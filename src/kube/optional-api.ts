@@ -1,6 +1,6 @@
 import type { V1APIGroupList, V1APIResourceList } from "@kubernetes/client-node";
 import { deferred, sleep } from "../base/async.ts";
-import type { Failure } from "../base/failure.ts";
+import { asFailure, Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
 import type { KubeClient } from "./client.ts";
 import type { Stored } from "./objects.ts";
@@ -75,8 +75,8 @@ export class OptionalApi<C extends Cache = Cache> {
     const isBuiltIn = this.caches.every(({ source }) => !source.resource.isCustom);
     while (!signal.aborted) {
       const wasServed = this.#isServed;
-      const isServed = await this.discover(signal).catch(() => undefined);
-      if (isServed) {
+      const answer = await this.discover(signal).catch(asFailure);
+      if (answer === true) {
         // A cache would ask again every second for a CRD that has gone, or that we may not list.
         const giveUp = new AbortController();
         const following = AbortSignal.any([signal, giveUp.signal]);
@@ -91,7 +91,8 @@ export class OptionalApi<C extends Cache = Cache> {
         if (this.failure?.code !== "Permission") continue;
       } else if (this.#isServed !== wasServed) announce();
       this.#firstAnswer.resolve();
-      await pause(isServed === false && isBuiltIn ? BUILT_IN_DISCOVERY_PERIOD_MS : DISCOVERY_PERIOD_MS);
+      const periodMs = answer === false && isBuiltIn ? BUILT_IN_DISCOVERY_PERIOD_MS : DISCOVERY_PERIOD_MS;
+      await pause(Math.max(periodMs, answer instanceof Failure ? answer.retryAfterMs : 0));
     }
   }
 
