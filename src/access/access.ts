@@ -77,7 +77,7 @@ export interface AccessMethod<A extends Access = Access> {
   /** What the node plugin needs to know of the volume besides its id. */
   volumeAttributes?(access: A, backend: string): Record<string, string>;
   /** Why a new, empty volume with these access modes would be of no use, if it would. */
-  checkNewVolume?(accessModes: readonly string[]): Failure | undefined;
+  checkNewVolume?(accessModes: readonly string[], volumeMode: string): Failure | undefined;
   /** Present where Kubernetes attaches the volume without Stowage, which therefore cannot refuse a second node. */
   checkSharing?(pvName: string, terms: MountTerms): UnsafeSharing | undefined;
 }

@@ -4,6 +4,9 @@ export type AccessMode = "ReadWriteOnce" | "ReadWriteOncePod" | "ReadOnlyMany" |
 export const SINGLE_NODE_MODES: readonly AccessMode[] = ["ReadWriteOnce", "ReadWriteOncePod"];
 export const READER = "ReadOnlyMany";
 
+/** What to ask for where a disk cannot have readers on several nodes. */
+export const ONE_NODE_INSTEAD = "For readers on one node, ask for ReadWriteOnce and mount the volume read-only.";
+
 /**
  * The file system type with which the node plugin mounts whatever a disk holds. An empty type would do the same, but
  * kubelet then ignores the pod's fsGroup.

@@ -1,7 +1,7 @@
 // What a back end declares about itself. Code outside this folder goes by these traits, and never by a name.
 import type { V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import type { AccessMethod } from "../access/access.ts";
-import { READER, type AccessMode } from "../access/modes.ts";
+import { ONE_NODE_INSTEAD, READER, type AccessMode } from "../access/modes.ts";
 import { invalid, type Failure } from "../base/failure.ts";
 import type { Backend } from "./backend.ts";
 import type { RejectionLog } from "./shared/login.ts";
@@ -84,7 +84,8 @@ export interface SnapshotTraits {
 /** The class parameter that a VolumeAttributesClass can override, and change on a volume that exists. */
 export interface AttributeTraits<Settings = unknown> {
   parameter: string;
-  override(settings: Settings, value: string): Settings;
+  /** With no value, the settings say nothing of that parameter. */
+  override(settings: Settings, value: string | undefined): Settings;
 }
 
 export interface BackendType<Settings = unknown> {
@@ -100,6 +101,8 @@ export interface BackendType<Settings = unknown> {
   readonly secretKeys: readonly string[];
   /** The provisioners that it takes over from. Given both, Kubernetes routes the in-tree plugin to the CSI driver. */
   readonly replaces: { csiDriver?: string; inTreePlugin?: string; others?: RegExp };
+  /** The Node label that Kubernetes' own zone keys stand for in a class of the in-tree plugin, if it is another. */
+  readonly inTreeZoneLabel?: string;
   /** Absent when `stowage csi` cannot serve it. */
   readonly variables?: Variables;
 
@@ -167,9 +170,10 @@ export function checkModes(type: BackendType, volumeMode: string, wanted: readon
   const raw = accessModesOf(type, "Block").includes(refused) ? ", with volumeMode Block" : "";
   const isOnlyForFiles = accessModesOf(type, "Filesystem").includes(refused);
   const limit = raw ? " for a file system" : isOnlyForFiles ? " for a raw block volume" : "";
+  const fix = `Recreate the claim with ${served.filter((mode) => mode !== READER).join(" or ")}${raw}, or with a class of shared file volumes.`;
   return invalid(
     `access mode ${refused} is not supported by the ${type.name} back end${limit}`,
-    `Recreate the claim with ${served.filter((mode) => mode !== READER).join(" or ")}${raw}, or with a class of shared file volumes.`,
+    refused === READER ? `${fix} ${ONE_NODE_INSTEAD}` : fix,
   );
 }
 

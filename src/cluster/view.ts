@@ -1,5 +1,5 @@
 import type { Credentials, SecretName } from "../backends/backend-type.ts";
-import type { Affinity, Backend, Call, Volume } from "../backends/backend.ts";
+import type { Backend, Call } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
@@ -13,7 +13,6 @@ import { hasStatus } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
 import type { Target } from "../kube/resources.ts";
 import type { Allowlist } from "../records/allowlist.ts";
-import { matches } from "../records/node.ts";
 import { isFailure, outcomeOf } from "./findings.ts";
 
 type Cache = Cluster["caches"][number];
@@ -94,12 +93,6 @@ export class ClusterView extends Cluster {
   async open(backendRef: BackendRef): Promise<Backend> {
     this.require(this.allowlists);
     return this.backends.open(backendRef, this.task);
-  }
-
-  /** What a new PV for this volume is pinned to. Nothing, unless the controller has labelled a Node to match. */
-  async affinityOf({ topology }: Backend, volume: Volume): Promise<Affinity | undefined> {
-    const affinity = await topology?.affinityOf(volume, this.call);
-    return affinity && [...this.nodes.values()].some((node) => matches(node, affinity)) ? affinity : undefined;
   }
 
   /** Whether a class or a PV of ours has volumes with this need. */

@@ -39,6 +39,7 @@ export const REASONS = {
   CapacityUnknown: "Warning",
   SnapshotCreating: "Normal",
   SnapshotTaken: "Normal",
+  SnapshotTakenLate: "Warning",
   SnapshotCreateFailed: "Warning",
   SnapshotDeleting: "Normal",
   SnapshotDeleteFailed: "Warning",

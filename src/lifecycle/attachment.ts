@@ -12,6 +12,7 @@ import type {
   PublishContext,
 } from "../backends/backend.ts";
 import { Failure, messageOf, onlyFailure } from "../base/failure.ts";
+import { JOURNAL } from "../base/publish-context.ts";
 import { withMachineLock, withVolumeLock, type LifecycleCall } from "./locks.ts";
 
 /** Throws unless the volume may be unplugged from this machine, which has just been read. */
@@ -67,7 +68,11 @@ export function attach(
       const others = isShared ? [] : holders.filter(({ id }) => id !== machineId);
       await freeFrom(attacher, volumeId, others, call, checkHolder);
     }
-    return attacher.attach(volumeId, machineId, { ...changeTo(machineId, call), readOnly, isShared });
+    const context = await attacher.attach(volumeId, machineId, { ...changeTo(machineId, call), readOnly, isShared });
+    if (!isShared || readOnly) return context;
+    // Of the machines that have a disk at one time, at most one can have found itself alone with it.
+    const isAlone = (await attacher.holders(volumeId, call))?.every(({ id }) => id === machineId);
+    return { [JOURNAL]: isAlone ? "replay" : "wait", ...context };
   });
 }
 

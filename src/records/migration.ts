@@ -1,5 +1,6 @@
 // PVs of the legacy provisioners and drivers, and the PVs that take their place.
 import type { V1ObjectMeta, V1PersistentVolume, V1PersistentVolumeSpec } from "@kubernetes/client-node";
+import { READER } from "../access/modes.ts";
 import { accessModesOf, type BackendType } from "../backends/backend-type.ts";
 import type { Volume } from "../backends/backend.ts";
 import type { Names } from "../config/names.ts";
@@ -93,7 +94,11 @@ export function buildReplacement(
   const kept = { capacity, claimRef, storageClassName, volumeMode, nodeAffinity, volumeAttributesClassName, iscsi };
   // A raw iSCSI PV keeps ReadOnlyMany, since its pods may be on several nodes. The controller reports the risk.
   const supported = accessModesOf(backendType, backendType.access.checkSharing ? "Filesystem" : volumeMode);
-  const served = (spec.accessModes ?? []).filter((mode) => supported.includes(mode));
+  // The replaced drivers let a pod write to a disk that says ReadOnlyMany, and did not prepare it for several nodes.
+  const dropsReaders = backendType.access.isHotPlugged && !supported.includes("ReadWriteMany");
+  const served = (spec.accessModes ?? []).filter(
+    (mode) => supported.includes(mode) && !(dropsReaders && mode === READER),
+  );
   const accessModes = served.length > 0 ? served : ["ReadWriteOnce"];
   const built = buildPV(names, namespace, volume, {
     name: metadata.name,

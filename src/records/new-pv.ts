@@ -2,6 +2,7 @@ import type { V1PersistentVolume } from "@kubernetes/client-node";
 import { READER } from "../access/modes.ts";
 import { methodOf } from "../access/table.ts";
 import type { Affinity, Volume } from "../backends/backend.ts";
+import { intersect } from "../backends/shared/affinity.ts";
 import { formatQuantity } from "../base/quantity.ts";
 import { requireCsiDriver, type Names } from "../config/names.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
@@ -80,14 +81,12 @@ export function buildPV(
   };
 }
 
-/** Where the two disagree, the volume's real place wins: no pod could use it anywhere else. */
+/**
+ * A request that its volume's place contradicts is refused before this. Where a PV is written all the same, as in a
+ * recovery, the volume's real place wins: no pod could use it anywhere else.
+ */
 function combine(allowed: Affinity = [], reaching: Affinity = []): Affinity {
-  if (allowed.length === 0 || reaching.length === 0) return [...allowed, ...reaching];
-  const terms = allowed.flatMap((wanted) =>
-    reaching.map((real) => ({
-      ...wanted,
-      ...Object.fromEntries(Object.entries(real).filter(([key, values]) => values.length > 0 || !(key in wanted))),
-    })),
-  );
-  return [...new Map(terms.map((term) => [JSON.stringify(term), term])).values()];
+  if (reaching.length === 0) return allowed;
+  const both = intersect(allowed, reaching);
+  return both.length > 0 ? both : reaching;
 }

@@ -1,6 +1,7 @@
 import type { V1Node, V1Taint } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { Affinity, NodeIdentity } from "../backends/backend.ts";
+import { admits } from "../backends/shared/affinity.ts";
 import { parseJson } from "../base/json.ts";
 import { parseKernel, type Kernel } from "../base/kernel.ts";
 import type { Names } from "../config/names.ts";
@@ -48,9 +49,7 @@ export function readNode(raw: Wire<V1Node>): Node {
 }
 
 export function matches({ labels }: Node, affinity: Affinity): boolean {
-  const has = ([key, values]: [string, readonly string[]]): boolean =>
-    key in labels && (values.length === 0 || values.includes(labels[key] ?? ""));
-  return affinity.some((term) => Object.entries(term).every(has));
+  return admits(affinity, labels);
 }
 
 /** Set by this deployment or another. */

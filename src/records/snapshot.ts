@@ -1,6 +1,7 @@
 // VolumeSnapshots, and the VolumeSnapshotContents on which Stowage does csi-snapshotter's work.
 import * as z from "zod/mini";
 import type { Attempt, Snapshot } from "../backends/backend.ts";
+import { secondTaken } from "../backends/shared/times.ts";
 import { parseJson } from "../base/json.ts";
 import { clean } from "../base/text.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
@@ -144,9 +145,10 @@ export function recordAttempt({ finalizers }: SnapshotContent, record: SnapshotR
 
 export const CLEAR_ATTEMPT: Edit = { unconditional: true, annotations: { [KUBERNETES_KEYS.beingCreated]: null } };
 
-export function readyStatus({ id, bytes, createdAt }: Snapshot): Edit {
+export function readyStatus(snapshot: Snapshot): Edit {
+  const { id, bytes } = snapshot;
   // Nanoseconds. A whole second is a multiple of 512, which a double holds exactly at this size.
-  const creationTime = Math.floor(createdAt / 1000) * 1e9;
+  const creationTime = secondTaken(snapshot) * 1e9;
   return {
     unconditional: true,
     status: { snapshotHandle: id, restoreSize: bytes, creationTime, readyToUse: true, error: null },

@@ -2,9 +2,12 @@ import type { V1StorageClass } from "@kubernetes/client-node";
 import { routedName, type BackendType } from "../backends/backend-type.ts";
 import type { Affinity } from "../backends/backend.ts";
 import { parseClass, type ParsedClass } from "../backends/class-config.ts";
+import { intersect, type Term } from "../backends/shared/affinity.ts";
 import { asFailure, type Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 import { KUBERNETES_KEYS } from "./keys.ts";
+
+const KUBERNETES_ZONE_LABELS = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
 export interface StorageClass extends Stored {
   /** For an in-tree plugin that Kubernetes routes to a CSI driver, that driver. */
@@ -31,6 +34,7 @@ export function readStorageClass(
 ): StorageClass {
   const parameters = raw.parameters ?? {};
   const provisioner = routedName(backendTypes, raw.provisioner);
+  const zoneLabel = backendTypes.find(({ replaces }) => replaces.inTreePlugin === raw.provisioner)?.inTreeZoneLabel;
   let config: StorageClass["config"];
   try {
     config = parseClass(backendTypes, parameters, storageNamespace, provisioner);
@@ -47,8 +51,20 @@ export function readStorageClass(
     mountOptions: raw.mountOptions,
     waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",
     allowsExpansion: raw.allowVolumeExpansion ?? false,
-    topologies: raw.allowedTopologies?.map(({ matchLabelExpressions = [] }) =>
-      Object.fromEntries(matchLabelExpressions.map(({ key, values }) => [key, values])),
-    ),
+    topologies: raw.allowedTopologies?.map(({ matchLabelExpressions = [] }) => {
+      const term = Object.fromEntries(matchLabelExpressions.map(({ key, values }) => [key, values]));
+      return zoneLabel ? withZoneLabel(term, zoneLabel) : term;
+    }),
   };
+}
+
+/**
+ * Kubernetes translates an in-tree class's zone keys for the CSI driver that serves it. A term whose zone keys
+ * contradict each other stays as it is, and so matches no node.
+ */
+function withZoneLabel(term: Term, zoneLabel: string): Term {
+  const parts = Object.entries(term).map(([key, values]): Affinity => [
+    { [KUBERNETES_ZONE_LABELS.includes(key) ? zoneLabel : key]: values },
+  ]);
+  return parts.reduce(intersect, [{}])[0] ?? term;
 }

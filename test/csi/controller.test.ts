@@ -160,6 +160,7 @@ for (const kind of Object.keys(KINDS)) {
       [{}, { volumeContentSource: {} }, "INVALID_ARGUMENT", kind === "ovirt" ? "is empty" : "Heketi has no snapshots"],
       [{}, { capacityRange: { requiredBytes: GIB + 1, limitBytes: GIB + 2 } }, "OUT_OF_RANGE", "widen the range"],
       [{}, { capacityRange: { requiredBytes: -1 } }, "INVALID_ARGUMENT", "is negative"],
+      [{}, { accessibilityRequirements: { requisite: [{ segments: { rack: "a" } }] } }, "INVALID_ARGUMENT", "topology"],
     ];
     for (const [parameters, changes, status, words] of cases) {
       const error = await csi.create("data", parameters, changes).catch((failure) => failure);
@@ -174,6 +175,23 @@ for (const kind of Object.keys(KINDS)) {
     expect(count("created")).toBe(0);
   });
 }
+
+test.concurrent("a disk is what its request says, and one that is not is never handed out", async (context) => {
+  const { expect } = context;
+  const { server, csi } = await setUp("ovirt", context);
+  const readers = { volumeCapabilities: [mountAccess("", "MULTI_NODE_READER_ONLY")] };
+  await expect(csi.create("empty", {}, readers)).rejects.toMatchObject(
+    refusal("INVALID_ARGUMENT", "never be formatted"),
+  );
+  const { volumeId } = await csi.create("data");
+  await expect(csi.create("data", { storageDomainName: "iscsi" })).rejects.toMatchObject(
+    refusal("ALREADY_EXISTS", "is on storage domain nfs"),
+  );
+  await csi.create("copy", {}, { ...readers, volumeContentSource: { volume: { volumeId } } });
+  server.hooks = { created: (disk) => void (disk.domainId = server.domains[1].id) };
+  await expect(csi.create("astray")).rejects.toMatchObject(refusal("ABORTED", "has been removed"));
+  expect(server.volumes().map(({ shareable }) => shareable)).toEqual([false, true]);
+});
 
 test.concurrent("it gives each Gluster volume a group of its own, also after a restart", async (context) => {
   const { server, launch, csi } = await setUp("heketi-file", context);

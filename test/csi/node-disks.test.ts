@@ -1,5 +1,5 @@
 import { createHash, randomBytes, randomUUID } from "node:crypto";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { skipUnlessRoot } from "../support/components.ts";
@@ -78,6 +78,34 @@ describe.skipIf(skipUnlessRoot)("the node service with disks", () => {
     const isWritten = readFileSync(disk.image).includes(text);
     await holder.stop("SIGKILL");
     expect(isWritten).toBe(true);
+  });
+
+  test.each([
+    ["ext4", ["commit=7"]],
+    ["xfs", []],
+  ])("of the readers of a copy of %s in use, only the first writes, to replay the journal", async (fsType, options) => {
+    const [disk, copy] = [disks.plug({ mib: 320 }), disks.plug({ mib: 320 })];
+    const source = volumeOn(disk, mountAccess(fsType));
+    await source.stage();
+    await box.shell('echo last > "$0/file"; sync "$0/file" "$0"', source.staging);
+    await box.run("dd", `if=${disk.image}`, `of=${copy.image}`, "bs=1M", "conv=notrunc,sparse", "status=none");
+    await source.unstage();
+
+    const reader = volumeOn(copy, mountAccess(fsType, "MULTI_NODE_READER_ONLY", options));
+    /** Resolves with the file's text, and whether the disk was written to. */
+    async function readAs(journal) {
+      const before = statSync(copy.image).mtimeMs;
+      await reader.stage({ publishContext: { "stowage.internal/journal": journal } });
+      await expect(reader.write("staging/other", "x")).rejects.toThrow("Read-only");
+      const text = await reader.read("staging/file").catch(() => undefined);
+      await reader.unstage();
+      return [text, statSync(copy.image).mtimeMs !== before];
+    }
+    expect(await readAs("wait")).toEqual([undefined, false]);
+    expect(await readAs("replay")).toEqual(["last", true]);
+    expect(await readAs("replay")).toEqual(["last", false]);
+    expect(await readAs("wait")).toEqual(["last", false]);
+    expect(await box.run("blockdev", "--getro", copy.device)).toBe("0");
   });
 
   test("a bad mount option fails with a fix, and its value is not logged", async () => {

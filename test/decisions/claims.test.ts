@@ -80,6 +80,8 @@ describe("a claim with no intent", () => {
     ["ovirt", { selector: { matchLabels: { a: "b" } } }, /with a selector can only bind to an existing PV/],
     ["ovirt", { accessModes: ["ReadWriteMany"] }, /ReadWriteMany is not supported by the ovirt/],
     ["ovirt", { dataSource: { kind: "PersistentVolumeClaim", name: "gone" } }, /source claim shop\/gone does not/],
+    ["ovirt", { accessModes: ["ReadOnlyMany"] }, /empty one could never be formatted/],
+    ["ovirt", { accessModes: ["ReadOnlyMany", "ReadWriteOnce"] }, /several nodes write/],
     ["heketi-block", { accessModes: ["ReadOnlyMany"] }, /could never be formatted/],
     ["heketi-block", { accessModes: ["ReadOnlyMany", "ReadWriteOnce"] }, /several nodes write/],
     ["heketi-file", { volumeMode: "Block" }, /volumeMode Block is not supported/],

@@ -1,7 +1,7 @@
 import { test } from "vitest";
 import { modifierSuite, modifying } from "../backends/modifier-suite.ts";
 import { unique } from "../support/rig.ts";
-import { is, setUp } from "./setup.ts";
+import { addPrivateType, is, setUp } from "./setup.ts";
 
 async function stage(context) {
   const { project, proxy, backend, create, attach } = await setUp(context);
@@ -14,13 +14,7 @@ async function stage(context) {
     valueOf: async () => (await project.volume(volume.id)).volume_type,
     attach: async () => attach(volume, await project.addVm({ name: unique("vm") })),
     sent: () => proxy.calls.filter((call) => is("expand")(call) && call.body.includes("os-retype")).length,
-    /** Only this project sees it. */
-    async addType(extra_specs) {
-      const wanted = { name: unique("type"), extra_specs, "os-volume-type-access:is_public": false };
-      const { id, name } = (await project.admin.volume("POST", "/types", { volume_type: wanted })).volume_type;
-      await project.admin.volume("POST", `/types/${id}/action`, { addProjectAccess: { project: project.projectId } });
-      return name;
-    },
+    addType: (specs) => addPrivateType(project, specs),
   };
 }
 

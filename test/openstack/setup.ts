@@ -6,6 +6,7 @@ import { newCall, newJob, newSpec } from "../backends/calls.ts";
 import { BACK_ENDS } from "../support/back-ends.ts";
 import { cloudConf } from "../support/openstack/project.ts";
 import { startProxy } from "../support/proxy.ts";
+import { unique } from "../support/rig.ts";
 
 export const REQUESTS = {
   login: ["POST", /auth\/tokens$/],
@@ -72,4 +73,12 @@ export async function setUp({ onTestFinished }, { parameters, tls } = {}) {
   const stage = await startProxiedProject({ tls });
   onTestFinished(stage.close);
   return { ...stage, ...openBackend({ "cloud.conf": stage.conf(), ...(tls && { "ca.crt": tls.cert }) }, parameters) };
+}
+
+/** A volume type that only this project sees. Resolves with its name. */
+export async function addPrivateType({ admin, projectId }, extra_specs) {
+  const wanted = { name: unique("type"), extra_specs, "os-volume-type-access:is_public": false };
+  const { id, name } = (await admin.volume("POST", "/types", { volume_type: wanted })).volume_type;
+  await admin.volume("POST", `/types/${id}/action`, { addProjectAccess: { project: projectId } });
+  return name;
 }

@@ -161,6 +161,56 @@ describe.concurrent("growing", () => {
   });
 });
 
+describe.concurrent("a volume in use", () => {
+  async function stageInUse(context) {
+    const staged = await setUp(context);
+    const [volume, vm] = await Promise.all([staged.create(), staged.project.addVm()]);
+    await staged.attach(volume, vm);
+    return { ...staged, volume, vm };
+  }
+
+  test("on a file share is grown only once it is detached, and cloned only once in vain", async (context) => {
+    const { expect } = context;
+    const { project, proxy, create, expand, detach, volume, vm } = await stageInUse(context);
+    // Cinder's own answer to a member, with the protocol that its NFS driver gives.
+    const path = `/attachments/${(await project.volume(volume.id)).attachments[0].attachment_id}`;
+    const shown = await project.member.volume("GET", path);
+    expect(shown.attachment.connection_info.driver_volume_type).toBe("local");
+    shown.attachment.connection_info.driver_volume_type = "nfs";
+    const restore = proxy.intercept((call) => call.path.endsWith(path) && jsonAnswer(shown));
+    expect((await failureOf(expand(volume, 2 * GIB))).explanation).toMatch(/file shares.*Stop the pods/);
+    expect(proxy.calls.filter(is("expand"))).toEqual([]);
+
+    const [repair, source] = [project.fault("create", "fail"), { kind: "volume", ...volume }];
+    for (const _ of [1, 2]) expect((await failureOf(create({ source }))).fix).toMatch(/Stop the pods/);
+    expect(proxy.calls.filter(is("create"))).toHaveLength(2);
+    repair();
+    restore();
+    await detach(volume, vm);
+    await create({ source });
+    expect((await expand(volume, 2 * GIB)).bytes).toBe(2 * GIB);
+  });
+
+  test("is not broken a second time, and a refusal to grow it says to stop its pods", async (context) => {
+    const { expect } = context;
+    const { project, proxy, conf, expand, detach, volume, vm } = await stageInUse(context);
+    const message = "Policy doesn't allow volume:extend_attached_volume to be performed.";
+    disturbNext(proxy, "expand", jsonAnswer({ forbidden: { code: 403, message } }, 403));
+    expect((await failureOf(expand(volume, 2 * GIB))).explanation).toMatch(/policy.*Stop the pods/);
+    await project.setQuota({ gigabytes: -1 });
+    expect((await failureOf(expand(volume, 200_000 * GIB))).fix).toMatch(/pods stopped/);
+
+    const repair = project.fault("extend", "fail");
+    expect((await failureOf(expand(volume, 2 * GIB))).fix).toContain("--state in-use");
+    await project.resetStatus(volume.id, { status: "in-use" });
+    const successor = openBackend({ "cloud.conf": conf() });
+    expect((await failureOf(successor.expand(volume, 2 * GIB))).explanation).toMatch(/failed to grow it before/);
+    repair();
+    await detach(volume, vm);
+    expect((await successor.expand(volume, 2 * GIB)).bytes).toBe(2 * GIB);
+  });
+});
+
 describe.concurrent("deleting", () => {
   test("names the snapshots in the way, and destroys none", async (context) => {
     const { project, create, remove } = await setUp(context);

@@ -126,9 +126,13 @@ scenario("on oVirt a copy waits, and says so, while a running VM has the source"
   await rig.delete(claim);
   await rig.event(claim, "SourceInUse");
 
+  const lastWrite = Date.now();
   await rig.delete(attachment);
   await rig.bound(clone);
-  expect((await whenReady(rig, snapshot)).content.status.error).toBeUndefined();
+  const { status } = (await whenReady(rig, snapshot)).content;
+  expect(status.error).toBeUndefined();
+  expect(status.creationTime / 1e6).toBeGreaterThanOrEqual(lastWrite);
+  await rig.event(snapshot, "SnapshotTakenLate", /had to wait, so it can hold what was written until/);
   expect(rig.sim.requests.filter(({ status }) => status >= 400 && status !== 404 && status !== 409)).toEqual([]);
 });
 

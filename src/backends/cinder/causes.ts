@@ -27,12 +27,15 @@ const Limits = z.object({
 /** An event id ends in an action and a detail. Actions 001 and 008 schedule and create; detail 003 is "no back end". */
 const FAILED_CREATE = /_(001|008)_\d+$/;
 const NO_ROOM = /_003$/;
+/** Action 007 extends, and detail 010 is the driver's failure to. */
+const FAILED_EXTEND = /_007_010$/;
 
 export interface Cause {
   /** Cinder's messages, oldest first, because the newest often blames the scheduler for a failure of the driver. */
   words: string;
   isLackOfRoom: boolean;
   isFailedCreate: boolean;
+  isFailedExtend: boolean;
 }
 
 /** What Cinder has recorded about a volume, or about one request for it. */
@@ -49,6 +52,7 @@ export async function causeOf(cloud: Cloud, id: string, call: Call, requestId?: 
     words: cloud.quote([...sentences].join(" ")),
     isLackOfRoom: messages.every((one) => NO_ROOM.test(one.event_id)),
     isFailedCreate: messages.some((one) => FAILED_CREATE.test(one.event_id)),
+    isFailedExtend: messages.some((one) => FAILED_EXTEND.test(one.event_id)),
   };
 }
 

@@ -24,6 +24,8 @@ interface Accepted<Item, T> {
   waitUntilMade(): Promise<Item | undefined>;
   convert(item: Item): Promise<T>;
   remove(): Promise<void>;
+  /** Adds what is known of this kind of item to the cause that Cinder has recorded. */
+  explain(failure: Failure): Promise<Failure>;
 }
 
 export async function followCreate<Item extends { status: string }, T>(
@@ -39,7 +41,7 @@ export async function followCreate<Item extends { status: string }, T>(
 /** A failure with a definite outcome is returned and not thrown, so that the caller does not mark it as unknown. */
 async function finish<Item extends { status: string }, T>(
   cloud: Cloud,
-  { kind, id, waitUntilMade, convert, remove }: Accepted<Item, T>,
+  { kind, id, waitUntilMade, convert, remove, explain }: Accepted<Item, T>,
   call: Call,
 ): Promise<T | Failure> {
   const item = await waitUntilMade();
@@ -49,7 +51,7 @@ async function finish<Item extends { status: string }, T>(
     return new Failure("Conflict", `${kind} ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
   }
   if (item.status !== "error") return convert(item);
-  const failure = failedTask(DOING[kind], await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS);
+  const failure = await explain(failedTask(DOING[kind], await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS));
   call.warn?.(failure);
   await remove();
   return failure;

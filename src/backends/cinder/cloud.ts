@@ -1,7 +1,9 @@
 import type { Quote } from "../shared/http-failures.ts";
+import { FailuresInUse } from "./in-use.ts";
 import type { Keystone } from "./keystone.ts";
 import { Servers } from "./servers.ts";
 import { CINDER, NOVA, Service } from "./service.ts";
+import { VolumeTypes } from "./volume-types.ts";
 import { Volumes } from "./volumes.ts";
 import { Zones } from "./zones.ts";
 
@@ -12,8 +14,10 @@ export interface Cloud {
   cinder: Service;
   nova: Service;
   volumes: Volumes;
+  types: VolumeTypes;
   servers: Servers;
   zones: Zones;
+  failedInUse: FailuresInUse;
 }
 
 export function cloudOf(keystone: Keystone): Cloud {
@@ -21,5 +25,6 @@ export function cloudOf(keystone: Keystone): Cloud {
   const [cinder, nova] = [new Service(CINDER, keystone), new Service(NOVA, keystone)];
   const servers = new Servers(nova, quote);
   const zones = new Zones({ cinder, nova, servers }, connection);
-  return { keystone, quote, cinder, nova, volumes: new Volumes(cinder), servers, zones };
+  const [volumes, types] = [new Volumes(cinder), new VolumeTypes(cinder)];
+  return { keystone, quote, cinder, nova, volumes, types, servers, zones, failedInUse: new FailuresInUse() };
 }

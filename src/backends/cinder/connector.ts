@@ -14,6 +14,7 @@ import { createExpander } from "./expander.ts";
 import { currentOwnerMark } from "./identity.ts";
 import { Keystone } from "./keystone.ts";
 import { createModifier } from "./modifier.ts";
+import { describeMisfit } from "./placement.ts";
 import { removeVolume } from "./remove.ts";
 import { Snapshots } from "./snapshots.ts";
 import { awaitCopyable } from "./statuses.ts";
@@ -63,6 +64,7 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
     async awaitCopyable({ kind, id }, call) {
       if (kind === "volume") await awaitCopyable(cloud, id, call);
     },
+    describeMisfit: (volume, wanted, call) => describeMisfit(cloud, volume, wanted, call),
     async setOwner({ id }, owner, call) {
       const body = { metadata: currentOwnerMark(owner) };
       await cloud.cinder.change({ method: "POST", route: "/volumes/:id/metadata", ids: [id], body }, call);

@@ -1,29 +1,30 @@
 // Creates a volume, and finds one whose create was interrupted. Cinder makes a new volume for every create request.
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
-import type { Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
+import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { searchPastDeadline } from "../shared/deadline.ts";
 import { causeOf } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
 import { followCreate, submit } from "./changes.ts";
 import { metadataOf, nameOf } from "./identity.ts";
+import { isAttachedAsFile, notClonedInUse } from "./in-use.ts";
+import { place } from "./placement.ts";
 import { deleteAndWait } from "./remove.ts";
-import { requireMultiattach } from "./volume-types.ts";
 import { OneVolume, type CinderVolume } from "./volumes.ts";
 import { awaitCopyable, broken, waitWhile } from "./statuses.ts";
 
 export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
   const { source, settings } = spec;
-  const { type } = settings;
-  if (spec.isShared) await requireMultiattach(cloud.cinder, type, change);
-  if (source?.kind === "volume") await awaitCopyable(cloud, source.id, change);
+  const zone = await place(cloud, spec, change);
+  const original = source?.kind === "volume" ? await awaitCopyable(cloud, source.id, change) : undefined;
+  if (original?.status === "in-use" && cloud.failedInUse.clones.has(original.id)) throw notClonedInUse(original.id);
   const volume = {
     name: nameOf(spec.owner),
     size: Math.ceil(spec.bytes / GIB),
     metadata: metadataOf(spec),
-    volume_type: type,
-    availability_zone: source ? undefined : (settings.zone ?? (await cloud.zones.choose(spec, change))),
+    volume_type: settings.type,
+    availability_zone: zone,
     snapshot_id: source?.kind === "snapshot" ? source.id : undefined,
     source_volid: source?.kind === "volume" ? source.id : undefined,
   };
@@ -39,9 +40,25 @@ export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, cha
       waitUntilMade: () => waitWhile(cloud.volumes, id, ["creating"], change),
       convert: (made) => cloud.volumes.toVolume(made, change),
       remove: () => deleteAndWait(cloud, id, change),
+      explain: async (failure) => (original && (await explainFailedClone(cloud, original, failure, change))) ?? failure,
     },
     change,
   );
+}
+
+/**
+ * Some file-based drivers do clone a volume in use, and a failed clone harms nothing, so it is tried once. Cinder
+ * records no message for a driver's failure to clone, only the scheduler's, which speaks of a lack of room.
+ */
+async function explainFailedClone(
+  cloud: Cloud,
+  original: CinderVolume,
+  { retryAfterMs }: Failure,
+  call: Call,
+): Promise<Failure | undefined> {
+  if (!(await isAttachedAsFile(cloud.cinder, original, call))) return undefined;
+  cloud.failedInUse.clones.set(original.id, true);
+  return notClonedInUse(original.id).with({ retryAfterMs });
 }
 
 export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise<Volume[]> {

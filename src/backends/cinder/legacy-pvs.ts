@@ -4,6 +4,8 @@ import type { LegacyVolume, PVSource } from "../backend-type.ts";
 
 export const CSI_DRIVER = "cinder.csi.openstack.org";
 export const IN_TREE_PLUGIN = "kubernetes.io/cinder";
+/** The key of cinder-csi, which its PVs and classes have. */
+export const ZONE_LABEL = "topology.cinder.csi.openstack.org/zone";
 
 /** Cinder's ids are random, so the id alone proves which volume a PV means, whatever it is called by now. */
 export function readLegacyPV({ spec: { csi, cinder } }: PVSource): LegacyVolume | undefined {

@@ -26,6 +26,16 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
     "Set the class's availability to one from `openstack availability zone list --volume`.",
   ],
   [
+    /must be in the same availability zone as the (snapshot|source)/i,
+    "Refused",
+    "This cloud copies a volume only within its zone. Use a class whose availability is the source's zone, or has none.",
+  ],
+  [
+    /requested type is not compatible/i,
+    "Refused",
+    "Cinder copies to another type only if both have the same volume_backend_name and encryption. Use a class that has the source's type, or none.",
+  ],
+  [
     /not in the same availability.zone/i,
     "Refused",
     "Run the pod on a node in the volume's zone. For new volumes, set the class's availability to the nodes' zone.",

@@ -27,6 +27,8 @@ import { awaitCopyable, TIMING } from "./statuses.ts";
 /** A backup is made from a snapshot, which can be restored meanwhile. */
 const USABLE = ["available", "backing-up"];
 
+const OFF_ON_NFS = "Cinder's NFS driver takes snapshots only with nfs_snapshot_support turned on.";
+
 const Item = z.object({
   id: z.string(),
   name: z.nullish(z.string()),
@@ -63,6 +65,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
         waitUntilMade: () => this.#waitWhile(id, "creating", change),
         convert: (made) => this.#toSnapshot(made, change),
         remove: () => this.#delete(id, change),
+        explain: async (failure) => failure.with({ fix: `${failure.fix} ${OFF_ON_NFS}` }),
       },
       change,
     );

@@ -9,6 +9,16 @@ export const TIMING = { warnAfterMs: 20_000, limitMs: 120_000 };
 /** A claim or a pod waits for the end of its own change, so that is polled more often. */
 const OWN_CHANGE_TIMING = { ...TIMING, gapMs: onSharedTicks(1 / 8) };
 
+/** The statuses that last for as long as a volume's data is being copied. Resetting one would not stop that. */
+const LONG_TASKS: Readonly<Record<string, string>> = {
+  "backing-up": "Cinder backs it up",
+  "restoring-backup": "Cinder restores a backup into it",
+  retyping: "Cinder moves it to the storage of another type",
+  maintenance: "Cinder migrates it",
+  uploading: "Cinder copies it to an image",
+  downloading: "Cinder copies an image into it",
+};
+
 /** Resolves with the volume once it has none of these statuses; `undefined` if it has gone. */
 export function waitWhile(
   volumes: Volumes,
@@ -29,24 +39,29 @@ export function waitWhile(
 }
 
 /** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */
-export function awaitCopyable({ volumes }: { volumes: Volumes }, id: string, call: Call): Promise<void> {
+export function awaitCopyable({ volumes }: { volumes: Volumes }, id: string, call: Call): Promise<CinderVolume> {
   return waitFor(call, TIMING, async () => {
     const volume = await volumes.get(id, call);
     if (!volume) throw missingVolume(id);
     if (isBroken(volume)) throw broken(volume);
-    return ["available", "in-use"].includes(volume.status) ? undefined : stillBusy(volume);
+    return ["available", "in-use"].includes(volume.status) ? volume : stillBusy(volume);
   });
 }
 
 /** `serverId` is that of the server which it is being attached to, if that is known. */
-export function stillBusy({ id, status, unchangedForMs }: CinderVolume, serverId?: string): Pending {
+export function stillBusy(volume: CinderVolume, serverId?: string): Pending {
+  const { id, status, unchangedForMs } = volume;
   const stuck = new Failure("Busy", `volume ${id} has been ${status} for more than ${TIMING.warnAfterMs / 1000} s`, {
-    fix: cureFor(id, status, serverId),
+    fix: cureFor(volume, serverId),
   });
   return new Pending(`Waiting for volume ${id}, which is ${status}.`, stuck, unchangedForMs);
 }
 
-function cureFor(id: string, status: string, serverId: string | undefined): string {
+function cureFor({ id, status, attachedTo }: CinderVolume, serverId: string | undefined): string {
+  const task = LONG_TASKS[status];
+  if (task) return `None is needed while ${task}, which can take hours. Stowage carries on when that has ended.`;
+  if (status === "awaiting-transfer")
+    return "Someone has offered it to another project. Delete that transfer request to use it here.";
   const checkHost = "If this lasts, an administrator checks the server's host with `openstack compute service list`.";
   if (status === "attaching" || status === "reserved") {
     const cure = serverId
@@ -59,8 +74,13 @@ function cureFor(id: string, status: string, serverId: string | undefined): stri
   if (status === "detaching") {
     return `The hypervisor has not confirmed a detach, and the guest may still be writing, so Stowage forces nothing. ${checkHost} If it is down, the detach ends when it is back. If it was restarted, or is fenced for evacuation, the detach is lost: run \`openstack volume set --state in-use ${id}\`.`;
   }
-  const reset = status === "creating" || status === "deleting" ? "error" : "available";
+  const reset = status === "creating" || status === "deleting" ? "error" : restingStatus(attachedTo);
   return `Stowage waits. If this lasts, an administrator checks cinder-volume with \`openstack volume service list\`, and ends a task that has died with \`openstack volume set --state ${reset} ${id}\`.`;
+}
+
+/** To call an attached volume available would let a second server have it. */
+function restingStatus(attachedTo: readonly string[]): string {
+  return attachedTo.length > 0 ? "in-use" : "available";
 }
 
 /** Nova cannot detach a volume that it never connected, and has no request that makes it forget one. */
@@ -71,7 +91,7 @@ export function forgetInNova(volumeId: string, serverId: string): string {
 
 /** For a volume that a failed task has left in a status from which only an administrator can move it. */
 export function broken({ id, status, attachedTo }: CinderVolume, cause?: string): Failure {
-  const state = status === "error_deleting" ? "error" : attachedTo.length > 0 ? "in-use" : "available";
+  const state = status === "error_deleting" ? "error" : restingStatus(attachedTo);
   return new Failure("Refused", `volume ${id} is in status ${status}${cause ? `: ${cause}` : ""}`, {
     fix: `An administrator must repair the cause, which is in cinder-volume's log, and run \`openstack volume set --state ${state} ${id}\`. Stowage then carries on.`,
   });

@@ -1,12 +1,12 @@
 import { DISK } from "../../access/disk.ts";
-import { SINGLE_NODE_MODES } from "../../access/modes.ts";
+import { READER, SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { GIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
 import { DEFAULT_FS_TYPE } from "../shared/disks.ts";
 import { CONNECTION_PARAMETERS, PARAMETERS, parseParameters, type Settings } from "./class-parameters.ts";
-import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV } from "./legacy-pvs.ts";
+import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV, ZONE_LABEL } from "./legacy-pvs.ts";
 import { VARIABLES } from "./variables.ts";
 
 export function cinderTypes(context: BackendContext): BackendType[] {
@@ -17,9 +17,13 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     connectionParameters: CONNECTION_PARAMETERS,
     secretKeys: ["cloud.conf"],
     replaces: { csiDriver: CSI_DRIVER, inTreePlugin: IN_TREE_PLUGIN },
+    inTreeZoneLabel: ZONE_LABEL,
     variables: VARIABLES,
     access: DISK,
-    accessModes: { Filesystem: SINGLE_NODE_MODES, Block: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"] },
+    accessModes: {
+      Filesystem: [...SINGLE_NODE_MODES, READER],
+      Block: [...SINGLE_NODE_MODES, READER, "ReadWriteMany"],
+    },
     sizeUnit: GIB,
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,

@@ -1,9 +1,16 @@
+import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
+import { ONE_NODE_INSTEAD } from "../../access/modes.ts";
+import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Call } from "../backend.ts";
 import { listAll } from "./lists.ts";
+import { isRefusal } from "./replies.ts";
 import type { Service } from "./service.ts";
+
+/** Long enough for a batch of claims to share one request. */
+const LIFETIME_MS = 5_000;
 
 const VolumeType = z.object({
   id: z.string(),
@@ -30,6 +37,29 @@ export async function findType(
   });
 }
 
+export class VolumeTypes {
+  /** By the name or id that was asked for, which is empty for the project's default. */
+  readonly #recent: LRUCache<string, { type?: VolumeType }>;
+
+  constructor(cinder: Service) {
+    this.#recent = new LRUCache({
+      max: 100,
+      ttl: LIFETIME_MS,
+      ignoreFetchAbort: true,
+      fetchMethod: (typed) =>
+        findType(cinder, typed || undefined, { signal: UNINTERRUPTED }).then(
+          (type) => ({ type }),
+          (error: unknown) => (isRefusal(error, 403) ? {} : Promise.reject(error)),
+        ),
+    });
+  }
+
+  /** Like `findType`, but `undefined` also where the cloud's policy hides types, which must not stop a create. */
+  async recent(typed: string | undefined, { signal }: Call): Promise<VolumeType | undefined> {
+    return (await abortable(this.#recent.forceFetch(typed ?? ""), signal)).type;
+  }
+}
+
 /** `undefined` where Cinder does not say. */
 export function isMultiattach({ extra_specs: specs }: VolumeType): boolean | undefined {
   return specs ? specs.multiattach === "<is> True" : undefined;
@@ -41,11 +71,9 @@ export function zonesOfType({ extra_specs: specs }: VolumeType): string[] | unde
   return typeof listed === "string" ? listed.split(",").flatMap((zone) => zone.trim() || []) : undefined;
 }
 
-export async function requireMultiattach(cinder: Service, typed: string | undefined, call: Call): Promise<void> {
-  const type = await findType(cinder, typed, call);
-  if (!type || isMultiattach(type) !== false) return;
-  throw invalid(
-    `volumes of type ${excerpt(type.name, 80)} cannot be attached to several servers`,
-    'Recreate the claim with ReadWriteOnce, or with a class whose type has the property multiattach="<is> True".',
+export function notMultiattach(typeName: string): Failure {
+  return invalid(
+    `volumes of type ${excerpt(typeName, 80)} cannot be attached to several servers`,
+    `Use a class whose type has the property multiattach="<is> True". ${ONE_NODE_INSTEAD}`,
   );
 }

@@ -28,7 +28,7 @@ const Item = z.object({
   source_volid: z.nullish(z.string()),
   multiattach: z.nullish(z.boolean()),
   metadata: z.record(z.string(), z.string()),
-  attachments: z.array(z.object({ server_id: z.nullish(z.string()) })),
+  attachments: z.array(z.object({ server_id: z.nullish(z.string()), attachment_id: z.nullish(z.string()) })),
   created_at: z.string(),
   updated_at: z.nullish(z.string()),
 });
@@ -49,6 +49,8 @@ export interface CinderVolume {
   isMultiattach: boolean;
   /** The servers to which an attach has finished. */
   attachedTo: string[];
+  /** Cinder's records of those attaches. */
+  attachmentIds: string[];
   /** How long it had gone without a change when it was read. */
   unchangedForMs: number;
 }
@@ -125,6 +127,7 @@ export class Volumes {
       zone: item.availability_zone ?? undefined,
       isMultiattach: item.multiattach ?? false,
       attachedTo: item.attachments.flatMap(({ server_id: server }) => server ?? []),
+      attachmentIds: item.attachments.flatMap(({ attachment_id: id }) => id ?? []),
       unchangedForMs: this.#cinder.now() - changedAt || 0,
     };
   }

@@ -2,16 +2,14 @@
 import { LRUCache } from "lru-cache";
 import * as z from "zod/mini";
 import { abortable, UNINTERRUPTED } from "../../base/async.ts";
-import { digest } from "../../base/text.ts";
-import type { Affinity, Call, NodeIdentity, NodeLabels, Topology, Volume, VolumeSpec } from "../backend.ts";
+import type { Affinity, Call, NodeIdentity, NodeLabels, Topology, Volume } from "../backend.ts";
 import { labelValue } from "../shared/labels.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Connection } from "./connection.ts";
+import { ZONE_LABEL } from "./legacy-pvs.ts";
 import { serverIdsOf, type Servers } from "./servers.ts";
 import type { Service } from "./service.ts";
 
-/** The key of cinder-csi, which its PVs and classes have. */
-export const ZONE_LABEL = "topology.cinder.csi.openstack.org/zone";
 const LIST_LIFETIME_MS = 60_000;
 /** How many nodes a create asks Nova about, while it knows the zone of none. */
 const SAMPLED_NODES = 8;
@@ -32,6 +30,7 @@ interface Services {
 }
 
 export class Zones implements Topology<Settings> {
+  readonly adviceOnOtherNodes = "If the Secret has several clouds, set the class's parameter cloud to the nodes' one.";
   readonly #cloud: Services;
   readonly #connection: Connection;
   readonly #lists = new LRUCache<Service, string[]>({
@@ -58,7 +57,7 @@ export class Zones implements Topology<Settings> {
   }
 
   /** A volume in a zone that Nova does not have can go to any server. */
-  async affinityOf({ zone = "" }: Volume, call: Call): Promise<Affinity> {
+  async affinityOf({ zone = "" }: Pick<Volume, "zone">, call: Call): Promise<Affinity> {
     const hasServers = async (): Promise<boolean> =>
       [...this.#ofServer.values()].includes(zone) || (await this.#listOf(this.#cloud.nova, call)).includes(zone);
     const isPinned = zone !== "" && !this.#connection.attachesAcrossZones && (await hasServers());
@@ -69,23 +68,21 @@ export class Zones implements Topology<Settings> {
     return zone === undefined;
   }
 
-  /**
-   * Picks a zone that Cinder has from the nodes' zones, or else from the class's allowed ones. `undefined` lets Cinder
-   * choose.
-   */
-  async choose({ nodes, allowed = [], owner }: VolumeSpec, call: Call): Promise<string | undefined> {
-    const ofNodes = await this.#ofNodes(nodes?.() ?? [], call);
-    const wanted = ofNodes.length > 0 ? ofNodes.map(labelValue) : allowed.flatMap((term) => term[ZONE_LABEL] ?? []);
-    if (wanted.length === 0) return undefined;
-    const zones = (await this.#listOf(this.#cloud.cinder, call)).filter((zone) => wanted.includes(labelValue(zone)));
-    return zones.toSorted()[Number.parseInt(digest(6, owner.uid), 16) % zones.length];
+  /** The zones that Cinder has. */
+  forVolumes(call: Call): Promise<string[]> {
+    return this.#listOf(this.#cloud.cinder, call);
+  }
+
+  /** The zones of all the nodes that have been asked about. */
+  ofKnownNodes(): string[] {
+    return [...new Set(this.#ofServer.values())].filter(Boolean);
   }
 
   #listOf(service: Service, { signal }: Call): Promise<string[]> {
     return abortable(this.#lists.forceFetch(service), signal);
   }
 
-  async #ofNodes(nodes: readonly NodeIdentity[], call: Call): Promise<string[]> {
+  async ofNodes(nodes: readonly NodeIdentity[], call: Call): Promise<string[]> {
     const known = (): string[] => nodes.flatMap(serverIdsOf).flatMap((id) => this.#ofServer.get(id) || []);
     if (known().length > 0) return known();
     const unread = nodes.filter((node) => serverIdsOf(node).some((id) => !this.#ofServer.has(id)));

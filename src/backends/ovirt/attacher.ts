@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
-import type { Attacher, AttachmentCall, Call, Machine, PublishContext } from "../backend.ts";
+import type { Attacher, AttachmentCall, AttachOptions, Call, Machine, PublishContext } from "../backend.ts";
 import type { RestRequest } from "../shared/rest.ts";
 import type { Engine } from "./engine.ts";
 import { machineIdsOf } from "./identity.ts";
@@ -91,18 +91,21 @@ async function planAttach(
   diskId: string,
   machineId: string,
   hasSent: boolean,
-  call: Call & { readOnly: boolean },
+  call: Call & AttachOptions,
 ): ReturnType<Plan> {
   const disk = await requireDisk(engine, diskId, call);
   const others = disk.holders.filter((id) => id !== machineId);
-  if (others.length > 0) {
+  if (others.length > 0 && !(call.isShared && disk.isShareable)) {
     const holders = describeMachines(await findHolders(engine, others, call));
-    throw new Failure("InUse", `disk ${disk.name} is attached to ${holders}`, {
+    const limit = call.isShared ? ", and is not shareable" : "";
+    throw new Failure("InUse", `disk ${disk.name} is attached to ${holders}${limit}`, {
       fix: "Stop what uses the disk on that VM, and detach it there.",
     });
   }
 
-  const attachment = disk.holders.length > 0 ? await findAttachment(engine, machineId, disk.id, call) : undefined;
+  const attachment = disk.holders.includes(machineId)
+    ? await findAttachment(engine, machineId, disk.id, call)
+    : undefined;
   const body = {
     disk: { id: disk.id },
     interface: "virtio_scsi",

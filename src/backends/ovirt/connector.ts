@@ -17,6 +17,7 @@ import { idOf } from "./identity.ts";
 import { inventoryOf } from "./inventory.ts";
 import { createModifier } from "./modifier.ts";
 import { setOwner } from "./ownership.ts";
+import { describeMisfit, finishCopy, placeVolume } from "./qualities.ts";
 import { removeDisk } from "./remove.ts";
 import { findDisk, listVolumes, volumeOf } from "./resources.ts";
 import { createTopology, freeBytesFor } from "./topology.ts";
@@ -56,10 +57,13 @@ function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Se
     queue: limiter,
     ready: async (call) => void (await engine.ready(call)),
     volumes: {
-      create: (spec, change) =>
-        spec.source
-          ? createCopy(inventory, spec.source.id, { owner: spec.owner }, change).then(volumeOf)
-          : creates.run(idOf("disk", spec.owner, 0), change.signal, () => createDisk(inventory, spec, change)),
+      async create(spec, change): Promise<Volume> {
+        const { owner, source } = spec;
+        if (!source)
+          return creates.run(idOf("disk", owner, 0), change.signal, () => createDisk(inventory, spec, change));
+        const target = await placeVolume(inventory, spec, change);
+        return volumeOf(await createCopy(inventory, { sourceId: source.id, target }, { owner }, change));
+      },
       find: async (owner, call) =>
         call.isCopy ? (await findCopies(inventory, { owner }, call)).map(volumeOf) : findDisks(inventory, owner, call),
       async get(id, call): Promise<Volume | undefined> {
@@ -74,6 +78,8 @@ function createBackend(engine: Engine, { limiter, creates }: Shared): Backend<Se
     attacher: createAttacher(inventory),
     snapshots: createSnapshots(inventory),
     awaitCopyable: ({ id }, call) => awaitCopyable(engine, id, call),
+    finishCopy: (copy, wanted, call) => finishCopy(inventory, copy, wanted, call),
+    describeMisfit: (volume, wanted, call) => describeMisfit(inventory, volume, wanted, call),
     setOwner: ({ id }, owner, call) => setOwner(engine, id, owner, call),
     topology: createTopology(inventory),
     freeBytes: (settings, call) => freeBytesFor(inventory, settings, call),

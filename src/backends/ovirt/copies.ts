@@ -1,4 +1,5 @@
-// Clones and snapshots, both as copies of a disk. The engine's own snapshots belong to a VM, and would pin the disk to it.
+// Clones and snapshots, both as copies of a disk that no running VM has. The engine copies a disk in use only by
+// cloning a VM from a snapshot, and refuses to detach the disk until that copy has ended and the snapshot is merged.
 import { Failure } from "../../base/failure.ts";
 import { excerpt, isUuid } from "../../base/text.ts";
 import type { Call, Change, FindCall, Snapshot, SnapshotRef, SnapshotSpec, Store } from "../backend.ts";
@@ -8,8 +9,9 @@ import type { Engine } from "./engine.ts";
 import { copyAliasOf, describeCopy, type CopyMark } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
 import { AGAIN, whileLocked } from "./locks.ts";
+import type { Placement } from "./placement.ts";
 import { removeDisk } from "./remove.ts";
-import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
+import { ENGINE, SEE_ENGINE_LOG, STOP_THE_WORKLOAD } from "./replies.ts";
 import {
   describeMachines,
   findDisk,
@@ -22,14 +24,16 @@ import {
 
 const RETRY_FAILED_COPY_MS = 5_000;
 
-/** The copy stays on its source's storage domain, and has its size. */
-export async function createCopy(
-  inventory: Inventory,
-  sourceId: string,
-  mark: CopyMark,
-  change: Change,
-): Promise<Disk> {
-  await whileLocked(`unlock disk ${sourceId}`, change, () => sendCopy(inventory.engine, sourceId, mark, change));
+interface Route {
+  sourceId: string;
+  /** Without one, the copy stays on its source's storage domain. */
+  target?: Placement;
+}
+
+/** The copy has its source's size. */
+export async function createCopy(inventory: Inventory, route: Route, mark: CopyMark, change: Change): Promise<Disk> {
+  const { sourceId } = route;
+  await whileLocked(`unlock disk ${sourceId}`, change, () => sendCopy(inventory.engine, route, mark, change));
   // A copy can take hours. The engine locks the source until it ends, so the job needs neither its turn nor the
   // source's lock.
   change.ended?.();
@@ -57,20 +61,25 @@ async function readSource(engine: Engine, sourceId: string, call: Call): Promise
   const running = (await findHolders(engine, source.holders, call)).filter(({ power }) => power !== "down");
   if (running.length > 0) {
     const cause = `oVirt copies a disk only while no running VM has it, and ${describeMachines(running)} has disk ${source.name}`;
-    throw new Failure("InUse", cause, { fix: "Stop the workload that uses it. The copy then starts by itself." });
+    throw new Failure("InUse", cause, { fix: STOP_THE_WORKLOAD });
   }
   return source.status === "locked" ? AGAIN : source;
 }
 
 async function sendCopy(
   engine: Engine,
-  sourceId: string,
+  { sourceId, target }: Route,
   mark: CopyMark,
   change: Change,
 ): Promise<void | typeof AGAIN> {
   const source = await readSource(engine, sourceId, change);
   if (source === AGAIN) return AGAIN;
-  const body = { storage_domain: { id: source.location }, disk: { alias: copyAliasOf(mark) } };
+  const body = {
+    storage_domain: { id: target?.domain.id ?? source.location },
+    disk: { alias: copyAliasOf(mark) },
+    // The engine never keeps the source's profile: without this it takes any of the domain's.
+    ...(target?.profileId && { disk_profile: { id: target.profileId } }),
+  };
   const guard = inTime(change, ENGINE);
   await engine.change({ method: "POST", route: "/disks/:id/copy", ids: [sourceId], body, guard }, change);
 }
@@ -111,7 +120,7 @@ export function createSnapshots(inventory: Inventory): Store<SnapshotSpec, Snaps
   };
   return {
     create: async ({ owner, source }, change) =>
-      snapshotOf(await createCopy(inventory, source.id, { owner, snapshotOf: source.id }, change)),
+      snapshotOf(await createCopy(inventory, { sourceId: source.id }, { owner, snapshotOf: source.id }, change)),
     async find(owner, call) {
       const { sourceId = "" } = call;
       return (await findCopies(inventory, { owner, snapshotOf: isUuid(sourceId) ? sourceId : "*" }, call)).map(
@@ -156,6 +165,7 @@ function faultOf(disk: Disk): Failure | undefined {
 function snapshotOf(disk: Disk): Snapshot {
   const { id, name, location, bytes, copy } = disk;
   const fault = faultOf(disk);
-  const createdAt = copy?.finishedAt ?? Date.now();
+  // A description that has lost its time must not make the snapshot seem older than its data.
+  const createdAt = copy?.finishedAt || Date.now();
   return { id, name, location, bytes, sourceId: copy?.snapshotOf ?? "", owner: copy?.owner, createdAt, fault };
 }

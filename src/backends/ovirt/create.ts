@@ -8,7 +8,8 @@ import { versionFailure } from "./engine.ts";
 import { awaitGenerations, disksIn, readGenerations, sweep, type Generation } from "./generations.ts";
 import { aliasOf, describe, idOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
-import { place, type Placement } from "./placement.ts";
+import type { Placement } from "./placement.ts";
+import { placeVolume } from "./qualities.ts";
 import { ENGINE, SEE_ENGINE_LOG } from "./replies.ts";
 import { requireLegal, volumeOf, type Disk } from "./resources.ts";
 
@@ -25,7 +26,7 @@ export function wireSize(bytes: number): string {
 
 /** Makes the owner's disk, or adopts the one that an earlier attempt made. */
 export async function createDisk(inventory: Inventory, spec: Spec, job: Change): Promise<Volume> {
-  const { engine, domains } = inventory;
+  const { engine } = inventory;
   const size = wireSize(spec.bytes);
   const tooOld = versionFailure(await engine.ready(job));
   if (tooOld) throw tooOld;
@@ -45,7 +46,7 @@ export async function createDisk(inventory: Inventory, spec: Spec, job: Change):
     );
   }
 
-  const body = bodyOf(spec, generation, size, await place(engine, domains, spec.settings, job));
+  const body = bodyOf(spec, generation, size, await placeVolume(inventory, spec, job));
   const guard = inTime(job, ENGINE);
   try {
     await engine.change({ method: "POST", route: "/disks", body, timeoutMs: CREATE_TIMEOUT_MS, guard }, job);
@@ -79,7 +80,7 @@ function bodyOf(spec: Spec, generation: number, size: string, { domain, profileI
     provisioned_size: size,
     format: isThin && domain.isBlock ? "cow" : "raw",
     sparse: String(isThin),
-    shareable: "false",
+    shareable: String(spec.isShared ?? false),
     storage_domains: { storage_domain: [{ id: domain.id }] },
     ...(profileId && { disk_profile: { id: profileId } }),
     ...(wipes !== undefined && { wipe_after_delete: String(wipes) }),

@@ -33,6 +33,7 @@ export interface Domain {
   id: string;
   name: string;
   isBlock: boolean;
+  isGluster: boolean;
   /** No outside monitor has told the engine of a fault. */
   isHealthy: boolean;
   supportsDiscard: boolean;
@@ -94,6 +95,7 @@ export class Domains {
         id: reply.id,
         name: reply.name,
         isBlock: reply.storage?.type === "iscsi" || reply.storage?.type === "fcp",
+        isGluster: reply.storage?.type === "glusterfs",
         isHealthy: ["ok", "info"].includes(reply.external_status ?? "ok"),
         supportsDiscard: reply.supports_discard,
         wipesByDefault: reply.wipe_after_delete,

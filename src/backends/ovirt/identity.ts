@@ -47,6 +47,11 @@ export function asksForDiscard(description: string): boolean {
   return description.toLowerCase().split(/\s+/).includes(DISCARD);
 }
 
+export function withDiscard(description: string, discards: boolean): string {
+  const rest = description.split(" ").filter((word) => word.toLowerCase() !== DISCARD);
+  return [...rest, ...(discards ? [DISCARD] : [])].join(" ");
+}
+
 /** A copy of a disk inherits its description, so a mark counts only on a disk whose id follows from it. */
 export function readMark(diskId: string, description: string): Mark | undefined {
   const [, tag, uid, createdAt = ""] = MARK.exec(description) ?? [];

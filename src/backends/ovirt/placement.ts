@@ -21,30 +21,50 @@ export interface Placement {
   profileId?: string;
 }
 
-export async function place(engine: Engine, domains: Domains, settings: Settings, call: Call): Promise<Placement> {
+/** What one request adds to its class's parameters. */
+export interface Limits {
+  /** Why the disk may not go to this domain, if it may not. */
+  check?(domain: Domain): Promise<Failure | undefined>;
+  /** The data centers that the nodes are in. It is asked only if the class's profile is in several. */
+  dataCenters?(): Promise<readonly string[]>;
+}
+
+export async function place(
+  engine: Engine,
+  domains: Domains,
+  settings: Settings,
+  call: Call,
+  limits: Limits = {},
+): Promise<Placement> {
   const named = settings.domain === undefined ? undefined : await domains.named(settings.domain, call);
   const candidates =
     named && !settings.profile
       ? [{ domain: named }]
       : await withProfile(engine, named ? [named] : await domains.all(call), settings.profile ?? "", call);
 
-  const [objection] = candidates.flatMap(({ domain }) => checkDiscard(domain, settings) ?? []);
-  const able = candidates.filter(({ domain }) => !checkDiscard(domain, settings));
+  const objections = await Promise.all(
+    candidates.map(async ({ domain }) => checkDiscard(domain, settings) ?? limits.check?.(domain)),
+  );
+  const able = candidates.filter((_, index) => !objections[index]);
   const [first] = able;
-  if (!first) throw objection;
+  if (!first) throw objections[0];
   if (named) return first;
 
-  for (const one of able.toSorted((a, b) => (b.domain.freeBytes ?? 0) - (a.domain.freeBytes ?? 0))) {
+  const isSpread = able.some(({ domain }) => domain.dataCenterId !== first.domain.dataCenterId);
+  const ofNodes = (isSpread && (await limits.dataCenters?.())) || [];
+  const near = able.filter(({ domain }) => ofNodes.includes(domain.dataCenterId ?? ""));
+  const usable = near.length > 0 ? near : able;
+  for (const one of usable.toSorted((a, b) => (b.domain.freeBytes ?? 0) - (a.domain.freeBytes ?? 0))) {
     if (one.domain.isHealthy && (await domains.statusOf(one.domain, call)) === "active") return one;
   }
-  const names = excerpt(able.map(({ domain }) => domain.name).join(", "));
+  const names = excerpt(usable.map(({ domain }) => domain.name).join(", "));
   throw new Failure("Busy", `no storage domain with the class's disk profile is active and healthy (${names})`, {
     fix: "Activate one of them in the engine, or clear its external status.",
   });
 }
 
 /** A profile belongs to one domain, and several domains can have one of the same name. */
-async function withProfile(
+export async function withProfile(
   engine: Engine,
   domains: readonly Domain[],
   typed: string,

@@ -10,6 +10,8 @@ export class Locked extends Failure {}
 export const ENGINE = "the oVirt engine";
 export const SEE_ENGINE_LOG = "See the engine's Events page and engine.log for the cause. Stowage retries by itself.";
 export const ENGINE_ADDRESS = { product: ENGINE, address: "ovirt_url in the Secret" };
+export const STOP_THE_WORKLOAD =
+  "Stop the workload that uses the disk. The copy then starts by itself, and holds the data of that time, not of now.";
 const GRANT_ROLES = "Give the Secret's user the StorageAdmin and UserVmManager roles on the data center.";
 
 const LOCK =
@@ -34,7 +36,7 @@ const KNOWN_FAULTS: readonly (readonly [RegExp, FailureCode, fix: string])[] = [
   [/Maximum .* devices/i, "NodeFull", "Run the workload on a VM with fewer disks."],
   [/Data Center does not contain/i, "Refused", "Run the workload on a VM in the storage domain's data center."],
   [/hot-unplug/i, "Refused", "Check that the guest is responsive and no longer uses the disk."],
-  [/plugged to non-Down/i, "InUse", "Stop the workload that uses the disk. The copy then starts by itself."],
+  [/plugged to non-Down/i, "InUse", STOP_THE_WORKLOAD],
   [/already attached|VMs is not down/i, "InUse", "Detach the disk from the VM that holds it."],
 ];
 

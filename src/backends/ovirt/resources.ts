@@ -28,7 +28,10 @@ const DiskReply = z.object({
   provisioned_size: z.optional(Integer),
   storage_domains: z.optional(z.object({ storage_domain: Links })),
   disk_profile: z.optional(z.object({ id: z.string() })),
+  format: z.optional(z.string()),
   sparse: Flag,
+  shareable: Flag,
+  wipe_after_delete: Flag,
   content_type: z.optional(z.string()),
   vms: z.optional(z.object({ vm: Links })),
 });
@@ -43,7 +46,10 @@ export interface Disk extends VolumeRef {
   /** `ok`, `locked` or `illegal`. */
   status: string;
   bytes: number;
+  isRaw: boolean;
   isSparse: boolean;
+  isShareable: boolean;
+  wipes: boolean;
   profileId?: string;
   description: string;
   discards: boolean;
@@ -60,7 +66,10 @@ function diskOf(reply: z.infer<typeof DiskReply>): Disk {
     location: reply.storage_domains?.storage_domain?.[0]?.id ?? "",
     status: reply.status ?? "ok",
     bytes: reply.provisioned_size ?? 0,
+    isRaw: reply.format === "raw",
     isSparse: reply.sparse,
+    isShareable: reply.shareable,
+    wipes: reply.wipe_after_delete,
     profileId: reply.disk_profile?.id,
     description: reply.description ?? "",
     discards: asksForDiscard(reply.description ?? ""),

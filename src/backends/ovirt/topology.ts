@@ -1,7 +1,8 @@
 // A disk can be attached only to the VMs of its storage domain's data center.
 import * as z from "zod/mini";
-import type { Call, NodeIdentity, Topology, VolumeSpec } from "../backend.ts";
+import type { Affinity, Call, NodeIdentity, Topology, VolumeSpec } from "../backend.ts";
 import type { Settings } from "./class-parameters.ts";
+import type { Domain } from "./domains.ts";
 import type { Engine } from "./engine.ts";
 import { machineIdsOf } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
@@ -21,12 +22,13 @@ export function createTopology({ engine, domains }: Inventory): Topology<Setting
       const dataCenterId = await dataCenterOf(engine, node, call);
       return dataCenterId === undefined ? undefined : { [DATA_CENTER_LABEL]: dataCenterId };
     },
-    async affinityOf({ location }, call) {
-      const { dataCenterId } = await domains.named(location, call);
-      return [{ [DATA_CENTER_LABEL]: dataCenterId ? [dataCenterId] : [] }];
-    },
+    affinityOf: async ({ location }, call) => reachOf(await domains.named(location, call)),
     followsNode: () => false,
   };
+}
+
+export function reachOf({ dataCenterId }: Domain): Affinity {
+  return [{ [DATA_CENTER_LABEL]: dataCenterId ? [dataCenterId] : [] }];
 }
 
 /** Nothing is free for a single node that is in another data center. */
@@ -41,7 +43,7 @@ export async function freeBytesFor(
   return isElsewhere ? 0 : Math.max(0, freeBytes - reserveBytes);
 }
 
-async function dataCenterOf(engine: Engine, node: NodeIdentity, call: Call): Promise<string | undefined> {
+export async function dataCenterOf(engine: Engine, node: NodeIdentity, call: Call): Promise<string | undefined> {
   const vm = await findById(engine, { route: "/vms/:id", ids: [machineIdsOf(node)[0] ?? ""] }, Vm, call);
   const cluster = vm && (await findById(engine, { route: "/clusters/:id", ids: [vm.cluster.id] }, Cluster, call));
   return cluster?.data_center.id;

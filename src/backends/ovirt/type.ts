@@ -1,5 +1,5 @@
 import { DISK } from "../../access/disk.ts";
-import { SINGLE_NODE_MODES } from "../../access/modes.ts";
+import { READER, SINGLE_NODE_MODES } from "../../access/modes.ts";
 import { MIB } from "../../base/quantity.ts";
 import { parseUuid } from "../../base/text.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
@@ -19,7 +19,7 @@ export function ovirtTypes(context: BackendContext): BackendType[] {
     replaces: { csiDriver: CSI_DRIVER, others: /^ovirt-volume-provisioner$/ },
     variables: VARIABLES,
     access: DISK,
-    accessModes: { Filesystem: SINGLE_NODE_MODES, Block: SINGLE_NODE_MODES },
+    accessModes: { Filesystem: [...SINGLE_NODE_MODES, READER], Block: [...SINGLE_NODE_MODES, READER] },
     sizeUnit: MIB,
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,

@@ -8,6 +8,7 @@ import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { growCopy, type Ensured } from "../../lifecycle/ensure.ts";
+import { findMisfit, finishCopy, type Request } from "../../lifecycle/fit.ts";
 import { VOLUME_ITEMS } from "../../lifecycle/items.ts";
 import type { LifecycleCall } from "../../lifecycle/locks.ts";
 import { awaitReady } from "../../lifecycle/queue.ts";
@@ -24,6 +25,7 @@ import { createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
 import { watchLateVolumes } from "./late-twins.ts";
+import { reject, requestOf } from "./requests.ts";
 import { SelectedNodes } from "./selected-nodes.ts";
 import { holdSource } from "./source-protection.ts";
 import { watchForClaims } from "./watches.ts";
@@ -33,7 +35,17 @@ const RESYNC_DELAY_MS = 200;
 
 type Step<Name> = Extract<ClaimStep, { do: Name }>;
 type ClaimAttempts = ReturnType<Intents["store"]>;
-type ClaimCreator = Creator<Claim, VolumeSpec, Volume>;
+
+/** What one run knows by the time that it has a volume. */
+interface Run {
+  backendRef: BackendRef;
+  backend: Backend;
+  creator: Creator<Claim, VolumeSpec, Volume>;
+  wanted: Request;
+  /** Both are absent in a run that only settles an earlier attempt. */
+  begunWith?: StorageClass;
+  attempts?: ClaimAttempts;
+}
 
 /** Takes a claim from assigned to bound: intent, volume, PV, and the finalizer's removal. */
 export class ProvisionController implements Controller<Claim> {
@@ -138,6 +150,8 @@ export class ProvisionController implements Controller<Claim> {
     const creator = new Creator(this.#context, this.#provisionable, claim, task, doing);
     const { source, node } = await this.#prepare(claim, step, backend, creator.call, task);
     const allowed = storageClass.topologies;
+    if (allowed) task.dependsOn(TOPICS.segments);
+    const wanted = requestOf(this.#context, claim, { backendRef, backend }, step, creator.call);
     const { gidRange, settings, endpoint } = config;
     const attempts = this.#intents.store(claim, backendRef, { gidRange, beforeNew: creator.stillWanted });
     const order: Order<VolumeSpec> = {
@@ -153,6 +167,7 @@ export class ProvisionController implements Controller<Claim> {
         isShared: isShared(request?.accessModes ?? []),
         nodes: () => (node ? [node] : [...cluster.nodes.values()].filter((one) => !allowed || matches(one, allowed))),
         allowed,
+        checkPlace: wanted.checkPlace,
         source,
         gid: attempts.claim().intent?.parsed?.gid,
         settings,
@@ -173,7 +188,8 @@ export class ProvisionController implements Controller<Claim> {
         throw error;
       });
     if (!attempts.claim().intent) await this.#adoptUnrecorded(attempts, ensured.items);
-    await this.#commit(attempts.claim(), { backendRef, backend, creator }, ensured, storageClass);
+    const run = { backendRef, backend, creator, wanted, begunWith: storageClass, attempts };
+    await this.#commit(attempts.claim(), run, ensured);
     return { next: "recheck", afterMs: 0 };
   }
 
@@ -209,7 +225,7 @@ export class ProvisionController implements Controller<Claim> {
   }
 
   async #settle(claim: Claim, backendRef: BackendRef, task: Task): Promise<Result> {
-    const { report, leaderGuard } = this.#context;
+    const { cluster, report, leaderGuard } = this.#context;
     // A stale copy of a claim that has since been bound and removed would put a retained volume up for deletion.
     // An empty conditional write changes nothing, and fails unless the copy is current.
     await this.cache.edit(claim, {}, leaderGuard);
@@ -220,31 +236,48 @@ export class ProvisionController implements Controller<Claim> {
       const attempts = this.#intents.store(claim, backendRef);
       return { backend: opened, found: await creator.settle(opened, soughtFor(claim, backendRef), attempts) };
     });
-    if (found) await this.#commit(claim, { backendRef, backend, creator }, found);
+    if (found) {
+      const afresh = decideClaim(cluster, claim, true);
+      const asked = afresh.do === "create" ? afresh : { storageClass: cluster.ownClassOf(claim) };
+      const wanted = requestOf(this.#context, claim, { backendRef, backend }, asked, creator.call);
+      await this.#commit(claim, { backendRef, backend, creator, wanted }, found);
+    }
     // A new PV starts the next run by itself.
     return { next: "recheck", afterMs: found ? 1_000 : 0 };
   }
 
-  async #commit(
-    claim: Claim,
-    { backendRef, backend, creator }: { backendRef: BackendRef; backend: Backend; creator: ClaimCreator },
-    { items: [made, twin], isJustMade }: Ensured<Volume>,
-    begunWith?: StorageClass,
-  ): Promise<void> {
-    const { cluster, report, leaderGuard, shared } = this.#context;
+  async #commit(claim: Claim, run: Run, { items: [made, twin], isJustMade }: Ensured<Volume>): Promise<void> {
+    const { cluster, report, leaderGuard } = this.#context;
+    const { backendRef, backend, creator, begunWith } = run;
     const sought = soughtFor(claim, backendRef);
     if (twin) await creator.watchForTwins(sought);
     let [volume, affinity]: [Volume, Affinity?] = [made];
     if (!sought.isUnwanted) {
+      await ensureAttributes(this.#context, claim, { backendRef, backend, volume }, creator.call);
+      affinity = await this.#verify(run, made, { isCopy: Boolean(sought.isCopy), isJustMade });
       const grow = (): Promise<Volume> => growCopy(backend, made, claim.bytes, { ...creator.call, isRetry: false });
       if (sought.isCopy) volume = await report.step("expand", `grow the copy to ${formatQuantity(claim.bytes)}`, grow);
-      await ensureAttributes(this.#context, claim, { backendRef, backend, volume }, creator.call);
-      affinity = await shared(Zones).affinityOf(backend, volume, creator.call);
     }
     const isNew = await createPV(this.#context, claim, backendRef, volume, { begunWith, isJustMade, affinity });
     // An earlier leader's PV may have landed first, with another volume.
     const rival = isNew ? undefined : await cluster.pvs.fetch({ name: pvNameFor(claim) }, leaderGuard);
     if (rival && !rival.references.includes(volume.id)) await creator.watchForTwins(sought);
+  }
+
+  /** Resolves with the nodes that can reach the volume, once it is known to be what and where its request says. */
+  async #verify(
+    { backend, creator: { call }, wanted, attempts }: Run,
+    volume: Volume,
+    { isCopy, isJustMade }: { isCopy: boolean; isJustMade: boolean },
+  ): Promise<Affinity | undefined> {
+    const { report, shared } = this.#context;
+    const reach = await shared(Zones).affinityOf(backend, volume, call);
+    const misfit = await report.step("verify", `check volume ${volume.id} against its request`, async () => {
+      if (isCopy) await finishCopy(backend, volume, wanted, call);
+      return findMisfit(backend, volume, { ...wanted, reach }, call);
+    });
+    if (misfit) throw await reject(this.#context, { backend, volume, misfit }, call, isJustMade ? attempts : undefined);
+    return reach;
   }
 }
 

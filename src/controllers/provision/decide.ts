@@ -168,8 +168,9 @@ function describeMisfit(
 }
 
 function unsupported(request: ClaimRequest, { backendType }: ParsedClass): ClaimStep | undefined {
-  const { volumeMode, accessModes } = request;
-  const failure = checkModes(backendType, volumeMode, accessModes) ?? backendType.access.checkNewVolume?.(accessModes);
+  const { volumeMode, accessModes, dataSource } = request;
+  const ifEmpty = dataSource ? undefined : backendType.access.checkNewVolume?.(accessModes, volumeMode);
+  const failure = checkModes(backendType, volumeMode, accessModes) ?? ifEmpty;
   if (failure) return { do: "refuse", failure };
   if (request.hasSelector) {
     return refuse(

@@ -43,7 +43,8 @@ export class SelectedNodes {
     if (this.#handedBack.has(claim.uid)) return undefined;
     this.#handedBack.add(claim.uid);
     const cause = `the selected node ${node.name} is no machine of the ${backendRef.backend} back end`;
-    const fix = "Keep this pod on nodes that are, or check that the Secret's user may see the node's VM.";
+    const advice = "Keep this pod on nodes that are, or check that the Secret's user may see the node's VM.";
+    const fix = [advice, topology.adviceOnOtherNodes].filter(Boolean).join(" ");
     return this.handBack(claim, new Failure("NotFound", cause, { fix }));
   }
 

@@ -2,6 +2,7 @@ import { backOffMs } from "../../base/async.ts";
 import type { Failure, FailureCode } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
+import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { Outcomes } from "../../lifecycle/attempt.ts";
@@ -95,6 +96,8 @@ export class ResizeController implements Controller<Claim> {
   async #grow(claim: Claim, step: Extract<ExpansionStep, { do: "grow" }>, task: Task): Promise<void> {
     const { allowlist, backends, cluster, report, leaderGuard } = this.#context;
     const { bytes } = step;
+    // Some storage grows a volume only once it is detached.
+    task.dependsOn(TOPICS.references(step.pv.name));
     if (!step.record) await allowlist.sync();
     const record = step.record ?? (await backends.locateMounted(step.pv, task));
     const reasons = { progress: "Resizing", failure: "VolumeResizeFailed" } as const;

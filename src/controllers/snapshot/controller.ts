@@ -1,12 +1,13 @@
 import pLimit from "p-limit";
 import type { Snapshot, SnapshotSpec } from "../../backends/backend.ts";
+import { secondTaken } from "../../backends/shared/times.ts";
 import { inTurn } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { onCopyChanged } from "../../cluster/users.ts";
-import type { Edit } from "../../kube/objects.ts";
+import { keyOf, type Edit } from "../../kube/objects.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { lostDisk } from "../../lifecycle/attachment.ts";
 import { Outcomes } from "../../lifecycle/attempt.ts";
@@ -209,8 +210,11 @@ export class SnapshotController implements Controller<SnapshotContent> {
       await this.#edit(content, { ...recordLocation(record), unconditional: true });
     await this.#edit(content, readyStatus(snapshot));
     const message = `Took snapshot ${snapshot.id}, of ${formatQuantity(snapshot.bytes)}`;
-    for (const subject of subjectsOfContent(cluster, content))
-      report.tell(subject, "SnapshotTaken", message, { routine: true });
+    const delay = describeDelay(cluster, content, snapshot);
+    for (const subject of subjectsOfContent(cluster, content)) {
+      if (delay) report.tell(subject, "SnapshotTakenLate", `${message}. ${delay}`);
+      else report.tell(subject, "SnapshotTaken", message, { routine: true });
+    }
   }
 
   async #lookUp(content: SnapshotContent, handle: string, task: Task): Promise<void> {
@@ -224,6 +228,14 @@ export class SnapshotController implements Controller<SnapshotContent> {
 
 function soughtFor({ deleting }: SnapshotContent, { backend, endpoint, sourceId }: SnapshotRecord): Sought {
   return { backend, endpoint, sourceId, isUnwanted: deleting };
+}
+
+/** Whoever asked for a snapshot that then had to wait may take it for the data of the time of asking. */
+function describeDelay(cluster: Cluster, content: SnapshotContent, snapshot: Snapshot): string | undefined {
+  const askedAt = cluster.snapshots.get(keyOf(content.snapshot))?.createdAt;
+  if (!content.error || !askedAt || snapshot.createdAt <= askedAt) return undefined;
+  const [asked, taken] = [askedAt, secondTaken(snapshot) * 1000].map((ms) => new Date(ms).toISOString());
+  return `It was asked for at ${asked} and had to wait, so it can hold what was written until ${taken}`;
 }
 
 function lostSnapshot(volumeId: string): Failure {

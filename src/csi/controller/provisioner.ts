@@ -16,8 +16,10 @@ import {
   type Search,
 } from "../../lifecycle/ensure.ts";
 import { expand } from "../../lifecycle/expand.ts";
+import { discard, findMisfit, finishCopy } from "../../lifecycle/fit.ts";
 import { findLateTwins, SNAPSHOT_ITEMS, VOLUME_ITEMS, type Item, type ItemKind } from "../../lifecycle/items.ts";
 import { removeSnapshot, removeVolume } from "../../lifecycle/remove.ts";
+import { Refusal } from "../transport/status.ts";
 import type { VolumeId } from "../volume-id.ts";
 
 const LATE_LOOK_PERIOD_MS = 5_000;
@@ -51,13 +53,24 @@ export class Provisioner {
       reads: source,
       spec: () => ({ ...spec, gid }),
     };
-    const volume = await this.#ensure(VOLUME_ITEMS, wanted, call, reserveGid);
+    const { item: volume, isJustMade } = await this.#ensure(VOLUME_ITEMS, wanted, call, reserveGid);
+    if (source) await finishCopy(this.#backend, volume, { qualities: spec }, call);
+    const misfit = await findMisfit(this.#backend, volume, { qualities: spec }, call);
+    if (misfit && isJustMade) {
+      const prove = async (found = volume): Promise<void> =>
+        this.#requireOwned(`volume ${found.id}`, ownerTagOf(found));
+      throw await discard(this.#backend, volume, misfit, { ...call, prove });
+    }
+    if (misfit) {
+      const cause = `a volume of that name exists in its scope, but ${misfit.message}`;
+      throw new Refusal("ALREADY_EXISTS", cause, "Ask for what that volume has, or choose another name.");
+    }
     return source ? growCopy(this.#backend, volume, spec.bytes, { ...call, isRetry: true }) : volume;
   }
 
-  ensureSnapshot(spec: SnapshotSpec, call: Call): Promise<Snapshot> {
+  async ensureSnapshot(spec: SnapshotSpec, call: Call): Promise<Snapshot> {
     const wanted = { owner: spec.owner, reads: { kind: "volume", id: spec.source.id } as const, spec: () => spec };
-    return this.#ensure(SNAPSHOT_ITEMS, wanted, call);
+    return (await this.#ensure(SNAPSHOT_ITEMS, wanted, call)).item;
   }
 
   /** Like `remove`. */
@@ -96,20 +109,20 @@ export class Provisioner {
     wanted: Pick<Creation<Spec>, "owner" | "isCopy" | "reads" | "spec">,
     call: Call,
     onSave?: () => Promise<void>,
-  ): Promise<T> {
+  ): Promise<{ item: T; isJustMade: boolean }> {
     const { uid } = wanted.owner;
     const watchForLateCreate = async (): Promise<void> => {
       if (this.#attempts.has(uid)) this.#watchForLateCreate(uid, () => this.#removeUnissued(kind, wanted));
     };
     const creation = { ...call, ...wanted, mayExist: true, isRetry: true, isRecorded: () => false, watchForLateCreate };
-    const { items: found } = await this.#withAttempts(uid, call, onSave, (attempts) =>
+    const { items: found, isJustMade } = await this.#withAttempts(uid, call, onSave, (attempts) =>
       ensure(this.#backend, kind.store(this.#backend), attempts, creation),
     );
     const late = this.#lateCreates.get(uid);
     const item =
       found.find(({ id }) => id === late?.issued) ?? found.reduce((one, other) => (one.id < other.id ? one : other));
     if (late) late.issued = item.id;
-    return item;
+    return { item, isJustMade };
   }
 
   #requireOwned(what: string, tag: string | undefined): void {

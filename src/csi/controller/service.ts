@@ -2,10 +2,11 @@ import * as z from "zod/mini";
 import { volumeAttributes } from "../../access/table.ts";
 import type { BackendType } from "../../backends/backend-type.ts";
 import type { Call, Volume } from "../../backends/backend.ts";
+import { invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { clean, excerpt } from "../../base/text.ts";
-import { Capability, Range, Text, TextMap } from "../requests.ts";
+import { Capability, isReaderOnly, Range, Text, TextMap } from "../requests.ts";
 import { constant, handler, volumeHandler, type Service } from "../transport/handlers.ts";
 import { Refusal } from "../transport/status.ts";
 import { formatVolumeId, parseVolumeId } from "../volume-id.ts";
@@ -23,6 +24,7 @@ const Create = z.object({
   capacityRange: z._default(Range, { requiredBytes: 0, limitBytes: 0 }),
   parameters: TextMap,
   volumeContentSource: z.optional(ContentSource),
+  accessibilityRequirements: z.optional(z.object({ requisite: z.optional(z.array(z.unknown())) })),
 });
 const Delete = z.object({ volumeId: Text });
 const Publish = z.object({ volumeId: Text, nodeId: Text, volumeCapability: Capability });
@@ -84,6 +86,15 @@ function requireSupported(backendType: BackendType, capabilities: readonly Capab
   if (failure) throw failure;
 }
 
+function requireFillable({ access }: BackendType, capabilities: readonly Capability[]): void {
+  const isOnlyForReaders = capabilities.every((one) => one.mount && isMultiNode(one) && isReaderOnly(one));
+  if (access.isSharedFileSystem || !isOnlyForReaders) return;
+  throw invalid(
+    "a new, empty disk that is only for readers could never be formatted or filled",
+    "Add a single-node writer's capability, or give it a snapshot or a volume as its source.",
+  );
+}
+
 function describe({ backendType, tag }: Storage, volume: Volume, context: Record<string, string> = {}): object {
   const attributes = volumeAttributes(backendType.name, volume.access);
   const volumeContext = { ...attributes, ...context, ...(volume.gid ? { gid: String(volume.gid) } : {}) };
@@ -102,6 +113,13 @@ async function create(
   requireSupported(backendType, request.volumeCapabilities);
   const { scope, settings, gidRange, context } = parseVolumeParameters(backendType, connection, request.parameters);
   const contentSource = request.volumeContentSource;
+  if (request.accessibilityRequirements?.requisite?.length) {
+    throw invalid(
+      "the request requires a topology, and this plugin reports none for its nodes",
+      "Remove the required topologies, and name the volume's place in its parameters.",
+    );
+  }
+  if (!contentSource) requireFillable(backendType, request.volumeCapabilities);
   const source = contentSource && (await sourceOf(storage, contentSource, call));
   // A request with a source must never be answered with an earlier volume of that name, which holds something else.
   const owner = source ? ownerOf(tag, scope, name, source.id) : ownerOf(tag, scope, name);

@@ -3,6 +3,7 @@ import * as z from "zod/mini";
 import { snapshotsOf } from "../../backends/backend-type.ts";
 import type { Call, Snapshot, Source } from "../../backends/backend.ts";
 import { Parameters } from "../../backends/shared/parameters.ts";
+import { secondTaken } from "../../backends/shared/times.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { excerpt } from "../../base/text.ts";
@@ -35,7 +36,7 @@ export function snapshotCalls(storage: Storage, provisioner: Provisioner, mutex:
       snapshotId: formatVolumeId(snapshot, tag),
       sourceVolumeId,
       sizeBytes: snapshot.bytes,
-      creationTime: { seconds: Math.floor(snapshot.createdAt / 1000) },
+      creationTime: { seconds: secondTaken(snapshot) },
       readyToUse: !snapshot.fault,
     },
   });

@@ -1,6 +1,6 @@
 import { DISK } from "../../access/disk.ts";
 import { Failure } from "../../base/failure.ts";
-import { OLDEST_KERNEL } from "../../base/publish-context.ts";
+import { JOURNAL, OLDEST_KERNEL } from "../../base/publish-context.ts";
 import { clean } from "../../base/text.ts";
 import { isWriteProtected, type HeldDevice } from "../../host/devices.ts";
 import { waitForDisk } from "../../host/disk-search.ts";
@@ -12,6 +12,7 @@ import { bind, deviceOf, rawDeviceOf } from "../../host/mounts.ts";
 import { mapOrSelf, pathsOf } from "../../host/multipath.ts";
 import { pin } from "../../host/pin.ts";
 import { probe } from "../../host/probe.ts";
+import { mountForReaders } from "../../host/shared-readers.ts";
 import { noteStagedDisk } from "../../host/staged-disks.ts";
 import { diskFsTypeOf } from "../requests.ts";
 import { parseVolumeId } from "../volume-id.ts";
@@ -41,7 +42,8 @@ export async function withDisk(
   const volumeId = parseVolumeId(request.volumeId).id;
   const identity = { volumeId, wwn: clean(publishContext.diskUUID ?? "") || undefined };
   const proof = await proofOfNew(settings.firstUseFolder, volumeId, publishContext);
-  const device = await waitForDisk(settings.deviceFolder, identity, { waitMs: settings.deviceWaitMs, signal });
+  const wait = { waitMs: settings.deviceWaitMs, signal };
+  const device = await waitForDisk(settings.deviceFolder, identity, wait);
   try {
     const [isRaw, fsType] = [Boolean(capability.block), diskFsTypeOf(capability)];
     // Kubelet does not tell the plugin that a PV is read-only, but such a disk is attached that way.
@@ -68,6 +70,8 @@ export async function withDisk(
         if (isRaw) return bind(device.path, path, "file");
         const found = await ensureFormatted(device, formatting);
         await proof?.spend();
+        if (capability.accessMode.mode === "MULTI_NODE_READER_ONLY")
+          return mountForReaders(device, path, { fsType: found, options, journal: publishContext[JOURNAL] }, wait);
         await mountDisk(device, path, { fsType: found, options, readOnly });
       },
       async afterMount(staged, isFresh) {

@@ -68,6 +68,8 @@ const MESSAGES: Record<string, Fields> = {
   SnapshotSource: { snapshotId: [1, "string"] },
   VolumeSource: { volumeId },
   ContentSource: { snapshot: [1, "SnapshotSource"], volume: [2, "VolumeSource"] },
+  Topology: { segments: [1, "map"] },
+  TopologyRequirement: { requisite: [1, "Topology[]"] },
   Timestamp: { seconds: [1, "int64"] },
   Snapshot: {
     sizeBytes: [1, "int64"],
@@ -100,6 +102,7 @@ const CONTROLLER = {
       volumeCapabilities: [3, "Capability[]"],
       parameters: [4, "map"],
       volumeContentSource: [6, "ContentSource"],
+      accessibilityRequirements: [7, "TopologyRequirement"],
     },
     { volume: [1, "Volume"] },
   ],

@@ -63,9 +63,10 @@ export async function takeBack(
   const usual = backendType.access.isSharedFileSystem ? ["ReadWriteMany", "ReadWriteOnce", READER] : ["ReadWriteOnce"];
   const name = claim?.volumeName ?? importedPVName(volume.id);
   const terms = { name, claimKey, storageClass, volumeMode, accessModes: spec?.accessModes ?? usual };
-  const { pv, leftOut } = await buildImportedPV(view, found, terms);
+  const { pv, leftOut, misfit } = await buildImportedPV(view, found, terms);
   const warnings = [
     isOthers(ownership) && "This deployment did not make the volume. Be sure that nothing else uses it.",
+    misfit && `The PV follows the volume, and not its class: ${misfit.message}.`,
     leftOut.length > 0 && `Check the mount options: ${describeLeftOut(leftOut)}.`,
   ];
   return { pv, warning: warnings.filter(Boolean).join("\n") || undefined };

@@ -1,11 +1,14 @@
 // The PV for a volume that exists already. `import` creates it, and `audit --take-back` prints it.
 import type { V1PersistentVolume } from "@kubernetes/client-node";
-import { ANY_FS_TYPE } from "../../access/modes.ts";
+import { ANY_FS_TYPE, isShared } from "../../access/modes.ts";
 import { withFsType } from "../../access/mount-options.ts";
 import type { ParsedClass } from "../../backends/class-config.ts";
+import type { Failure } from "../../base/failure.ts";
 import { addressOf } from "../../cluster/endpoints.ts";
+import { placeRule } from "../../cluster/placement.ts";
 import type { ClusterView } from "../../cluster/view.ts";
 import { recordModification } from "../../records/attributes.ts";
+import { findMisfit } from "../../lifecycle/fit.ts";
 import { buildPV } from "../../records/new-pv.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import type { FoundVolume } from "../audit/inventory.ts";
@@ -21,12 +24,19 @@ export interface ImportTerms {
   accessModes: readonly string[];
 }
 
-/** `leftOut` are the class's mount options that the PV does not get. */
+interface Imported {
+  pv: V1PersistentVolume;
+  /** The class's mount options that the PV does not get. */
+  leftOut: readonly string[];
+  /** How the volume is not what or where the class says. The PV then follows the volume. */
+  misfit?: Failure;
+}
+
 export async function buildImportedPV(
   view: ClusterView,
   { backendRef, backend, volume }: FoundVolume,
   { name: pvName, claimKey, storageClass, fsType: stated, volumeMode, accessModes }: ImportTerms,
-): Promise<{ pv: V1PersistentVolume; leftOut: readonly string[] }> {
+): Promise<Imported> {
   const { access, attribute, defaultFsType } = view.requireBackendType(backendRef.backend);
   const ofClass = { fsType: storageClass?.config.fsType ?? defaultFsType, mountOptions: storageClass?.mountOptions };
   // The node plugin can find out what a disk holds, but kubelet has to be told the type of an iSCSI volume.
@@ -36,6 +46,21 @@ export async function buildImportedPV(
   const [namespace = "", name = ""] = claimKey.split("/");
   const claim = view.claims.get(claimKey);
   const attributesClass = attribute && claim?.attributes?.wanted;
+  const { topology } = backend;
+  const reach = await topology?.affinityOf(volume, view.call);
+  const checkPlace =
+    storageClass &&
+    placeRule(storageClass, {
+      nodes: () => view.nodes.values(),
+      labelsOf: async (node) => topology?.labelsOf(node, view.call),
+      isPlaceOpen: false,
+      adviceOnOtherNodes: topology?.adviceOnOtherNodes,
+    });
+  const ofStorageClass = storageClass?.config.settings;
+  // A VolumeAttributesClass overrides the StorageClass, and the controller gives the volume its value afterwards.
+  const settings = ofStorageClass && attributesClass ? attribute?.override(ofStorageClass, undefined) : ofStorageClass;
+  const qualities = settings ? { settings, isShared: isShared(accessModes) } : undefined;
+  const misfit = await findMisfit(backend, volume, { qualities, checkPlace, reach }, view.call);
   const pv = buildPV(view.names, view.namespace, volume, {
     ...backendRef,
     name: pvName,
@@ -46,12 +71,12 @@ export async function buildImportedPV(
     volumeMode,
     policy: "Retain",
     ...fileSystem,
-    topologies: storageClass?.topologies,
-    affinity: await view.affinityOf(backend, volume),
+    topologies: misfit ? undefined : storageClass?.topologies,
+    affinity: reach,
     provenance: { acceptedBy: view.ownerTag, address: addressOf(view, backendRef.endpoint) },
   });
   // Kubernetes binds only a PV that names the claim's class. This record has the controller make that name true.
   const unproven = attributesClass && recordModification(attributesClass, { deadline: 0 }).annotations;
   Object.assign(pv.metadata.annotations ?? {}, unproven);
-  return { pv, leftOut };
+  return { pv, leftOut, misfit };
 }

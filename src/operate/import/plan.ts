@@ -77,9 +77,10 @@ export async function planImport(view: ClusterView, storageClass: UsableClass, r
   const earlier = begun ? await view.client.get<V1PersistentVolume>({ resource: PVS, name: pvName }) : undefined;
   const { volumeMode, accessModes } = modesFor(config, request, await specOf(view, claim), earlier);
   const terms = { name: pvName, claimKey: request.claim, storageClass, fsType, volumeMode, accessModes };
-  const { pv: built, leftOut } = await buildImportedPV(view, { backendRef, backend, volume }, terms);
+  const { pv: built, leftOut, misfit: unfit } = await buildImportedPV(view, { backendRef, backend, volume }, terms);
   const pv = earlier ?? built;
   if (earlier) requireSameTerms(earlier, request);
+  else if (unfit) throw unfit.with({ fix: "Import it with a class and an access mode that the volume fits." });
   else if (claim) requireFit(claim, storageClass, volume);
 
   const resources = { requests: { storage: pv.spec?.capacity?.storage ?? "" } };

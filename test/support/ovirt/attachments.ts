@@ -24,14 +24,16 @@ export class Attachments {
     if (body.disk.id) this.#validate(disk, vmId);
     const discards = flag(body.pass_discard, false);
     if (discards) this.#needDiscard(disk);
-    disk.engineLocks++;
+    // The engine locks no shareable disk for an attach, and such a disk is meant to have other holders.
+    const [locks, otherHolders] = disk.shareable ? [0, 0] : [1, disk.holders.length];
+    disk.engineLocks += locks;
     try {
       const active = flag(body.active, false);
       const readOnly = flag(body.read_only, false);
       const attachment = { active, readOnly, interface: body.interface, ...(discards && { discards }) };
-      await this.link(disk, vmId, attachment, { byClient: { otherHolders: disk.holders.length } });
+      await this.link(disk, vmId, attachment, { byClient: { otherHolders } });
     } finally {
-      disk.engineLocks--;
+      disk.engineLocks -= locks;
     }
     return disk.id;
   }

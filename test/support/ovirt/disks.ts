@@ -79,9 +79,8 @@ export class Disks {
       sparse: flag(body.sparse, true),
       shareable: flag(body.shareable, false),
       wipes: flag(body.wipe_after_delete, domain.wipes),
-      profile: domain.profiles.find(({ id }) => id === (body.disk_profile?.id ?? id)),
+      profile: this.#profileOf("add", domain, body.disk_profile),
     };
-    if (!wanted.profile) throw cannot(400, "add", `Cannot find a disk profile defined on storage domain ${domain.id}.`);
     this.#validate(wanted, domain, body.backup === "incremental");
     const existing = this.all.get(wanted.id);
     if (existing) return Object.assign(existing, { status: "locked", corrupted: true });
@@ -98,8 +97,11 @@ export class Disks {
     return disk;
   }
 
-  /** The copy gets an id that the caller is not told, and its source's description. Both disks are locked meanwhile. */
-  copy(source, { storage_domain: wanted, disk: { alias = source.name } = {} }) {
+  /**
+   * The copy gets an id that the caller is not told, and its source's description and flags, but never its profile.
+   * Both disks are locked meanwhile.
+   */
+  copy(source, { storage_domain: wanted, disk_profile: asked, disk: { alias = source.name } = {} }) {
     if (source.status === "locked" || source.engineLocks) throw cannot(409, "copy", IN_PROGRESS);
     if (this.#activeVms(source).some(({ status }) => status !== "down")) {
       throw cannot(409, "copy", "The disk is plugged to non-Down VMs.");
@@ -107,15 +109,27 @@ export class Disks {
     const domain = this.#domainNamed(wanted);
     this.needActiveDomain("copy", domain);
     this.#needRoom("copy", domain, source.sparse ? MIB : source.size, source.size);
-    const { description, size, format, sparse } = source;
+    const profile = this.#profileOf("copy", domain, asked);
+    const { description, size, sparse, shareable, wipes } = source;
+    const format = sparse && isBlock(domain) ? "cow" : source.format;
+    if (shareable) this.#needShareable("copy", domain, format);
+    const inherited = { description, size, format, sparse, shareable, wipes };
     const ending = this.endings.create.shift();
-    const disk = this.add({ name: alias, description, size, format, sparse, domain, sourceId: source.id });
+    const disk = this.add({ name: alias, ...inherited, domain, profile, sourceId: source.id });
     this.record("created", disk);
     this.#task(source, () => undefined);
     this.#task(disk, async () => {
       if (ending) return ending === "vanish" ? this.discard(disk, "vanished") : ending;
       await this.#engine.hooks.created?.(disk);
     });
+  }
+
+  update(disk, body) {
+    const shareable = flag(body.shareable, disk.shareable);
+    if (shareable && !disk.shareable) this.#needShareable("edit", this.#domainOf(disk), disk.format);
+    this.grow(disk, Number(body.provisioned_size ?? disk.size), body.disk_profile?.id);
+    const description = body.description ?? disk.description;
+    Object.assign(disk, { description, shareable, wipes: flag(body.wipe_after_delete, disk.wipes) });
   }
 
   /** Any update is a task, and one that fails ends in `ok` too. */
@@ -186,8 +200,7 @@ export class Disks {
     }
     if (domain.type !== "data") throw cannot(400, "add", "Storage Domain type is illegal.");
     this.#needRoom("add", domain, sparse ? (isBlock(domain) ? GIB : MIB) : size, size);
-    if (shareable && format === "cow")
-      throw cannot(409, "add", "Its volume format is not supported for shareable disk.");
+    if (shareable) this.#needShareable("add", domain, format);
     if ([...this.all.values()].some((disk) => disk.imageId === imageId)) {
       if (!this.#isAtLeast("4.4.7")) throw fault(400, "[Internal Engine Error]");
       throw cannot(409, "add", "One of the Template Images already exists.");
@@ -200,6 +213,17 @@ export class Disks {
       );
     }
     if (!(size > 0)) throw cannot(400, "add", "The disk size has to be greater than 0.");
+  }
+
+  #needShareable(verb, { storage }, format) {
+    if (storage === "glusterfs") throw cannot(409, verb, "Shareable disks are not supported on Gluster domains.");
+    if (format === "cow") throw cannot(409, verb, "Its volume format is not supported for shareable disk.");
+  }
+
+  #profileOf(verb, domain, asked) {
+    const profile = domain.profiles.find(({ id }) => id === (asked?.id ?? id));
+    if (!profile) throw cannot(400, verb, `Cannot find a disk profile defined on storage domain ${domain.id}.`);
+    return profile;
   }
 
   #needRoom(verb, domain, allocated, size) {

@@ -66,8 +66,7 @@ export function createRouter(engine, disks, attachments) {
     },
     "PUT /disks/:id": ({ body }, id) => {
       const disk = disks.get(id);
-      disks.grow(disk, Number(body.provisioned_size ?? disk.size), body.disk_profile?.id);
-      disk.description = body.description ?? disk.description;
+      disks.update(disk, body);
       return json(200, showDisk(disk));
     },
     "POST /disks/:id/copy": ({ body }, id) => {
