@@ -7,7 +7,7 @@ import { afterAll } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ROOT } from "../support/build.ts";
 import { CACHE, condaPrograms, onPath } from "../support/components.ts";
-import { kubernetesPrograms } from "../support/control-plane.ts";
+import { kubernetesPrograms } from "../support/kubernetes-programs.ts";
 import { runCommand } from "../support/process.ts";
 
 export const CHART = join(ROOT, "chart");
@@ -17,7 +17,9 @@ export const ofKind = (objects, kind) => objects.filter((object) => object.kind 
 export const containerOf = (workload) => workload.spec.template.spec.containers[0];
 
 const scratch = mkdtempSync(join(tmpdir(), "stowage-shipping-"));
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+const removeScratch = () => rmSync(scratch, { recursive: true, force: true });
+if (process.env.VITEST) afterAll(removeScratch);
+else process.once("exit", removeScratch);
 
 /** A new folder, which is removed after the test file. */
 export const newFolder = () => mkdtempSync(join(scratch, "x"));

@@ -6,34 +6,19 @@ import { cpSync, mkdtempSync, openSync, readFileSync, renameSync, rmSync, writeF
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { selfSigned } from "./certificates.ts";
-import { condaPrograms } from "./components.ts";
 import { kubeApi } from "./kube-api.ts";
+import { KUBERNETES_VERSION, kubernetesPrograms } from "./kubernetes-programs.ts";
 import { freePort } from "./ports.ts";
 import { until } from "./wait.ts";
-
-export const KUBERNETES_VERSION = process.env.KUBERNETES_VERSION ?? "1.34.3";
 
 const CONTROLLERS =
   "persistentvolume-binder,persistentvolume-expander,pvc-protection,pv-protection,attachdetach,namespace,garbagecollector,serviceaccount,serviceaccount-token";
 
-/** Under Vitest, the API server does without what only costs CPU there. Benchmarks measure it as it is usually run. */
-const IS_LEAN = Boolean(process.env.VITEST);
-/** A small machine is shorter of CPU than of memory, and Go's threads spin while they look for work. */
-const GO_SETTINGS = { GOGC: "400", ...(IS_LEAN && { GOMAXPROCS: "1" }) };
 const NO_QUEUEING = {
   "enable-priority-and-fairness": false,
   "max-requests-inflight": 0,
   "max-mutating-requests-inflight": 0,
 };
-
-export function kubernetesPrograms(version = KUBERNETES_VERSION) {
-  return condaPrograms(
-    `k8s-${version}`,
-    [`kubernetes-server=${version}`, `kubernetes-client=${version}`, "etcd"],
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
-    { usePath: !process.env.KUBERNETES_VERSION },
-  );
-}
 
 export function writeKubeconfig(file, { server, ca, token }, namespace) {
   const cluster = { server, "certificate-authority-data": Buffer.from(ca).toString("base64") };
@@ -49,8 +34,15 @@ export function writeKubeconfig(file, { server, ca, token }, namespace) {
   return file;
 }
 
-/** `serviceNetwork` is the first three parts of the Services' addresses. */
-export async function startControlPlane({ version = KUBERNETES_VERSION, serviceNetwork = "127.77.0" } = {}) {
+/**
+ * - `serviceNetwork`: the first three parts of the Services' addresses
+ * - `isLean`: the API server does without what only costs CPU in a test. Benchmarks measure it as it is usually run.
+ * - `apiServerFlags`: further flags, by name
+ */
+export async function startControlPlane(options = {}) {
+  const { version = KUBERNETES_VERSION, serviceNetwork = "127.77.0", isLean = Boolean(process.env.VITEST) } = options;
+  // A small machine is shorter of CPU than of memory, and Go's threads spin while they look for work.
+  const goSettings = { GOGC: "400", ...(isLean && { GOMAXPROCS: "1" }) };
   const programs = kubernetesPrograms(version);
   const folder = mkdtempSync(join(tmpdir(), "stowage-cluster-"));
   const [port, clientPort, peerPort] = [await freePort(), await freePort(), await freePort()];
@@ -67,8 +59,8 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
     const log = openSync(join(folder, `${program}.log`), "a");
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // A group of its own keeps Ctrl-C from reaching it before its users have cleaned up.
-    const options = { cwd: folder, stdio: ["ignore", log, log], detached: true };
-    running.set(program, spawn(programs[program], args, { ...options, env: { ...process.env, ...GO_SETTINGS } }));
+    const how = { cwd: folder, stdio: ["ignore", log, log], detached: true, env: { ...process.env, ...goSettings } };
+    running.set(program, spawn(programs[program], args, how));
   };
   const halt = async (program) => {
     const child = running.get(program);
@@ -100,7 +92,8 @@ export async function startControlPlane({ version = KUBERNETES_VERSION, serviceN
       "service-account-issuer": "https://localhost",
       "api-audiences": "https://localhost",
       "service-cluster-ip-range": `${serviceNetwork}.0/16`,
-      ...(hasInsecurePorts ? { "insecure-port": 0 } : IS_LEAN && NO_QUEUEING),
+      ...(hasInsecurePorts ? { "insecure-port": 0 } : isLean && NO_QUEUEING),
+      ...options.apiServerFlags,
     });
     await until("kube-apiserver", () => api.request("GET", "/readyz"), { timeout: 120_000, interval: 100 }).catch(
       (error) => {

@@ -3,7 +3,8 @@ import { randomUUID } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./build.ts";
-import { condaPrograms, debianPackages } from "./components.ts";
+import { debianPackages } from "./components.ts";
+import { kubeletProgram } from "./kubernetes-programs.ts";
 import { freePort } from "./ports.ts";
 import { until } from "./wait.ts";
 
@@ -38,12 +39,12 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 /**
  * `cluster` is a control plane's `info`. It ends with the sandbox. `network`, from `connectSandbox`, puts kubelet in
- * the sandbox's network, where it can probe pods.
+ * the sandbox's network, where it can probe pods. `settings` replace those of kubelet's configuration.
  */
-export async function startKubelet(box, cluster, api, { name = "worker", network } = {}) {
+export async function startKubelet(box, cluster, api, { name = "worker", network, settings } = {}) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
-  const { kubelet } = condaPrograms(`k8s-${version}`, [`kubernetes-node=${version}`], ["kubelet"], { usePath: false });
+  const kubelet = kubeletProgram(version);
   const write = (file, content) => {
     writeFileSync(join(box.folder, file), typeof content === "string" ? content : JSON.stringify(content));
     return join(box.folder, file);
@@ -86,6 +87,7 @@ export async function startKubelet(box, cluster, api, { name = "worker", network
     // Volumes are mounted only once the Node's status lists them, and grown only when their pod is next looked at.
     nodeStatusUpdateFrequency: "1s",
     syncFrequency: "1s",
+    ...settings,
   });
   const flags = [
     `--config=${config}`,

@@ -47,6 +47,8 @@ export async function startSandbox({ systemUuid = randomUUID() } = {}) {
 
   return {
     systemUuid,
+    /** Of its first process, by which other programs can name its namespaces. */
+    pid: init,
     /** The top control groups under which its daemons put their children. They are shared with the host. */
     controlGroups,
     /** Has the same path inside and outside. */

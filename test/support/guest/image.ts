@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { dirname, join } from "node:path";
 import { ROOT } from "../build.ts";
 import { CACHE, condaPrograms, debianPackages } from "../components.ts";
-import { KUBERNETES_VERSION } from "../control-plane.ts";
+import { kubeletProgram, KUBERNETES_VERSION } from "../kubernetes-programs.ts";
 import { writeImage } from "./container-images.ts";
 import { BUSYBOX, SYSTEM_FILES } from "./system-files.ts";
 
@@ -63,9 +63,8 @@ export function installGuestImage() {
 }
 
 function build(folder) {
-  const fromConda = (name, wanted, program) => condaPrograms(name, [wanted], [program], { usePath: false })[program];
-  const kubelet = fromConda(`k8s-${KUBERNETES_VERSION}`, `kubernetes-node=${KUBERNETES_VERSION}`, "kubelet");
-  const node = fromConda("node-24", "nodejs=24", "node");
+  const kubelet = kubeletProgram();
+  const { node } = condaPrograms("node-24", ["nodejs=24"], ["node"], { usePath: false });
   console.error(`Building the guests' disk into ${folder}`);
   const cwd = `${folder}.building`;
   rmSync(cwd, { recursive: true, force: true });

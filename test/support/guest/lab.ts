@@ -11,16 +11,24 @@ import { hotPlug } from "./hot-plug.ts";
 import { installGuestImage } from "./image.ts";
 import { addBridge, bootGuest } from "./machine.ts";
 import { joinCluster, PATIENTLY } from "./node.ts";
+import { SYSTEM_FILES } from "./system-files.ts";
 import { PORTALS, startTargets } from "./targets.ts";
 
 const CSI_PORT = 2001;
+const KUBELET_FILE = "etc/kubernetes/kubelet.json";
 
-/** `cleanUps` gets what has to be stopped, in the order in which it was started. */
-export async function startLab(cleanUps) {
+/**
+ * `cleanUps` gets what has to be stopped, in the order in which it was started. `controlPlane` has further options for
+ * it, `controllers` are further ones of Kubernetes to run, and `kubeletSettings` replace those of the guest's kubelet.
+ */
+export async function startLab(cleanUps, { controlPlane, controllers = [], kubeletSettings } = {}) {
   const image = installGuestImage();
-  const [cluster, box] = await Promise.all([startControlPlane({ serviceNetwork: SERVICE_NETWORK }), startSandbox()]);
+  const [cluster, box] = await Promise.all([
+    startControlPlane({ serviceNetwork: SERVICE_NETWORK, ...controlPlane }),
+    startSandbox(),
+  ]);
   // The controller runs outside the guest, where it is not emulated, so nothing makes pods for its Deployment.
-  cleanUps.push(cluster.stop, box.stop, startWorkloadControllers(cluster.info, ["daemonset"]));
+  cleanUps.push(cluster.stop, box.stop, startWorkloadControllers(cluster.info, ["daemonset", ...controllers]));
   const network = await connectSandbox(box, cluster.info);
   await addBridge(box);
   const flags = "systemd.mask=containerd.service systemd.mask=multipathd.service";
@@ -30,6 +38,8 @@ export async function startLab(cleanUps) {
       startTargets,
     ),
   ]);
+  const settings = { ...JSON.parse(SYSTEM_FILES[KUBELET_FILE]), ...kubeletSettings };
+  await guest.feed(`cat > /${KUBELET_FILE}`, JSON.stringify(settings));
   const node = await joinCluster(box, guest, image, cluster.api, network.kubeconfig);
 
   const sim = await startHeketi({ hosts: PORTALS, blockHooks: targets.blockHooks });

@@ -13,15 +13,15 @@ import { attachLoop, detachLoop, setSerial } from "../loop-devices.ts";
 export async function startLoopDisks({ byIdFolder }) {
   const folder = await mkdtemp(join(tmpdir(), "stowage-disks-"));
   const fileOf = (id) => join(folder, encodeURIComponent(id));
-  const plugged = new Map();
+  const plugged = new Set();
+  /** A shared disk has a device in each VM. */
+  const devicesOf = (id, vmId?) => [...plugged].filter((one) => one.id === id && (!vmId || one.vmId === vmId));
 
-  async function unplug(id) {
-    const { device, link, byId } = plugged.get(id) ?? {};
-    if (!device) return;
-    plugged.delete(id);
-    await rm(link, { force: true });
-    setSerial(byId, device);
-    detachLoop(device);
+  async function unplug(one) {
+    plugged.delete(one);
+    await rm(one.link, { force: true });
+    setSerial(one.byId, one.device);
+    detachLoop(one.device);
   }
 
   const hooks = {
@@ -32,10 +32,10 @@ export async function startLoopDisks({ byIdFolder }) {
     },
     async grown({ id, size }) {
       await truncate(fileOf(id), size);
-      if (plugged.has(id)) await promisify(execFile)("losetup", ["--set-capacity", plugged.get(id).device]);
+      for (const { device } of devicesOf(id)) await promisify(execFile)("losetup", ["--set-capacity", device]);
     },
     async removed({ id }) {
-      await unplug(id);
+      await Promise.all(devicesOf(id).map(unplug));
       await rm(fileOf(id), { force: true });
     },
     async plugged({ id, wwn }, vm) {
@@ -43,19 +43,18 @@ export async function startLoopDisks({ byIdFolder }) {
       if (!byId) return;
       const link = join(byId, wwn ? `wwn-0x${wwn}` : `scsi-0QEMU_QEMU_HARDDISK_${id}`);
       const device = attachLoop(fileOf(id));
-      plugged.set(id, { device, link, byId });
+      plugged.add({ id, vmId: vm.id, device, link, byId });
       setSerial(byId, device, wwn ?? id);
       await symlink(device, link);
     },
-    unplugged: ({ id }) => unplug(id),
+    unplugged: ({ id }, vm) => Promise.all(devicesOf(id, vm?.id).map(unplug)),
   };
 
   return {
     hooks,
     fileOf,
-    deviceOf: (id) => plugged.get(id)?.device,
     async stop() {
-      await Promise.all([...plugged.keys()].map(unplug));
+      await Promise.all([...plugged].map(unplug));
       await rm(folder, { recursive: true, force: true });
     },
   };

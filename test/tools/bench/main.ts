@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { setup as build } from "../../support/build.ts";
-import { KUBERNETES_VERSION } from "../../support/control-plane.ts";
+import { KUBERNETES_VERSION } from "../../support/kubernetes-programs.ts";
 import { cinder } from "./cinder.ts";
 import { claims, jobs, memory } from "./claims.ts";
 import { footprint, isolation, recovery, requests, startUp } from "./economy.ts";
