@@ -4,6 +4,8 @@
 provisionerName: gluster.org/glusterblock
 # Empty for provisionerName with "/" as ".".
 csiDriverName: ""
+# Written onto new Cinder volumes and snapshots, as cinder-csi does with its --cluster.
+clusterName: ""
 # Empty for info.
 logLevel: ""
 # Added to every object and pod.

@@ -33,6 +33,7 @@ env:
   {{- $port := include "stowage.controllerPort" . }}
   {{- $optional := list
     (list "LEASE_SECONDS" .Values.controller.leaseSeconds)
+    (list "CLUSTER_NAME" .Values.clusterName)
     (list "FAILOVER" (.Values.failover).enabled)
     (list "STORAGE_CAPACITY" (.Values.storageCapacity).enabled)
     (list "HTTP_ADDRESS" (and (ne $port "8080") (print ":" $port)))

@@ -39,6 +39,9 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents/status]
     verbs: [patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get]
   # To refuse a group snapshot on the object itself, and to let it be deleted.
   - apiGroups: [groupsnapshot.storage.k8s.io]
     resources: [volumegroupsnapshotcontents]

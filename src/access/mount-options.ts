@@ -1,5 +1,6 @@
 // The mount options of classes and PVs.
-import { excerpt } from "../base/text.ts";
+import { invalid } from "../base/failure.ts";
+import { clean, excerpt } from "../base/text.ts";
 
 /** An entry may hold several options. Commas inside double quotes belong to an SELinux context. */
 export function splitOptions(entry: string): string[] {
@@ -30,4 +31,27 @@ export function withFsType(ofClass: FileSystem, fsType: string): FileSystem & { 
 export function describeLeftOut(leftOut: readonly string[]): string {
   const names = leftOut.map((option) => option.replace(/=.*/s, "")).join(", ");
   return `the PV does not get the class's mount options ${excerpt(names)}, which may not suit the volume's file system`;
+}
+
+/** Options with which mount(8) would do something other than mount the volume. */
+const OTHER_OPERATIONS =
+  /^(r?bind|move|remount|loop|offset|sizelimit|u?helper|nofail|volume-id|x-mount\..*|verity\..*|r?(shared|slave|private|unbindable))(=|$)/i;
+
+/** One option an entry, however they were grouped. It throws for one that the node plugin would not pass on. */
+export function parseMountOptions(typed: readonly string[]): string[] {
+  const options = typed.flatMap((entry) => splitOptions(clean(entry)));
+  for (const option of options) {
+    const name = /^[\w.-]*/.exec(option)?.[0].slice(0, 40);
+    if (OTHER_OPERATIONS.test(option)) {
+      throw invalid(`mount option ${name} would change what is mounted`, "Remove it from the mount options.");
+    }
+    // No shell reads them, but mount helpers split their arguments at white space.
+    if (!/^\w[\w.-]*(=([^\s\p{Cc}"]*|"[^\s\p{Cc}"]*"))?$/u.test(option)) {
+      throw invalid(
+        `mount option "${name}…" is malformed`,
+        "Write each option as name or name=value, with no white space, and with quotes only around a whole value.",
+      );
+    }
+  }
+  return options;
 }

@@ -3,7 +3,8 @@ import type { V1PersistentVolumeSpec } from "@kubernetes/client-node";
 import type { AccessMethod } from "../access/access.ts";
 import { ONE_NODE_INSTEAD, READER, type AccessMode } from "../access/modes.ts";
 import { invalid, type Failure } from "../base/failure.ts";
-import type { Backend } from "./backend.ts";
+import type { Backend, SnapshotSettings } from "./backend.ts";
+import type { ReplacedDriver } from "./replaced-driver.ts";
 import type { RejectionLog } from "./shared/login.ts";
 import type { Parameters } from "./shared/parameters.ts";
 
@@ -79,6 +80,8 @@ export interface SnapshotTraits {
   dependOnSource: boolean;
   /** Like `BackendType.parseId`. */
   parseId(text: string): string | undefined;
+  /** Absent if a VolumeSnapshotClass can ask for nothing. */
+  parameters?: { names: readonly string[]; parse(parameters: Parameters): SnapshotSettings };
 }
 
 /** The class parameter that a VolumeAttributesClass can override, and change on a volume that exists. */
@@ -101,6 +104,11 @@ export interface BackendType<Settings = unknown> {
   readonly secretKeys: readonly string[];
   /** The provisioners that it takes over from. Given both, Kubernetes routes the in-tree plugin to the CSI driver. */
   readonly replaces: { csiDriver?: string; inTreePlugin?: string; others?: RegExp };
+  readonly replacedDriver: ReplacedDriver;
+  /** The annotations by which a claim can ask for something. */
+  readonly claimAnnotations?: readonly string[];
+  /** A Secret that has this key alone is no credential. It only says which login of the default Secret to take. */
+  readonly loginSelector?: string;
   /** The Node label that Kubernetes' own zone keys stand for in a class of the in-tree plugin, if it is another. */
   readonly inTreeZoneLabel?: string;
   /** Absent when `stowage csi` cannot serve it. */
@@ -125,6 +133,15 @@ export interface BackendType<Settings = unknown> {
   /** `undefined` for a PV of none of the drivers that it replaces. It sees every PV in the cluster, and never throws. */
   readLegacyPV(pv: PVSource): LegacyVolume | undefined;
 
+  /** Reads only the `connectionParameters`, so that a class's existing volumes do not depend on its others. */
+  readEndpoint(parameters: Parameters, storageNamespace: string): Endpoint;
+
+  /** The `Endpoint.user` of each server in a Secret, if it has several and a class that names none spans them all. */
+  serversIn?(credentials: Credentials): string[] | undefined;
+
+  /** What the same parameters mean in a class of the in-tree plugin. */
+  forInTreeClass?(settings: Settings): Settings;
+
   /** Checks the values. Unknown names have been refused already. Secrets default to `storageNamespace`. */
   parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings>;
 
@@ -136,6 +153,8 @@ export interface BackendType<Settings = unknown> {
 }
 
 export interface BackendContext {
+  /** The operator's name for this cluster, which a back end may note on what it makes. */
+  clusterName?: string;
   /** Counts one request. `operation` has few values, such as `GET /blockvolumes/:id`; `result` is a status or code. */
   observe(backend: string, operation: string, result: string, seconds: number): void;
 }

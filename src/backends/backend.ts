@@ -49,18 +49,29 @@ export interface VolumeSpec<Settings = unknown> {
   checkPlace?(subject: string, reach: Affinity): Promise<Failure | undefined>;
   gid?: number;
   settings: Settings;
+  /** Those of the claim's annotations that `BackendType.claimAnnotations` names. A tenant has written them. */
+  annotations?: Readonly<Record<string, string>>;
   /** A copy may come out at its source's size, and the caller then grows it. */
   source?: Source;
 }
 
 /** What a request says of a volume that the back end can read back. */
-export type Qualities<Settings = unknown> = Pick<VolumeSpec<Settings>, "settings" | "isShared">;
+export type Qualities<Settings = unknown> = Pick<VolumeSpec<Settings>, "settings" | "isShared"> &
+  Partial<Pick<VolumeSpec, "namespace" | "claim">>;
 
 export type Source = ({ kind: "volume" } & Volume) | ({ kind: "snapshot" } & Snapshot);
 
-export type SourceRef = Pick<Source, "kind" | "id">;
+export type SourceRef = Pick<Source, "kind" | "id"> & Pick<Snapshot, "isBackup">;
 
-export interface SnapshotSpec {
+/** A VolumeSnapshotClass's parameters, checked. */
+export interface SnapshotSettings {
+  /** Present if the data is to be copied off the volume's own storage. */
+  backup?: { zone?: string; secondsPerGib?: number };
+  /** The class forbids a snapshot of a volume that is attached. */
+  needsDetached?: boolean;
+}
+
+export interface SnapshotSpec extends SnapshotSettings {
   owner: Owner;
   source: Volume;
 }
@@ -71,6 +82,10 @@ export interface Snapshot extends VolumeRef, Marked {
   bytes: number;
   /** Epoch milliseconds. */
   createdAt: number;
+  /** It outlives its volume, and can be restored anywhere. */
+  isBackup?: boolean;
+  /** Present if it looks like the work of the driver that Stowage replaces: that driver's name for its cluster, or "". */
+  replacedCluster?: string;
   /** Why it cannot be restored at present, if it cannot. */
   fault?: Failure;
 }
@@ -87,7 +102,7 @@ export interface VolumeRef {
 export type RemovalRef = Pick<VolumeRef, "id" | "location"> & { name?: string };
 
 /** With a snapshot's source and owner, a message can say what a renamed snapshot used to be called. */
-export type SnapshotRef = RemovalRef & Partial<Pick<Snapshot, "sourceId" | "owner">>;
+export type SnapshotRef = RemovalRef & Partial<Pick<Snapshot, "sourceId" | "owner" | "isBackup">>;
 
 export interface Volume extends VolumeRef, Marked {
   /** The size that a user can rely on; 0 if the back end does not tell, as for some old volumes. */
@@ -151,6 +166,8 @@ export interface Change extends Job {
   isRetry: boolean;
   /** Adds to the attempt's record, such as the id of a task. A tenant can edit that record, so it is only a hint. */
   record(token: string): Promise<void>;
+  /** Records a new deadline, for a change whose second request can only follow a long wait. */
+  renew(): Promise<Change>;
 }
 
 export interface ListCall extends Call {
@@ -169,6 +186,8 @@ export interface FindCall extends Call {
   reads?: SourceRef;
   /** The volume whose snapshot is sought, if that is known. */
   sourceId?: string;
+  /** The snapshot sought was to be a backup. */
+  isBackup?: boolean;
 }
 
 export interface RemoveJob<T = Volume> extends Job {

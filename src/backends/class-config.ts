@@ -7,6 +7,8 @@ export interface ParsedClass extends ClassConfig {
   backendType: BackendType;
 }
 
+export type ClassLocation = Pick<ParsedClass, "backendType" | "endpoint">;
+
 /** Picks the back end that a class's parameters or its provisioner's name ask for, and checks the parameters. */
 export function parseClass(
   backendTypes: readonly BackendType[],
@@ -29,6 +31,22 @@ export function parseClass(
     `${quoted(unknown, "parameter", "is", "are")} not known to the ${backendType.name} back end`,
     better ? `If the class is meant for ${better.name}, ${verb} "backend: ${better.name}". If not: ${advice}` : advice,
   );
+}
+
+/** Where a class's volumes are, even if its other parameters are wrong. `undefined` if not even that can be told. */
+export function locateClass(
+  backendTypes: readonly BackendType[],
+  typed: Readonly<Record<string, string>>,
+  storageNamespace: string,
+  provisioner: string,
+): ClassLocation | undefined {
+  const parameters = new Parameters(typed);
+  try {
+    const backendType = selectType(backendTypes, parameters, provisioner);
+    return { backendType, endpoint: backendType.readEndpoint(parameters, storageNamespace) };
+  } catch {
+    return undefined;
+  }
 }
 
 function takes(backendType: BackendType, name: string): boolean {

@@ -9,3 +9,9 @@ export const OLDEST_KERNEL = "stowage.internal/oldest-kernel";
  * for a node whose writes can harm no other, and `wait` for a node that came later.
  */
 export const JOURNAL = "stowage.internal/journal";
+
+/**
+ * The key by which the controller tells a node that no other has the disk, although its PV says ReadWriteMany. The
+ * replaced drivers bind such claims.
+ */
+export const EXCLUSIVE = "stowage.internal/exclusive";

@@ -50,7 +50,7 @@ export function define(command: Command): void {
     )
     .option(
       "--accept-tag <TAG>",
-      "make all volumes with another cluster's owner tag this cluster's; it destroys no unbound copy",
+      "give this cluster all volumes and snapshots with another owner tag; it destroys no unbound copy",
       repeated,
     )
     .option("--take-back <ID>", "print a PV, with policy Retain, for a volume that has none; see also stowage import")

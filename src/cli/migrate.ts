@@ -1,12 +1,14 @@
 import type { Command } from "commander";
 import { invalid } from "../base/failure.ts";
+import type { Entry } from "../cluster/findings.ts";
+import type { ClusterView } from "../cluster/view.ts";
 import { migrate, planMigration } from "../operate/migrate/migrate.ts";
 import { readKindAndName } from "./object-names.ts";
 import { printReport } from "./report.ts";
 import { addToolFlags, objectName, readTimeoutMs, type ToolFlags } from "./tool-flags.ts";
 import { Toolbox } from "./toolbox.ts";
 
-const HELP = `Prints a plan for the PVs and classes of the drivers that Stowage replaces: for those named, or else for all. Without a flag it changes nothing. After pvc/CLAIM, -n is the claim's namespace.`;
+const HELP = `Prints a plan for the PVs, classes and snapshots of the drivers that Stowage replaces: for those named, or else for all. Before Stowage is installed, it checks a takeover of each driver that it finds, and prints the steps. Without a flag it changes nothing. After pvc/CLAIM, -n is the claim's namespace.`;
 
 const DRIVERS = `
 Drivers:
@@ -48,10 +50,36 @@ export async function main(command: Command): Promise<number> {
       return object?.kind === "claim" || object?.kind === "pv" ? object.key : name;
     }),
   );
-  const outcome = await toolbox.use((view) =>
-    values.apply || values.rollback
-      ? migrate(view, chosen, values.apply ? "new" : "old", timeoutMs)
-      : planMigration(view, chosen),
-  );
+  if (values.apply || values.rollback) {
+    const goal = values.apply ? "new" : "old";
+    return printReport("migrate", values, await toolbox.use((view) => migrate(view, chosen, goal, timeoutMs)));
+  }
+  const outcome =
+    (await preflight(toolbox, values, chosen)) ?? (await toolbox.use((view) => planMigration(view, chosen)));
   return printReport("migrate", values, outcome);
+}
+
+/** One plan for each driver, as Stowage would see the cluster under its name. `undefined` if Stowage is installed. */
+async function preflight(
+  toolbox: Toolbox,
+  flags: ToolFlags,
+  chosen: readonly string[],
+): Promise<{ view: ClusterView; result: Entry[] } | undefined> {
+  const planned = await toolbox.plannedDeployments();
+  const wanted = planned.filter(({ isChosen }) => isChosen);
+  if (chosen.length > 0 && wanted.length > 1) return undefined;
+  const outcomes = [];
+  for (const { provisioner, namespace, backend } of wanted) {
+    const others = planned.map((one) => one.backend).filter((other) => other !== backend);
+    const { view, result } = await new Toolbox({ ...flags, provisioner, namespace }).use((one) =>
+      planMigration(one, chosen, others),
+    );
+    const named = (entry: Entry): Entry => ({
+      ...entry,
+      group: `${provisioner}: ${entry.group}`,
+      facts: { ...entry.facts, provisioner },
+    });
+    outcomes.push({ view, result: wanted.length > 1 ? result.map(named) : result });
+  }
+  return outcomes[0] && { view: outcomes[0].view, result: outcomes.flatMap(({ result }) => result) };
 }

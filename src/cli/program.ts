@@ -18,6 +18,10 @@ const COMMANDS: Record<string, { summary: string; load(): Promise<CommandModule>
   audit: { summary: "Compare the back ends with the cluster", load: () => import("./audit.ts") },
   import: { summary: "Give an existing volume a PV and a claim", load: () => import("./import.ts") },
   migrate: { summary: "Take over the PVs of legacy provisioners and drivers", load: () => import("./migrate.ts") },
+  "hand-back": {
+    summary: "Give everything back to the replaced driver, or uninstall",
+    load: () => import("./hand-back.ts"),
+  },
   completion: { summary: "Print the completion script for bash or zsh", load: () => import("./completion.ts") },
 };
 

@@ -51,13 +51,16 @@ function renderEntries(entries: readonly Entry[]): string[] {
 }
 
 /** Lines are never wrapped, since a fix is often a command to paste. */
-function renderEntry({ status, subject, detail, fix }: Entry, width: number): string[] {
+function renderEntry({ status, code, subject, detail, fix }: Entry, width: number): string[] {
   const [label, colour] = MARKS[status];
   const head = `  ${styleText(colour, label)}  ${plain(subject).padEnd(width)}`;
   const indent = " ".repeat(label.length + width + 6);
   const lines = subject.length > width ? [head, indent + plain(detail)] : [`${head}  ${plain(detail)}`];
   return fix
-    ? [...lines, `${indent}${styleText("bold", status === "problem" ? "Fix:" : "Tip:")} ${plain(fix)}`]
+    ? [
+        ...lines,
+        `${indent}${styleText("bold", status === "problem" ? "Fix:" : code === "step" ? "Run:" : "Tip:")} ${plain(fix)}`,
+      ]
     : lines;
 }
 

@@ -19,6 +19,7 @@ const HELP = `Runs the controller. The flags are the old provisioner's, and work
   POD_NAMESPACE     the storage namespace (the service account's or the context's)
   POD_NAME          the Lease identity (host name and a random suffix)
   KUBECONFIG        as for kubectl (in-cluster)
+  CLUSTER_NAME      written onto Cinder volumes, as by cinder-csi's --cluster (none)
   LEASE_SECONDS     the Lease's duration (15)
   FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
   ATTACHMENT_CHECK_SECONDS
@@ -48,7 +49,7 @@ export async function main(command: Command): Promise<number> {
   const namespace = config.namespace ?? namespaceOf(kubeConfig);
   const log = createLogger(config.logLevel);
   const metrics = new Metrics();
-  const backendTypes = createBackendTypes(metrics);
+  const backendTypes = createBackendTypes({ observe: metrics.observe.bind(metrics), clusterName: config.clusterName });
   const manager = new Manager(new KubeClient(kubeConfig), { ...config, namespace, backendTypes }, metrics, log);
   const shutdown = shutdownSignal();
   const server = await serveStatus(config.http, {

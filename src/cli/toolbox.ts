@@ -8,9 +8,11 @@ import { readClusterConfig } from "../config/cluster.ts";
 import { readText } from "../config/environment.ts";
 import { deriveNames } from "../config/names.ts";
 import { KubeClient } from "../kube/client.ts";
+import { tolerate } from "../kube/errors.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { asCallers, ClusterView } from "../cluster/view.ts";
 import { discover } from "../operate/discovery.ts";
+import { replacedDrivers, type Replaced } from "../operate/migrate/installed.ts";
 import { Progress } from "./progress.ts";
 import type { ToolFlags } from "./tool-flags.ts";
 
@@ -42,6 +44,22 @@ export class Toolbox {
   takeNamespaceFlag(): string {
     this.#environment = { ...this.#environment, POD_NAMESPACE: process.env.POD_NAMESPACE };
     return this.#flags.namespace ?? this.usualNamespace;
+  }
+
+  /** The deployments that would take over from the drivers in this cluster. None if one is installed already. */
+  async plannedDeployments(): Promise<(Replaced & { namespace: string; isChosen: boolean })[]> {
+    const { names, namespace } = readClusterConfig(this.#environment);
+    const provisioner = readText(this.#environment, "PROVISIONER_NAME") && names.provisioner;
+    if (await discover(this.client, { provisioner, namespace, usualNamespace: this.usualNamespace })) return [];
+    const drivers = await replacedDrivers(this.client, this.#backendTypes).catch(tolerate(403));
+    if (provisioner && !drivers?.some((driver) => driver.provisioner === provisioner)) return [];
+    // Each deployment needs a namespace of its own.
+    const home = namespace ?? "stowage";
+    return (drivers ?? []).map((driver, _, { length }) => ({
+      ...driver,
+      namespace: provisioner || length === 1 ? home : `${home}-${driver.backend}`,
+      isChosen: !provisioner || provisioner === driver.provisioner,
+    }));
   }
 
   /** Runs `work` on a fresh view of the deployment, with progress shown until it ends. */

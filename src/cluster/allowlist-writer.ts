@@ -7,6 +7,8 @@ import { targetOf } from "../kube/objects.ts";
 import { CONFIG_MAPS, LEASES } from "../kube/resources.ts";
 import { classUse, entryText, usesOf, type AllowlistEntry } from "../records/allowlist.ts";
 import { KEYS } from "../records/keys.ts";
+import type { PV } from "../records/pv.ts";
+import type { StorageClass } from "../records/storage-class.ts";
 import type { Cluster } from "./cluster.ts";
 import { allowlistName, backendRefOf, classHasNamed, type BackendRef } from "./endpoints.ts";
 
@@ -104,7 +106,13 @@ function revokedKeys({ allowlist, lease }: Cluster): string[] {
 export function allowlistAdditions(cluster: Cluster): Map<string, AllowlistEntry> {
   const changed = new Map<string, AllowlistEntry>();
   const revoked = revokedKeys(cluster);
-  for (const { name, config } of cluster.usableClasses) {
+  const uses = cluster.ownClasses.flatMap((storageClass) => {
+    const { name, location } = storageClass;
+    return location && isNeeded(cluster, storageClass)
+      ? cluster.serversOf(location).map((one) => [name, one] as const)
+      : [];
+  });
+  for (const [name, config] of uses) {
     const backendRef = backendRefOf(config);
     const key = backendRef.endpoint;
     // The entry of a deleted ConfigMap is first written back as it was, and gets the new class in the next write.
@@ -117,6 +125,18 @@ export function allowlistAdditions(cluster: Cluster): Map<string, AllowlistEntry
     });
   }
   return changed;
+}
+
+/** A class that can make no volumes is recorded only while a PV or a snapshot has yet to be found at its back end. */
+function isNeeded({ pvs, contents, names }: Cluster, { config, location }: StorageClass): boolean {
+  if (!(config instanceof Failure)) return true;
+  if ([...contents.values()].some(({ driver, handle, record }) => driver === names.csiDriver && handle && !record))
+    return true;
+  const mayBeThere = ({ details }: PV): boolean =>
+    details?.legacy !== undefined &&
+    !details.record &&
+    [undefined, location?.backendType.name].includes(details.legacy.backend);
+  return [...pvs.values()].some(mayBeThere);
 }
 
 const MOST_UNUSED_CLASSES = 50;

@@ -3,7 +3,7 @@ import { asFailure, Failure, invalid } from "../base/failure.ts";
 import { keyOf } from "../kube/objects.ts";
 import type { Task } from "../kube/work-queue.ts";
 import type { LegacyRecord } from "../records/legacy.ts";
-import { mounts, type ManagedPV, type VolumeRecord } from "../records/pv.ts";
+import { isSameVolume, mounts, type ManagedPV, type VolumeRecord } from "../records/pv.ts";
 import type { Cluster } from "./cluster.ts";
 import type { CredentialStore } from "./credentials.ts";
 import { allowlistName, candidateBackends, trustedEntry, type BackendRef } from "./endpoints.ts";
@@ -24,7 +24,9 @@ export class Backends {
   async open(backendRef: BackendRef, task: Dependent): Promise<Backend> {
     task.dependsOn(TOPICS.endpoint(backendRef.endpoint));
     const backendType = this.#cluster.requireBackendType(backendRef.backend);
-    const { url, user, secret } = trustedEntry(this.#cluster, backendRef);
+    const entry = trustedEntry(this.#cluster, backendRef);
+    if (entry.secret) task.dependsOn(TOPICS.secret(keyOf(entry.secret)));
+    const { url, user, secret } = await this.#credentials.resolve(backendType, entry, task.interrupt);
     if (secret) task.dependsOn(TOPICS.secret(keyOf(secret)));
     const backend = await backendType.open(
       { url, user, secret },
@@ -56,6 +58,19 @@ export class Backends {
       `the volumeHandle of PV ${pv.name} is not the back end's id for the volume that it mounts`,
       "Grow the volume by hand and raise the PV's capacity. Or replace the PV and its claim, with stowage import.",
     );
+  }
+
+  /** Like `locate`, for a volume that Stowage is to grow and delete, and which must therefore be the PV's own. */
+  async locateAdoptable(
+    pv: ManagedPV,
+    legacy: LegacyRecord,
+    task: Dependent,
+  ): Promise<BackendRef & { volume: Volume }> {
+    const found = await this.locate(legacy, pv.details.className, task);
+    if (isSameVolume(pv, legacy, found.volume)) return found;
+    const cause = `volume ${legacy.id} is named ${found.volume.name}, which is not what this PV records`;
+    const fix = "Correct the PV's annotations, or delete the volume and the PV by hand.";
+    throw new Failure("NotOwned", cause, { fix });
   }
 
   /** Looks for the volume of a PV that records no endpoint of ours. */

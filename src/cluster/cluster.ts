@@ -1,7 +1,7 @@
 import type * as k8s from "@kubernetes/client-node";
 import type { AccessMethod } from "../access/access.ts";
 import type { BackendType } from "../backends/backend-type.ts";
-import type { ParsedClass } from "../backends/class-config.ts";
+import type { ClassLocation, ParsedClass } from "../backends/class-config.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import { ownerTag, type Names } from "../config/names.ts";
@@ -32,7 +32,7 @@ import { readAttributesClass, type AttributesClass } from "../records/attributes
 import { readClaim, sourceKeyOf, type Claim } from "../records/claim.ts";
 import { readGroupContent, type GroupContent, type RawGroupContent } from "../records/group-snapshot.ts";
 import { KEYS } from "../records/keys.ts";
-import { readLegacyLock, type LegacyLock } from "../records/legacy.ts";
+import { readLegacyLock, sidecarLeaseNames, type LegacyLock } from "../records/legacy.ts";
 import { readNode, referencesInUse, type Node } from "../records/node.ts";
 import { readPV, type PV } from "../records/pv.ts";
 import { canonicalId } from "../records/references.ts";
@@ -64,6 +64,8 @@ export class Cluster implements Deployment {
   readonly names: Names;
   readonly namespace: string;
   readonly backendTypes: readonly BackendType[];
+  /** Our CSI driver's name, if it is that of a driver which Stowage replaces. */
+  readonly replacedDriver?: string;
 
   readonly claims: WatchCache<k8s.V1PersistentVolumeClaim, Claim>;
   readonly pvs: WatchCache<k8s.V1PersistentVolume, PV>;
@@ -76,10 +78,12 @@ export class Cluster implements Deployment {
   /** Those of every Stowage in the cluster. */
   readonly leases: WatchCache<k8s.V1Lease, Lease>;
   readonly legacyLocks: WatchCache<k8s.V1Endpoints, LegacyLock>;
+  /** Those of the replaced driver's sidecars, in any namespace. A watch can select only one name. */
+  readonly sidecarLeases: readonly WatchCache<k8s.V1Lease, Lease>[];
   readonly snapshots: WatchCache<RawSnapshot, VolumeSnapshot>;
   readonly contents: WatchCache<RawContent, SnapshotContent>;
-  /** The two caches of snapshots. A cluster need not serve that API, so no other work waits for them. */
   readonly migratedDisks: MigratedDisks;
+  /** The two caches of snapshots. A cluster need not serve that API, so no other work waits for them. */
   readonly snapshotApi: OptionalApi<Cluster["caches"][number]>;
   readonly groupContents: WatchCache<RawGroupContent, GroupContent>;
   readonly groupApi: OptionalApi;
@@ -117,15 +121,19 @@ export class Cluster implements Deployment {
     this.namespace = namespace;
     this.backendTypes = backendTypes;
 
-    this.claims = new WatchCache(client, { resource: CLAIMS, read: (raw) => readClaim(raw, names) });
-    this.pvs = new WatchCache(client, { resource: PVS, read: (raw) => readPV(raw, { names, backendTypes }) });
+    const reader = { names, backendTypes };
+    this.replacedDriver = backendTypes.some(({ replaces }) => replaces.csiDriver === names.csiDriver)
+      ? names.csiDriver
+      : undefined;
+    this.claims = new WatchCache(client, { resource: CLAIMS, read: (raw) => readClaim(raw, reader) });
+    this.pvs = new WatchCache(client, { resource: PVS, read: (raw) => readPV(raw, reader) });
     this.classes = new WatchCache(client, {
       resource: CLASSES,
       read: (raw) => readStorageClass(raw, backendTypes, namespace),
     });
     this.nodes = new WatchCache(client, { resource: NODES, read: readNode });
     this.attachments = new WatchCache(client, { resource: ATTACHMENTS, read: readAttachment });
-    this.secrets = new WatchCache(client, { resource: SECRETS, namespace, read: (raw) => readSecret(raw, names) });
+    this.secrets = new WatchCache(client, { resource: SECRETS, namespace, read: (raw) => readSecret(raw, reader) });
     this.allowlists = new WatchCache(client, {
       resource: CONFIG_MAPS,
       namespace,
@@ -140,6 +148,9 @@ export class Cluster implements Deployment {
     // Only our own namespace counts: otherwise any tenant could halt provisioning with a look-alike lock.
     const legacyLock = { resource: ENDPOINTS, namespace, query: named(names.legacyLock), read: readLegacyLock };
     this.legacyLocks = new WatchCache(client, legacyLock);
+    this.sidecarLeases = (this.replacedDriver ? sidecarLeaseNames(this.replacedDriver) : []).map(
+      (name) => new WatchCache(client, { resource: LEASES, query: named(name), read: readLease }),
+    );
     this.snapshots = new WatchCache(client, { resource: SNAPSHOTS, read: readSnapshot });
     this.contents = new WatchCache(client, { resource: SNAPSHOT_CONTENTS, read: readContent });
     this.migratedDisks = new MigratedDisks(client, backendTypes);
@@ -175,7 +186,7 @@ export class Cluster implements Deployment {
     "run" | "load" | "synced" | "failure" | "firstAnswer" | "silentSeconds" | "source"
   >[] {
     const { leases, claims, pvs, classes, secrets, allowlists, nodes, attachments, legacyLocks } = this;
-    return [leases, claims, pvs, classes, secrets, allowlists, nodes, attachments, legacyLocks];
+    return [...this.sidecarLeases, leases, claims, pvs, classes, secrets, allowlists, nodes, attachments, legacyLocks];
   }
 
   get allowlist(): Allowlist | undefined {
@@ -240,6 +251,14 @@ export class Cluster implements Deployment {
   /** Those of our classes whose parameters are valid. */
   get usableClasses(): (StorageClass & { config: ParsedClass })[] {
     return this.ownClasses.flatMap(({ config, ...rest }) => (config instanceof Failure ? [] : { ...rest, config }));
+  }
+
+  /** A class once for each server that it spans. That is the class itself, unless its Secret names several. */
+  serversOf<T extends ClassLocation>(location: T): T[] {
+    const { backendType, endpoint } = location;
+    const credentials = endpoint.secret && this.secrets.get(keyOf(endpoint.secret))?.credentials;
+    const users = credentials && !endpoint.user ? backendType.serversIn?.(credentials) : undefined;
+    return users?.map((user) => ({ ...location, endpoint: { ...endpoint, user } })) ?? [location];
   }
 
   /** The claim's class, if it names us. */

@@ -1,9 +1,11 @@
 import type { V1Secret } from "@kubernetes/client-node";
-import type { Credentials, SecretName } from "../backends/backend-type.ts";
+import type { BackendType, Credentials, Endpoint, SecretName } from "../backends/backend-type.ts";
 import type { RejectionLog } from "../backends/shared/login.ts";
+import { Parameters } from "../backends/shared/parameters.ts";
 import { abortable } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
 import type { Logger } from "../base/log.ts";
+import { clean } from "../base/text.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { keyOf } from "../kube/objects.ts";
 import { named, SECRETS } from "../kube/resources.ts";
@@ -19,6 +21,9 @@ interface ForeignWatch {
   cache: WatchCache<V1Secret, Secret>;
   idle: NodeJS.Timeout;
 }
+
+/** The Secret is missing, or has the wrong type. */
+export class UnusableSecret extends Failure {}
 
 /** Reads credentials. A Secret outside the storage namespace gets a watch of its own on first use. */
 export class CredentialStore {
@@ -39,11 +44,24 @@ export class CredentialStore {
 
   /** `keys` are those to suggest if the Secret is missing. */
   async read(name: SecretName, keys: readonly string[], signal: AbortSignal): Promise<Credentials> {
-    const { names, namespace, secrets } = this.#cluster;
-    const cache = name.namespace === namespace ? secrets : await this.#watchForeign(name, signal);
-    const secret = cache.get(keyOf(name));
+    const { provisioner } = this.#cluster.names;
+    const secret = await this.find(name, signal);
     if (secret?.credentials) return secret.credentials;
-    throw secret ? wrongType(name, secret.type, names.provisioner) : missing(name, keys, names.provisioner);
+    throw secret ? wrongType(name, secret.type, provisioner) : missingSecret(name, keys, provisioner);
+  }
+
+  /** The endpoint itself, or the one that its Secret selects. */
+  async resolve(type: BackendType, endpoint: Endpoint, signal: AbortSignal): Promise<Endpoint> {
+    const { loginSelector } = type;
+    if (!loginSelector || !endpoint.secret) return endpoint;
+    const user = (await this.find(endpoint.secret, signal))?.selector?.[loginSelector];
+    if (user === undefined) return endpoint;
+    return { ...type.readEndpoint(new Parameters({}), this.#cluster.namespace), user: clean(user) || undefined };
+  }
+
+  protected async find(name: SecretName, signal: AbortSignal): Promise<Secret | undefined> {
+    const { namespace, secrets } = this.#cluster;
+    return (name.namespace === namespace ? secrets : await this.#watchForeign(name, signal)).get(keyOf(name));
   }
 
   /** For a Secret that has just been read. `user` tells apart the logins that one Secret holds. */
@@ -75,7 +93,7 @@ export class CredentialStore {
       resource: SECRETS,
       namespace: name.namespace,
       query: named(name.name),
-      read: (raw) => readSecret(raw, this.#cluster.names),
+      read: (raw) => readSecret(raw, this.#cluster),
     });
     const giveUp = new AbortController();
     const signal = AbortSignal.any([this.#lifetime, giveUp.signal]);
@@ -93,26 +111,26 @@ export class CredentialStore {
   }
 }
 
-function missing(name: SecretName, keys: readonly string[], provisioner: string): Failure {
+export function missingSecret(name: SecretName, keys: readonly string[], provisioner: string): Failure {
   const literals = keys.map((key) => `--from-literal=${key}=…`).join(" ");
-  return new Failure("Credentials", `Secret ${keyOf(name)} does not exist`, {
+  return new UnusableSecret("Credentials", `Secret ${keyOf(name)} does not exist`, {
     fix: `Create it: kubectl -n ${name.namespace} create secret generic ${name.name} --type=${provisioner} ${literals}`,
   });
 }
 
-function wrongType(name: SecretName, type: string, provisioner: string): Failure {
-  const kubectl = `kubectl -n ${name.namespace}`;
+/** The start of a pipeline that passes on a Secret with another type, and with `metadata` changed. */
+export function retypedSecret({ namespace, name }: SecretName, type: string, metadata: object = {}): string {
   const patch = JSON.stringify({
-    type: provisioner,
-    metadata: { uid: null, resourceVersion: null, annotations: null },
+    type,
+    metadata: { uid: null, resourceVersion: null, annotations: null, ...metadata },
   });
-  return new Failure(
-    "Credentials",
-    `Secret ${keyOf(name)} has type "${type}", but it must have type "${provisioner}"`,
-    {
-      fix:
-        "A Secret's type cannot be edited, so replace it with a copy of the right type: " +
-        `${kubectl} get secret ${name.name} -o json | kubectl patch --local -f - --type=merge -p '${patch}' -o json | ${kubectl} replace --force -f -`,
-    },
-  );
+  return `kubectl -n ${namespace} get secret ${name} -o json | kubectl patch --local -f - --type=merge -p '${patch}' -o json`;
+}
+
+function wrongType(name: SecretName, type: string, provisioner: string): Failure {
+  const cause = `Secret ${keyOf(name)} has type "${type}", but it must have type "${provisioner}"`;
+  const replace = `${retypedSecret(name, provisioner)} | kubectl -n ${name.namespace} replace --force -f -`;
+  return new UnusableSecret("Credentials", cause, {
+    fix: `A Secret's type cannot be edited, so replace it with a copy of the right type: ${replace}`,
+  });
 }

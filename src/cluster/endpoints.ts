@@ -1,6 +1,6 @@
 // Which endpoint a claim or a PV may be taken to. Credentials go only to those in the allowlist.
 import type { BackendType } from "../backends/backend-type.ts";
-import type { ParsedClass } from "../backends/class-config.ts";
+import type { ClassLocation } from "../backends/class-config.ts";
 import { Parameters } from "../backends/shared/parameters.ts";
 import { Failure } from "../base/failure.ts";
 import { excerpt } from "../base/text.ts";
@@ -17,7 +17,7 @@ export interface BackendRef {
   address?: string;
 }
 
-export function backendRefOf({ backendType, endpoint }: ParsedClass): BackendRef {
+export function backendRefOf({ backendType, endpoint }: ClassLocation): BackendRef {
   return { backend: backendType.name, endpoint: endpointKey(endpoint) };
 }
 
@@ -86,7 +86,7 @@ function recordedKey(
   namespace: string,
 ): string | undefined {
   try {
-    return endpointKey(backendType.parseParameters(new Parameters(parameters), namespace).endpoint);
+    return endpointKey(backendType.readEndpoint(new Parameters(parameters), namespace));
   } catch {
     return undefined;
   }

@@ -1,5 +1,6 @@
 import type { V1ClusterRoleBinding } from "@kubernetes/client-node";
 import { Failure } from "../base/failure.ts";
+import { excerpt } from "../base/text.ts";
 import { hashOfName } from "../config/names.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Lease } from "../kube/lease.ts";
@@ -12,13 +13,20 @@ const RECHECK_MS = 30_000;
 /** Matches a service account, whether a binding names it as a user or as a group. */
 const SERVICE_ACCOUNT = /^system:serviceaccounts?:([^:]+)/;
 
+export interface Rival {
+  lock: Lock;
+  /** Where the lock can be read again. */
+  cache: { load(signal: AbortSignal): Promise<unknown>; get(key: string): Lock | undefined };
+  failure: Failure;
+}
+
 /** Who else provisions in this cluster, going by their locks. */
 export class Peers {
   readonly #cluster: Cluster;
   readonly #leases: Liveness;
-  /** These go by their timestamps, because a legacy provisioner never removes its lock and each start would wait for it. */
+  /** These go by their timestamps, because a replaced driver never removes its locks and each start would wait for them. */
   readonly #legacyLocks = new Liveness({ atAGlance: true });
-  /** The namespaces that a ClusterRoleBinding names. */
+  readonly #sidecarLeases = new Liveness({ atAGlance: true });
   #privileged?: ReadonlySet<string>;
   #checked = { uids: "", until: 0 };
 
@@ -30,6 +38,7 @@ export class Peers {
       lock ? liveness.remainingMs(lock) : liveness.forget(key);
     cluster.leases.subscribe(lifetime, track(this.#leases));
     cluster.legacyLocks.subscribe(lifetime, track(this.#legacyLocks));
+    for (const cache of cluster.sidecarLeases) cache.subscribe(lifetime, track(this.#sidecarLeases));
   }
 
   /** A Lease that was just handed over still counts, so that a rolling update does not look like an absence. */
@@ -41,44 +50,54 @@ export class Peers {
 
   /** Why this deployment must leave its name to another, if it must. */
   rival(): Failure | undefined {
-    const { names, namespace, legacyLocks } = this.#cluster;
-    const [lock] = legacyLocks.values();
-    if (lock?.holder && this.#legacyLocks.remainingMs(lock) > 0) {
-      return new Failure(
-        "Conflict",
-        `the old provisioner ${lock.holder} is still running as ${names.provisioner}: it holds Endpoints ${lock.key}`,
-        {
-          fix: "Scale the old provisioner down. Stowage starts when its lock expires.",
-        },
-      );
-    }
-    const senior = this.#seniors().find((lease) => this.#privileged?.has(lease.namespace ?? "") ?? true);
-    return (
-      senior &&
-      new Failure("Conflict", `the Stowage in namespace ${senior.namespace} already serves ${names.provisioner}`, {
-        fix: `Give the deployment in namespace ${namespace} another PROVISIONER_NAME, or remove one of the two.`,
-      })
-    );
+    return this.rivals()[0]?.failure;
+  }
+
+  rivals(): Rival[] {
+    const { names, namespace, legacyLocks, leases } = this.#cluster;
+    const conflict = (cause: string, fix: string): Failure => new Failure("Conflict", cause, { fix });
+    const isPrivileged = (lease: Lease): boolean => this.#privileged?.has(lease.namespace ?? "") ?? true;
+    const provisioners = [...legacyLocks.values()]
+      .filter((lock) => lock.holder && this.#legacyLocks.remainingMs(lock) > 0)
+      .map((lock) => {
+        const cause = `the old provisioner ${lock.holder} is still running as ${names.provisioner}: it holds Endpoints ${lock.key}`;
+        const fix = "Scale the old provisioner down. Stowage starts when its lock expires.";
+        return { lock, cache: legacyLocks, failure: conflict(cause, fix) };
+      });
+    const sidecars = this.#liveSidecars()
+      .filter(({ lock }) => isPrivileged(lock))
+      .map(({ lock, cache }) => {
+        const cause = `the old driver ${names.csiDriver} is still running: its sidecar ${excerpt(lock.holder, 100)} holds Lease ${lock.key}`;
+        const fix = `Remove that driver's controller from namespace ${lock.namespace}, and from whatever would install it again. Stowage starts when the Lease expires.`;
+        return { lock, cache, failure: conflict(cause, fix) };
+      });
+    const seniors = this.#seniors()
+      .filter(isPrivileged)
+      .map((lock) => {
+        const cause = `the Stowage in namespace ${lock.namespace} already serves ${names.provisioner}`;
+        const fix = `Give the deployment in namespace ${namespace} another PROVISIONER_NAME, or remove one of the two.`;
+        return { lock, cache: leases, failure: conflict(cause, fix) };
+      });
+    return [...provisioners, ...sidecars, ...seniors];
   }
 
   /**
-   * A tenant can write a Lease that looks like a Stowage's, but cannot bind a cluster role to its service accounts.
+   * A tenant can write a Lease that looks like a Stowage's or a sidecar's, but cannot bind a cluster role to its service accounts.
    * Until this has told the two apart, or if it may not, every Lease counts.
    */
   async checkRivals(client: KubeClient, signal: AbortSignal): Promise<void> {
-    const uids = this.#seniors()
-      .map(({ uid }) => uid)
-      .join();
+    const uids = [...this.#seniors(), ...this.#liveSidecars().map(({ lock }) => lock)].map(({ uid }) => uid).join();
     if (uids === this.#checked.uids && performance.now() < this.#checked.until) return;
     this.#checked = { uids, until: performance.now() + RECHECK_MS };
-    const namespaces = new Set<string>();
-    const list = async (): Promise<Set<string>> => {
-      await client.list<V1ClusterRoleBinding>({ resource: CLUSTER_ROLE_BINDINGS }, {}, signal, ({ subjects = [] }) => {
-        for (const { name, namespace } of subjects) namespaces.add(namespace ?? SERVICE_ACCOUNT.exec(name)?.[1] ?? "");
-      });
-      return namespaces;
-    };
-    this.#privileged = uids ? await list().catch(() => undefined) : undefined;
+    this.#privileged = uids ? await privilegedNamespaces(client, signal).catch(() => undefined) : undefined;
+  }
+
+  #liveSidecars(): { lock: Lease; cache: Rival["cache"] }[] {
+    return this.#cluster.sidecarLeases.flatMap((cache) =>
+      [...cache.values()]
+        .filter((lock) => lock.holder && this.#sidecarLeases.remainingMs(lock) > 0)
+        .map((lock) => ({ lock, cache })),
+    );
   }
 
   #seniors(): Lease[] {
@@ -87,6 +106,15 @@ export class Peers {
       (lease) => lease.namespace !== namespace && (!own || isSenior(lease, own)),
     );
   }
+}
+
+/** The namespaces that a ClusterRoleBinding names. */
+export async function privilegedNamespaces(client: KubeClient, signal: AbortSignal): Promise<Set<string>> {
+  const namespaces = new Set<string>();
+  await client.list<V1ClusterRoleBinding>({ resource: CLUSTER_ROLE_BINDINGS }, {}, signal, ({ subjects = [] }) => {
+    for (const { name, namespace } of subjects) namespaces.add(namespace ?? SERVICE_ACCOUNT.exec(name)?.[1] ?? "");
+  });
+  return namespaces;
 }
 
 /** Creation times are in whole seconds, so each Lease also notes its own to break a tie. */

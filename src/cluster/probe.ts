@@ -8,6 +8,10 @@ import type { ClusterView } from "./view.ts";
 
 /** The Secret, and then all that the back end checks for a class. */
 export async function probeClass(view: ClusterView, config: ParsedClass): Promise<Finding[]> {
+  return (await Promise.all(view.serversOf(config).map((server) => probeServer(view, server)))).flat();
+}
+
+async function probeServer(view: ClusterView, config: ParsedClass): Promise<Finding[]> {
   const backendRef = backendRefOf(config);
   view.caller.progress(`Checking ${view.describe(backendRef)}`);
   const backend = await outcomeOf(view.open(backendRef));

@@ -30,9 +30,12 @@ export class Swap {
   readonly #view: ClusterView;
   readonly #name: string;
   readonly #goal: Side;
+  readonly #sideOf: (volume: MigratingPV) => Side;
   #journal: Journal;
 
-  constructor(view: ClusterView, journal: Journal, goal: Side) {
+  /** `sideOf` tells which of the journal's two forms a PV has. */
+  constructor(view: ClusterView, journal: Journal, goal: Side, sideOf = ({ side }: MigratingPV): Side => side) {
+    this.#sideOf = sideOf;
     this.#view = view;
     this.#name = journal.old.metadata.name;
     this.#goal = goal;
@@ -59,8 +62,8 @@ export class Swap {
     });
   }
 
-  #mustGo({ side, deleting }: MigratingPV): boolean {
-    return side !== this.#goal || (deleting && !this.#journal.finished);
+  #mustGo(volume: MigratingPV): boolean {
+    return this.#sideOf(volume) !== this.#goal || (volume.deleting && !this.#journal.finished);
   }
 
   async #read(): Promise<MigratingPV | undefined> {

@@ -109,7 +109,8 @@ function needsSource(cluster: Cluster, { attempt, handle, record }: SnapshotCont
   // A replaced driver's content has no record, and its snapshot is on the back end of its volume's PV.
   const backend = record?.backend ?? pvs.find(({ details }) => details?.record)?.details?.record?.backend;
   const traits = cluster.backendTypeNamed(backend ?? "")?.snapshots;
-  return attempt !== undefined || (handle !== undefined && !(traits instanceof Failure) && !!traits?.dependOnSource);
+  const isDependent = !record?.isBackup && !(traits instanceof Failure) && Boolean(traits?.dependOnSource);
+  return attempt !== undefined || (handle !== undefined && isDependent);
 }
 
 function unique<T>(items: readonly T[]): T[] {

@@ -1,8 +1,9 @@
-import type { Credentials, SecretName } from "../backends/backend-type.ts";
+import type { SecretName } from "../backends/backend-type.ts";
 import type { Backend, Call } from "../backends/backend.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { asFailure, Failure } from "../base/failure.ts";
 import { createLogger } from "../base/log.ts";
+import type { Secret } from "../records/secret.ts";
 import { allowlistAdditions } from "./allowlist-writer.ts";
 import { Backends, type Dependent } from "./backends.ts";
 import { Cluster, type Deployment } from "./cluster.ts";
@@ -30,6 +31,7 @@ export interface Caller {
 export class ClusterView extends Cluster {
   readonly client: KubeClient;
   readonly caller: Caller;
+  readonly credentials: CredentialStore;
   readonly backends: Backends;
   readonly task: Dependent = { dependsOn: () => undefined, interrupt: UNINTERRUPTED };
   readonly call: Call;
@@ -43,7 +45,8 @@ export class ClusterView extends Cluster {
     this.client = client;
     this.caller = caller;
     this.call = { signal: UNINTERRUPTED, progress: caller.progress };
-    this.backends = new Backends(this, new ListedCredentials(this));
+    this.credentials = new ListedCredentials(this);
+    this.backends = new Backends(this, this.credentials);
   }
 
   /** It includes the endpoints that the classes name and that a controller has yet to add. */
@@ -137,9 +140,9 @@ class ListedCredentials extends CredentialStore {
     this.#view = view;
   }
 
-  override async read(name: SecretName, keys: readonly string[], signal: AbortSignal): Promise<Credentials> {
+  protected override async find(name: SecretName, signal: AbortSignal): Promise<Secret | undefined> {
     if (name.namespace === this.#view.namespace) this.#view.require(this.#view.secrets);
-    return super.read(name, keys, signal);
+    return super.find(name, signal);
   }
 }
 

@@ -12,6 +12,7 @@ export interface ListenAddress {
 
 export interface ControllerConfig extends ClusterConfig {
   identity: string;
+  clusterName?: string;
   leaseSeconds: number;
   attachmentCheckSeconds: number;
   failover: boolean;
@@ -41,6 +42,7 @@ export function readControllerConfig(environment: Environment, flags: Controller
   return {
     ...readServiceConfig(merged, kubeconfig ? undefined : flags.master || undefined),
     identity: readText(environment, "POD_NAME") ?? `${hostname()}-${randomBytes(4).toString("hex")}`,
+    clusterName: readText(environment, "CLUSTER_NAME"),
     leaseSeconds: seconds("LEASE_SECONDS") ?? 15,
     attachmentCheckSeconds: seconds("ATTACHMENT_CHECK_SECONDS") ?? 60,
     failover: isOn("FAILOVER"),

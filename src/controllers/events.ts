@@ -43,6 +43,7 @@ export const REASONS = {
   SnapshotCreateFailed: "Warning",
   SnapshotDeleting: "Normal",
   SnapshotDeleteFailed: "Warning",
+  SnapshotKept: "Warning",
   GroupSnapshotCreationFailed: "Warning",
   GroupSnapshotDeleteError: "Warning",
   SourceInUse: "Warning",

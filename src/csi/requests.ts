@@ -1,9 +1,8 @@
 // The fields that requests of both services share.
 import * as z from "zod/mini";
 import type { AccessMethod } from "../access/access.ts";
-import { ANY_FS_TYPE } from "../access/modes.ts";
-import { clean, excerpt } from "../base/text.ts";
-import { DISK_FS_TYPES, type DiskFsType } from "../host/formatting.ts";
+import { diskFsTypeNamed, objectionToFsType, type DiskFsType } from "../access/file-systems.ts";
+import { clean } from "../base/text.ts";
 
 export const Text = z
   .pipe(z.string(), z.transform(clean))
@@ -43,30 +42,27 @@ export function isReaderOnly({ accessMode }: Capability): boolean {
   return accessMode.mode.endsWith("READER_ONLY");
 }
 
-/** Empty if the request leaves the type to the disk. */
-function fsTypeOf({ mount }: Capability): string {
-  const fsType = clean(mount?.fsType ?? "").toLowerCase();
-  return fsType === ANY_FS_TYPE ? "" : fsType;
+export function diskFsTypeOf({ mount }: Capability): DiskFsType | undefined {
+  return diskFsTypeNamed(mount?.fsType);
 }
 
-export function diskFsTypeOf(capability: Capability): DiskFsType | undefined {
-  return DISK_FS_TYPES.find((type) => type === fsTypeOf(capability));
-}
-
-/** Why no node could mount a volume in this way. */
-export function objectionToMounting(capability: Capability, access: AccessMethod): Objection | undefined {
+/** Why no node could mount a volume in this way. `isExclusive` says that it is attached to one node at a time. */
+export function objectionToMounting(
+  capability: Capability,
+  access: AccessMethod,
+  isExclusive = false,
+): Objection | undefined {
   if (access.isSharedFileSystem) {
     // Any file system type is let through: orchestrators fill in ext4 where the user gave none.
     return capability.block && { cause: "a Gluster volume is not a block device", fix: "Mount it as a file system." };
   }
   const { mode } = capability.accessMode;
-  if (capability.mount && mode.startsWith("MULTI_NODE") && !isReaderOnly(capability)) {
+  if (capability.mount && mode.startsWith("MULTI_NODE") && !isReaderOnly(capability) && !isExclusive) {
     return {
       cause: `a disk's file system serves one node at a time, not ${mode}`,
       fix: "Use a single-node access mode, or a raw block volume.",
     };
   }
-  if (!fsTypeOf(capability) || diskFsTypeOf(capability)) return undefined;
-  const cause = `file system "${excerpt(fsTypeOf(capability), 40)}" is not supported`;
-  return { cause, fix: "Use ext4 or xfs, or else ext3." };
+  const cause = objectionToFsType(capability.mount?.fsType);
+  return cause ? { cause, fix: "Use ext4 or xfs, or else ext3." } : undefined;
 }

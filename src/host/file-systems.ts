@@ -1,8 +1,8 @@
+import type { DiskFsType } from "../access/file-systems.ts";
 import { Failure } from "../base/failure.ts";
 import { formatQuantity, MIB } from "../base/quantity.ts";
 import { attempt, attemptOnHost, CHECK_KERNEL_LOG, failed, run } from "./command.ts";
 import { isWriteProtected, sizeOf, type Device, type HeldDevice } from "./devices.ts";
-import type { DiskFsType } from "./formatting.ts";
 import { MountTable, type Mount } from "./mount-table.ts";
 import { MOUNT_TIMEOUT_MS, mountFileSystem, unmount } from "./mounts.ts";
 

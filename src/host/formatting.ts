@@ -1,13 +1,11 @@
 // The tools' defaults follow the newest kernels, but every node of the cluster has to be able to mount the result.
 import { release } from "node:os";
+import { DISK_FS_TYPES, type DiskFsType } from "../access/file-systems.ts";
 import { Failure } from "../base/failure.ts";
 import { isAtLeast, oldestOf, parseKernel, type Kernel } from "../base/kernel.ts";
 import { CHECK_KERNEL_LOG, run } from "./command.ts";
 import type { HeldDevice } from "./devices.ts";
 import { probe } from "./probe.ts";
-
-export const DISK_FS_TYPES = ["ext4", "ext3", "xfs"] as const;
-export type DiskFsType = (typeof DISK_FS_TYPES)[number];
 
 const EXT3_FEATURES = "none,has_journal,ext_attr,resize_inode,dir_index,filetype,sparse_super,large_file";
 const EXT_FEATURES = {

@@ -1,10 +1,10 @@
 // Mounts a file system that other nodes read too. A read-only mount would still replay the journal, and two nodes that
 // do so at once corrupt it. Without a replay, a copy of a volume in use lacks the files that were written last.
+import type { DiskFsType } from "../access/file-systems.ts";
 import { sleep } from "../base/async.ts";
 import { onlyFailure } from "../base/failure.ts";
 import { isWriteProtected, setWriteProtection, type HeldDevice, type Wait } from "./devices.ts";
 import { mountDisk } from "./file-systems.ts";
-import type { DiskFsType } from "./formatting.ts";
 import { MountTable } from "./mount-table.ts";
 import { unmount } from "./mounts.ts";
 

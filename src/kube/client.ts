@@ -74,6 +74,10 @@ export class KubeClient {
   }
 
   /** An object that is already gone is a success. */
+  async rehearsePatch(target: Target, patch: object): Promise<void> {
+    await this.#request("patch", target, {}, patch, { dryRun: "All" });
+  }
+
   async delete(
     target: Target,
     preconditions: { uid?: string; resourceVersion?: string } = {},

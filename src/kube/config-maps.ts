@@ -11,7 +11,7 @@ export async function putEntry(
   options: RequestOptions,
 ): Promise<void> {
   const patch = (): Promise<unknown> => client.patch(target, { data: { [key]: text ?? null } }, options);
-  if (await patch().catch(tolerate(404))) return;
+  if ((await patch().catch(tolerate(404))) || text === undefined) return;
   await client.create(target, { metadata: { name: target.name } }, options).catch(tolerate(409));
   await patch();
 }

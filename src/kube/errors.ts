@@ -47,6 +47,10 @@ function notLoggedIn(verb: string, target: Target): Failure {
 function adviceFor(status: number, serverMessage: string): string {
   if (status === 401) return "Check the service account's token, or the credentials in KUBECONFIG.";
   if (/impersonat/i.test(serverMessage)) return 'Correct "as" and its related fields in KUBECONFIG, or allow them.';
+  const webhook = uncallableWebhook(serverMessage);
+  if (webhook) {
+    return `Start the server of that webhook. If its program has been removed, delete the configuration that lists ${webhook}: see kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`;
+  }
   if (status === 429 || status >= 500) return "Check the health of the API server and its admission webhooks.";
   if (/exceeded quota|failed quota/.test(serverMessage)) return "Raise that quota, or free some of it.";
   if (/admission webhook|AdmissionPolicy/.test(serverMessage)) return "Make that admission policy or webhook allow it.";
@@ -54,6 +58,11 @@ function adviceFor(status: number, serverMessage: string): string {
   if (field)
     return `The API server does not take the value of ${field}. Correct it where it comes from: the class, the claim or the back end.`;
   return "See the API server's own words; Stowage cannot tell more, and keeps trying.";
+}
+
+/** The admission webhook that the API server says it could not call, if it says so. */
+export function uncallableWebhook(message: string): string | undefined {
+  return /failed calling webhook "([\w.-]+)"/.exec(message)?.[1];
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is KubeError {

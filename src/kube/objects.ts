@@ -52,7 +52,7 @@ export interface Edit {
   /** `null` removes one. */
   annotations?: Record<string, string | null>;
   labels?: Readonly<Record<string, string | null>>;
-  /** The whole list, for a custom resource. It is safe only in a conditional edit. */
+  /** For a custom resource, the whole list, which is safe only in a conditional edit. Other objects gain these. */
   finalizers?: readonly string[];
   addFinalizer?: string;
   removeFinalizers?: readonly string[];

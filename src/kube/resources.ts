@@ -36,6 +36,14 @@ export const CLAIMS = resource("", "persistentvolumeclaims", "PersistentVolumeCl
 export const CLASSES = resource("storage.k8s.io", "storageclasses", "StorageClass");
 export const CONFIG_MAPS = resource("", "configmaps", "ConfigMap");
 export const CSI_DRIVERS = resource("storage.k8s.io", "csidrivers", "CSIDriver");
+export const DAEMON_SETS = resource("apps", "daemonsets", "DaemonSet");
+export const DEPLOYMENTS = resource("apps", "deployments", "Deployment");
+export const STATEFUL_SETS = resource("apps", "statefulsets", "StatefulSet");
+export const WEBHOOKS = resource(
+  "admissionregistration.k8s.io",
+  "validatingwebhookconfigurations",
+  "ValidatingWebhookConfiguration",
+);
 export const ENDPOINTS = resource("", "endpoints", "Endpoints");
 export const CLUSTER_ROLE_BINDINGS = resource("rbac.authorization.k8s.io", "clusterrolebindings", "ClusterRoleBinding");
 export const EVENTS = resource("", "events", "Event");

@@ -83,14 +83,18 @@ export function attemptChange<T>(
   send: (change: Change) => Promise<T>,
 ): Promise<T> {
   const { signal, progress, warn, isRetry, ended } = call;
-  const attempt = async (): Promise<T> => {
+  const renew = async (): Promise<Change> => {
     const deadline = (await timeAt(backend, call)) + DEADLINE_WINDOW_MS;
     await attempts.save({ deadline });
     const record = (token: string): Promise<void> => attempts.save({ deadline, token });
     call.guard?.();
     attempts.learn("unknown");
+    return { signal, progress, warn, deadline, isRetry, ended, record, renew };
+  };
+  const attempt = async (): Promise<T> => {
+    const change = await renew();
     try {
-      const result = await send({ signal, progress, warn, deadline, isRetry, ended, record });
+      const result = await send(change);
       attempts.learn("unknown-delivered");
       return result;
     } catch (error) {

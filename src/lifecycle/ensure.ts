@@ -10,7 +10,8 @@ import { awaitReady, whenAdmitted } from "./queue.ts";
 /** How long, after a create that was never answered and made nothing, its volume is still looked for. */
 export const LATE_CREATE_WINDOW_MS = 10 * 60_000;
 
-export interface Search extends LifecycleCall, Pick<FindCall, "isRecorded" | "isCopy" | "reads" | "sourceId"> {
+export interface Search
+  extends LifecycleCall, Pick<FindCall, "isRecorded" | "isCopy" | "reads" | "sourceId" | "isBackup"> {
   owner: Owner;
   /** A create was never answered and has made nothing, but may yet arrive. Awaited before it is written off. */
   watchForLateCreate(): Promise<void>;
@@ -41,10 +42,10 @@ export async function findExisting<T extends VolumeRef>(
   attempts: AttemptStore,
   search: Search,
 ): Promise<T[]> {
-  const { owner, signal, interrupt = signal, progress, warn, isRecorded, isCopy, reads, sourceId } = search;
+  const { owner, signal, interrupt = signal, progress, warn, isRecorded, isCopy, reads, sourceId, isBackup } = search;
   const earlier = await attemptInDoubt(backend, attempts, search);
   if (!earlier) await awaitReady(backend, search);
-  const call = { signal: interrupt, progress, warn, earlier, isRecorded, isCopy, reads, sourceId };
+  const call = { signal: interrupt, progress, warn, earlier, isRecorded, isCopy, reads, sourceId, isBackup };
   const marked = await store.find(owner, call);
   // Skip volumes that a PV already refers to: adopting one would bind it twice.
   const found = marked.filter(({ id }) => !isRecorded(id));

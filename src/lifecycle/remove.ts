@@ -43,7 +43,8 @@ export function removeVolume(
 export function removeSnapshot(backend: Backend, ref: SnapshotRef, removal: Removal<Snapshot>): Promise<void> {
   return remove(backend, { kind: "snapshot", id: ref.id }, removal, (job) => {
     const send = (): Promise<void> => snapshotsOf(backend).remove(ref, job);
-    return ref.sourceId === undefined ? send() : withVolumeLock(backend, { id: ref.sourceId }, removal, send);
+    if (ref.sourceId === undefined || ref.isBackup) return send();
+    return withVolumeLock(backend, { id: ref.sourceId }, removal, send);
   });
 }
 

@@ -1,6 +1,5 @@
 import { sleep, UNINTERRUPTED } from "../base/async.ts";
-import { Peers } from "../cluster/peers.ts";
-import type { Lease } from "../kube/lease.ts";
+import { Peers, type Rival } from "../cluster/peers.ts";
 import { KEYS } from "../records/keys.ts";
 import { failed, ok, problem, unchecked, type Entry, type Verdict } from "../cluster/findings.ts";
 import type { ClusterView } from "../cluster/view.ts";
@@ -21,11 +20,13 @@ async function judge(view: ClusterView): Promise<Verdict> {
   if (unread) return unchecked(unread.message, unread.fix);
   const peers = new Peers(view, UNINTERRUPTED);
   await peers.checkRivals(view.client, UNINTERRUPTED);
-  const rival = peers.rival();
-  if (rival) return failed(rival);
+  const rivals = peers.rivals();
+  const areLive = await Promise.all(rivals.map((rival) => isRenewed(view, rival)));
+  const rival = rivals.find((_, index) => areLive[index]);
+  if (rival) return failed(rival.failure);
 
   const lease = leases.get(`${namespace}/${names.lease}`);
-  if (lease?.holder && (await isRenewed(view, lease))) return ok(`${lease.holder} leads`);
+  if (lease && (await isLeaderRunning(view))) return ok(`${lease.holder} leads`);
   const absent = `no controller is running as ${names.provisioner} in namespace ${namespace}`;
   const look = `kubectl -n ${namespace} get pods`;
   if (!lease) {
@@ -43,14 +44,20 @@ async function judge(view: ClusterView): Promise<Verdict> {
   return problem(`${absent}: ${history}`, `Start it, or see why it is not up: ${look}`);
 }
 
-async function isRenewed(view: ClusterView, lease: Lease): Promise<boolean> {
-  const overdueMs = Date.now() - lease.renewedAt - lease.durationMs;
+/** Whether this deployment has a leader, even one that is holding off. */
+export async function isLeaderRunning(view: ClusterView): Promise<boolean> {
+  const { lease: lock, leases: cache } = view;
+  return lock !== undefined && lock.holder !== "" && isRenewed(view, { lock, cache });
+}
+
+async function isRenewed({ caller }: ClusterView, { lock, cache }: Omit<Rival, "failure">): Promise<boolean> {
+  const overdueMs = Date.now() - lock.renewedAt - lock.durationMs;
   if (overdueMs < 0 || overdueMs > DOUBT_MS) return overdueMs < 0;
-  view.caller.progress("Waiting to see whether the Lease is being renewed");
-  for (let waitedMs = 0; waitedMs < Math.min(lease.durationMs / 2, 30_000); waitedMs += POLL_MS) {
+  caller.progress("Waiting to see whether the Lease is being renewed");
+  for (let waitedMs = 0; waitedMs < Math.min(lock.durationMs / 2, 30_000); waitedMs += POLL_MS) {
     await sleep(POLL_MS);
-    await view.leases.load(UNINTERRUPTED);
-    if ((view.leases.get(lease.key)?.renewedAt ?? lease.renewedAt) !== lease.renewedAt) return true;
+    await cache.load(UNINTERRUPTED);
+    if ((cache.get(lock.key)?.renewedAt ?? lock.renewedAt) !== lock.renewedAt) return true;
   }
   return false;
 }

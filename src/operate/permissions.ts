@@ -51,8 +51,8 @@ export async function checkPermissions(view: ClusterView, leader: Entry, account
 
 /** Credentials outside the storage namespace need a Role where they are. */
 function foreignSecretPermissions(view: ClusterView): Permission[] {
-  const foreign = view.usableClasses
-    .flatMap(({ config }) => config.endpoint.secret ?? [])
+  const foreign = view.ownClasses
+    .flatMap(({ location }) => location?.endpoint.secret ?? [])
     .filter(({ namespace }) => namespace !== view.namespace);
   return [...new Map(foreign.map((secret) => [keyOf(secret), secret])).values()].flatMap((secret) =>
     ["list", "watch"].map((verb) => ({ verb, resource: SECRETS, ...secret })),

@@ -1,10 +1,24 @@
 // What the tools say of a VolumeSnapshot and its content.
+import { typeReplacing } from "../backends/backend-type.ts";
+import { parseSnapshotParameters } from "../backends/snapshot-class.ts";
 import { decideContent } from "../controllers/snapshot/decide.ts";
 import { checkCsiSource } from "../controllers/snapshot/iscsi.ts";
 import { keyOf } from "../kube/objects.ts";
-import type { SnapshotContent, VolumeSnapshot } from "../records/snapshot.ts";
-import type { ClusterView } from "../cluster/view.ts";
-import { failed, note, ok, problem, recorded, type Entry, type Verdict } from "../cluster/findings.ts";
+import { SNAPSHOT_CLASSES } from "../kube/resources.ts";
+import type { RawSnapshotClass, SnapshotContent, VolumeSnapshot } from "../records/snapshot.ts";
+import { asCallers, listAll, type ClusterView } from "../cluster/view.ts";
+import {
+  failed,
+  isFailure,
+  note,
+  ok,
+  outcomeOf,
+  problem,
+  recorded,
+  unchecked,
+  type Entry,
+  type Verdict,
+} from "../cluster/findings.ts";
 
 /** How long the snapshot-controller is given to make a content. */
 const CONTENT_PATIENCE_MS = 10_000;
@@ -59,6 +73,26 @@ export function checkSnapshots(view: ClusterView): Entry[] {
   ].filter(({ status }) => status === "problem");
   if (problems.length > 0 || contents.length === 0) return problems;
   return [{ ...about, subject: "all", ...ok(`none of ${contents.length} has a fault`) }];
+}
+
+/** The VolumeSnapshotClasses of our driver. One is fine if any back end that our classes name takes its parameters. */
+export async function checkSnapshotClasses(view: ClusterView): Promise<Entry[]> {
+  if (!view.snapshotApi.isServed) return [];
+  const about = { group: "VolumeSnapshotClasses", code: "snapshot-class" };
+  const classes = await outcomeOf(listAll<RawSnapshotClass>(view.client, { resource: SNAPSHOT_CLASSES }));
+  if (isFailure(classes)) return [{ ...about, subject: "all", ...unchecked(classes.message, asCallers(classes).fix) }];
+  const named = view.ownClasses.flatMap(({ location }) => location?.backendType ?? []);
+  const types = [...named, ...[typeReplacing(view.backendTypes, view.names.provisioner) ?? []].flat()];
+  return classes
+    .filter(({ driver }) => driver === view.names.csiDriver && types.length > 0)
+    .map(({ metadata, parameters = {} }) => {
+      const outcomes = types.map((type) => parseSnapshotParameters(type, parameters));
+      const best = outcomes.find((outcome) => !isFailure(outcome)) ?? outcomes[0] ?? {};
+      const verdict = isFailure(best)
+        ? failed(best)
+        : ok(`Stowage takes ${best.backup ? "backups" : "snapshots"} for it`);
+      return { ...about, subject: metadata.name, ...verdict };
+    });
 }
 
 /** The snapshot-controller's own errors come with none. */

@@ -3,8 +3,9 @@ import type { V1ConfigMap } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { Endpoint } from "../backends/backend-type.ts";
 import { parseJson } from "../base/json.ts";
-import { clean, digest } from "../base/text.ts";
+import { clean, digest, splitList } from "../base/text.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
+import { KEYS } from "./keys.ts";
 
 const Entry = z.looseObject({
   url: z.optional(
@@ -30,11 +31,14 @@ export interface Allowlist extends Stored {
   entries: ReadonlyMap<string, AllowlistEntry | undefined>;
   /** The entries as they were typed. */
   texts: Readonly<Record<string, string>>;
+  /** The owner tags whose snapshots an operator has given to this cluster. */
+  acceptedTags?: readonly string[];
 }
 
 export function readAllowlist(raw: Wire<V1ConfigMap>): Allowlist {
   const entries = Object.entries(raw.data ?? {}).map(([key, text]) => [key, parseJson(Entry, text)] as const);
-  return { ...identityOf(raw), entries: new Map(entries), texts: raw.data ?? {} };
+  const acceptedTags = splitList(raw.metadata.annotations?.[KEYS.acceptedTags] ?? "");
+  return { ...identityOf(raw), entries: new Map(entries), texts: raw.data ?? {}, acceptedTags };
 }
 
 /** The key stays when an administrator edits the entry, which is how PVs follow a back end that has moved. */

@@ -4,8 +4,8 @@ import type { PublishContext } from "../backends/backend.ts";
 import type { Failure } from "../base/failure.ts";
 import { parseJson } from "../base/json.ts";
 import { identityOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { ATTACHMENT_FINALIZER, FORMAT, KEYS } from "./keys.ts";
-import { isLegacyAttacherFinalizer } from "./legacy.ts";
+import { ATTACHMENT_FINALIZER, FORMAT, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+import { attacherFinalizer, isLegacyAttacherFinalizer } from "./legacy.ts";
 
 /** gRPC's code. Kubelet fails a pod whose attachment has it, so that the pod is replaced on another node. */
 const RESOURCE_EXHAUSTED = 8;
@@ -52,7 +52,7 @@ export function readAttachment(raw: Wire<V1VolumeAttachment>): Attachment {
       (one) => one === ATTACHMENT_FINALIZER || isLegacyAttacherFinalizer(one),
     ),
     record: parseJson(AttachmentRecord, metadata.annotations?.[KEYS.attachment]),
-    legacyMachineId: metadata.annotations?.["csi.alpha.kubernetes.io/node-id"]?.toLowerCase(),
+    legacyMachineId: metadata.annotations?.[KUBERNETES_KEYS.nodeId]?.toLowerCase(),
     lastFailure: (deleting ? status?.detachError : status?.attachError)?.message,
   };
 }
@@ -63,9 +63,14 @@ export function recordFields(record: AttachmentRecord): AttachmentRecord {
   return { backend, endpoint, volumeId, location, machineId, machineHandle };
 }
 
-export function recordAttachment(record: AttachmentRecord): Edit {
+/**
+ * Under a replaced driver's name, the attachment gets csi-attacher's finalizer too. That one can then detach it after
+ * a hand-back, even if it has been deleted meanwhile and so can be given no new finalizer.
+ */
+export function recordAttachment(record: AttachmentRecord, replacedDriver?: string): Edit {
   const text = JSON.stringify({ format: FORMAT, ...recordFields(record) });
-  return { addFinalizer: ATTACHMENT_FINALIZER, annotations: { [KEYS.attachment]: text } };
+  const finalizers = [ATTACHMENT_FINALIZER, ...(replacedDriver ? [attacherFinalizer(replacedDriver)] : [])];
+  return { finalizers, annotations: { [KEYS.attachment]: text } };
 }
 
 /** Kubelet then mounts nothing more from this attachment, and Stowage attaches the disk again. */

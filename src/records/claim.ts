@@ -1,5 +1,6 @@
 import type { V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import * as z from "zod/mini";
+import type { BackendType } from "../backends/backend-type.ts";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import { clean } from "../base/text.ts";
@@ -8,6 +9,7 @@ import { identityOf, keyOf, timeOf, type Edit, type Stored, type Wire } from "..
 import { CLAIMS, SNAPSHOTS, type Resource } from "../kube/resources.ts";
 import { readClaimAttributes, type ClaimAttributes } from "./attributes.ts";
 import { CLONE_SOURCE_FINALIZER, FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+import type { Reader } from "./reader.ts";
 import { classNameOf } from "./storage-class.ts";
 
 const Intent = z.object({
@@ -35,6 +37,8 @@ export interface ClaimRequest {
   dataSource?: { group: string; kind: string; name: string; namespace?: string };
   selectedNode?: string;
   classSeen?: string;
+  /** Those that a back end reads. */
+  annotations: Readonly<Record<string, string>>;
 }
 
 export interface Claim extends Stored {
@@ -70,7 +74,7 @@ const RESIZE_STATUSES: Record<ResizeCondition, string> = {
   FileSystemResizePending: "NodeResizePending",
 };
 
-export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Claim {
+export function readClaim(raw: Wire<V1PersistentVolumeClaim>, { names, backendTypes }: Reader): Claim {
   const { metadata, spec = {}, status = {} } = raw;
   const annotations = metadata.annotations ?? {};
   const { key, name, uid, resourceVersion } = identityOf(raw);
@@ -92,7 +96,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
     bytes: parseQuantity(spec.resources?.requests?.storage ?? "") ?? 0,
     capacity: parseQuantity(status.capacity?.storage ?? "") ?? 0,
     allocated: parseQuantity(status.allocatedResources?.storage ?? ""),
-    request: spec.volumeName && text === undefined ? undefined : readRequest(raw),
+    request: spec.volumeName && text === undefined ? undefined : readRequest(raw, backendTypes),
     intent: text === undefined ? undefined : { text, parsed: parseJson(Intent, text) },
     isCloneSource: metadata.finalizers?.includes(CLONE_SOURCE_FINALIZER) ?? false,
     lastFailure: annotations[KEYS.lastFailure],
@@ -103,7 +107,11 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, names: Names): Cla
   };
 }
 
-function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): ClaimRequest {
+function readRequest(
+  { metadata, spec = {} }: Wire<V1PersistentVolumeClaim>,
+  types: readonly BackendType[],
+): ClaimRequest {
+  const isRead = ([key]: [string, string]): boolean => types.some((type) => type.claimAnnotations?.includes(key));
   const source = spec.dataSourceRef ?? spec.dataSource;
   const { matchLabels = {}, matchExpressions = [] } = spec.selector ?? {};
   return {
@@ -119,6 +127,7 @@ function readRequest({ metadata, spec = {} }: Wire<V1PersistentVolumeClaim>): Cl
     },
     selectedNode: metadata.annotations?.[KUBERNETES_KEYS.selectedNode],
     classSeen: metadata.annotations?.[KEYS.classSeen],
+    annotations: Object.fromEntries(Object.entries(metadata.annotations ?? {}).filter(isRead)),
   };
 }
 

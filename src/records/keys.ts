@@ -4,7 +4,8 @@ import type { Names } from "../config/names.ts";
 /** The format of PVs, and of the JSON in annotations. */
 export const FORMAT = 1;
 
-const own = (name: string): string => `stowage.internal/${name}`;
+export const OWN_PREFIX = "stowage.internal/";
+const own = (name: string): string => OWN_PREFIX + name;
 
 export const KEYS = {
   format: own("format"),
@@ -18,6 +19,7 @@ export const KEYS = {
   ownerTag: own("owner-tag"),
   boundUid: own("bound-uid"),
   acceptedBy: own("accepted-by"),
+  acceptedTags: own("accepted-tags"),
   deleting: own("deleting"),
   expansion: own("expansion"),
   modification: own("modification"),
@@ -68,5 +70,9 @@ export const KUBERNETES_KEYS = {
   groupBeingCreated: "groupsnapshot.storage.kubernetes.io/volumegroupsnapshot-being-created",
   groupHandle: "groupsnapshot.storage.k8s.io/volumeGroupSnapshotHandle",
   allowModeChange: "snapshot.storage.kubernetes.io/allow-volume-mode-change",
+  nodeId: "csi.alpha.kubernetes.io/node-id",
   gid: "pv.beta.kubernetes.io/gid",
 } as const;
+
+/** Velero puts the first on what it backs up, and both on what it restores. */
+export const VELERO_LABELS = { backup: "velero.io/backup-name", restore: "velero.io/restore-name" } as const;

@@ -14,6 +14,7 @@ const Entry = z.object({
   isCopy: z.optional(z.boolean()),
   /** A snapshot was to be made, of this volume. `claim` is then the name of its content, and `kept` has snapshots. */
   sourceId: z.optional(z.string()),
+  isBackup: z.optional(z.boolean()),
   backend: z.string(),
   endpoint: z.string(),
   /** Epoch milliseconds. */

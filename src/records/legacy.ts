@@ -16,6 +16,22 @@ export function isLegacyAttacherFinalizer(finalizer: string): boolean {
   return finalizer.startsWith("external-attacher/");
 }
 
+/** A driver's name as its sidecars write it into the names of Leases and finalizers. */
+function sidecarName(driver: string): string {
+  return driver.replace(/[^a-zA-Z0-9-]/g, "-");
+}
+
+/** csi-attacher detaches only an attachment that has this finalizer. */
+export function attacherFinalizer(driver: string): string {
+  return `external-attacher/${sidecarName(driver)}`;
+}
+
+/** The Leases of csi-provisioner, csi-attacher, csi-resizer and csi-snapshotter. */
+export function sidecarLeaseNames(driver: string): string[] {
+  const prefixes = ["", "external-attacher-leader-", "external-resizer-", "external-snapshotter-leader-"];
+  return prefixes.map((prefix) => prefix + sidecarName(driver));
+}
+
 export function hasId(legacy: LegacyPV | undefined): legacy is LegacyRecord {
   return legacy?.id !== undefined;
 }

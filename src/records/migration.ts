@@ -8,7 +8,8 @@ import type { Edit, Wire } from "../kube/objects.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { isLegacyAttacherFinalizer, LEGACY_PROVISIONER_FINALIZER, readLegacyVolume, type LegacyPV } from "./legacy.ts";
 import { buildPV } from "./new-pv.ts";
-import { claimRefOf, mountOptionsOf, readPV, type ClaimRef, type PV, type Reader } from "./pv.ts";
+import { claimRefOf, mountOptionsOf, readPV, type ClaimRef, type PV } from "./pv.ts";
+import type { Reader } from "./reader.ts";
 import { classNameOf } from "./storage-class.ts";
 
 export type Side = "old" | "new";

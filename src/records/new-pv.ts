@@ -1,9 +1,11 @@
-import type { V1PersistentVolume } from "@kubernetes/client-node";
+import type { V1CSIPersistentVolumeSource, V1PersistentVolume, V1SecretReference } from "@kubernetes/client-node";
 import { READER } from "../access/modes.ts";
 import { methodOf } from "../access/table.ts";
 import type { Affinity, Volume } from "../backends/backend.ts";
 import { intersect } from "../backends/shared/affinity.ts";
+import { CSI_PREFIX } from "../backends/shared/csi-keys.ts";
 import { formatQuantity } from "../base/quantity.ts";
+import { isObjectName } from "../base/text.ts";
 import { requireCsiDriver, type Names } from "../config/names.ts";
 import { KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { provenanceAnnotations } from "./provenance.ts";
@@ -28,6 +30,8 @@ export interface PVTerms {
   topologies?: Affinity;
   /** The nodes that can reach the volume. */
   affinity?: Affinity;
+  /** The class's parameters, if a replaced driver may get the PV back. Its sidecars read their Secrets from the PV. */
+  sidecarParameters?: Readonly<Record<string, string>>;
   provenance?: Parameters<typeof provenanceAnnotations>[0];
 }
 
@@ -77,7 +81,19 @@ export function buildPV(
       claimRef: terms.claim && { apiVersion: "v1", kind: "PersistentVolumeClaim", ...terms.claim },
       nodeAffinity: nodeSelectorTerms.length > 0 ? { required: { nodeSelectorTerms } } : undefined,
       ...source,
+      ...(source.csi && { csi: { ...source.csi, ...sidecarSecrets(terms.sidecarParameters) } }),
     },
+  };
+}
+
+function sidecarSecrets(parameters: Readonly<Record<string, string>> = {}): Partial<V1CSIPersistentVolumeSource> {
+  const secretFor = (call: string): V1SecretReference | undefined => {
+    const [name, namespace] = ["name", "namespace"].map((part) => parameters[`${CSI_PREFIX}${call}-secret-${part}`]);
+    return name && namespace && [name, namespace].every(isObjectName) ? { name, namespace } : undefined;
+  };
+  return {
+    controllerPublishSecretRef: secretFor("controller-publish"),
+    controllerExpandSecretRef: secretFor("controller-expand"),
   };
 }
 

@@ -1,19 +1,20 @@
 import type { V1PersistentVolume } from "@kubernetes/client-node";
 import * as z from "zod/mini";
 import type { AccessMethod, UnsafeSharing } from "../access/access.ts";
+import { checkMountable } from "../access/file-systems.ts";
 import { glusterReference } from "../access/gluster.ts";
 import { isShared, mayShareDisk } from "../access/modes.ts";
 import { splitOptions } from "../access/mount-options.ts";
 import { methodOfPV } from "../access/table.ts";
 import { routedName, type BackendType, type SecretName } from "../backends/backend-type.ts";
 import type { Attempt, Volume, VolumeRef } from "../backends/backend.ts";
+import type { Failure } from "../base/failure.ts";
 import { parseJson } from "../base/json.ts";
 import { formatQuantity, parseQuantity } from "../base/quantity.ts";
 import { isObjectName } from "../base/text.ts";
-import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { readPVAttributes, type PVAttributes } from "./attributes.ts";
-import type { Claim } from "./claim.ts";
+import { pvNameFor, type Claim } from "./claim.ts";
 import { FORMAT, KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { readLeftDisks, type LeftDisk } from "./left-disks.ts";
 import {
@@ -26,6 +27,7 @@ import {
   type LegacyRecord,
 } from "./legacy.ts";
 import { looksCopied, readProvenance, type Provenance } from "./provenance.ts";
+import type { Reader } from "./reader.ts";
 import { canonicalId, referencesTo, sourceReference } from "./references.ts";
 import { classNameOf } from "./storage-class.ts";
 
@@ -106,6 +108,10 @@ export interface PVDetails {
   access: AccessMethod;
   /** Present when it is attached through VolumeAttachments. `servers` are those that a Gluster volume was made with. */
   csi?: { readOnly: boolean; isShared: boolean; servers?: string; fsType?: string };
+  /** It is a disk with a file system and ReadWriteMany, which is attached to one node at a time all the same. */
+  isExclusive?: boolean;
+  /** Why the node plugin would refuse it, if it would. */
+  unmountable?: Failure;
   unsafeSharing?: UnsafeSharing;
   /** An administrator's replacement for those servers. */
   servers?: string;
@@ -119,12 +125,6 @@ export interface PVDetails {
 }
 
 export type ManagedPV = PV & { details: PVDetails };
-
-/** All that reading a PV depends on. */
-export interface Reader {
-  names: Names;
-  backendTypes: readonly BackendType[];
-}
 
 export function isManaged(pv: PV | undefined): pv is ManagedPV {
   return pv?.details !== undefined;
@@ -278,6 +278,11 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
           }
         : undefined,
     access,
+    isExclusive: (access.isHotPlugged && accessModes[0] === "ReadWriteMany" && volumeMode !== "Block") || undefined,
+    unmountable:
+      (csi || legacy?.routedTo) && volumeMode !== "Block"
+        ? checkMountable(access, (csi ?? legacy)?.fsType, terms.mountOptions)
+        : undefined,
     unsafeSharing: ours ? access.checkSharing?.(metadata.name, terms) : undefined,
     servers: annotations[KEYS.servers],
     emptyFor: annotations[KEYS.emptyFor],
@@ -335,5 +340,7 @@ export function mounts({ source }: PV, volume: Volume): boolean {
 
 /** Whether the volume that an old PV's id leads to is the one that the PV describes. */
 export function isSameVolume(pv: PV, legacy: LegacyRecord, found: Volume): boolean {
-  return legacy.name === undefined ? mounts(pv, found) : found.name === legacy.name;
+  if (legacy.name === undefined) return mounts(pv, found);
+  // A PV that Stowage has made and handed back is named after its volume's owner.
+  return found.name === legacy.name || (found.owner !== undefined && pvNameFor(found.owner) === legacy.name);
 }

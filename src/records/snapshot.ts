@@ -5,7 +5,7 @@ import { secondTaken } from "../backends/shared/times.ts";
 import { parseJson } from "../base/json.ts";
 import { clean } from "../base/text.ts";
 import { identityOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
-import { CONTENT_FINALIZER, FORMAT, KEYS, KUBERNETES_KEYS } from "./keys.ts";
+import { CONTENT_FINALIZER, FORMAT, KEYS, KUBERNETES_KEYS, VELERO_LABELS } from "./keys.ts";
 import type { ClaimRef } from "./pv.ts";
 
 interface Status {
@@ -24,9 +24,15 @@ export interface RawContent {
     deletionPolicy?: string;
     source?: { volumeHandle?: string; snapshotHandle?: string };
     sourceVolumeMode?: string;
+    volumeSnapshotClassName?: string;
     volumeSnapshotRef?: ClaimRef;
   };
   status?: Status & { snapshotHandle?: string; restoreSize?: number; volumeGroupSnapshotHandle?: string };
+}
+
+export interface RawSnapshotClass {
+  driver?: string;
+  parameters?: Record<string, string>;
 }
 
 export interface VolumeSnapshot extends Stored {
@@ -53,6 +59,7 @@ const SnapshotRecord = z.object({
   name: z.optional(z.string()),
   /** The file system type that the source's PV had. That PV may be gone by the time of a restore. */
   fsType: z.optional(z.string()),
+  isBackup: z.optional(z.boolean()),
   /** Of the latest create, which is in doubt while the content is marked as being created. */
   deadline: z.optional(z.number()),
   token: z.optional(z.string()),
@@ -66,6 +73,9 @@ export interface SnapshotContent extends Stored {
   isReleased: boolean;
   finalizers: readonly string[];
   policy: string;
+  className?: string;
+  /** The Velero backup that it belongs to, and the restore that has made this object, if any. */
+  velero: { backup?: string; restore?: string };
   snapshot: ClaimRef;
   /** The volume that it is to be taken of. Absent for a pre-provisioned content. */
   volumeHandle?: string;
@@ -113,6 +123,8 @@ export function readContent(raw: Wire<RawContent>): SnapshotContent {
     isReleased: KUBERNETES_KEYS.beingDeleted in annotations,
     finalizers: metadata.finalizers ?? [],
     policy: spec.deletionPolicy ?? "Retain",
+    className: spec.volumeSnapshotClassName,
+    velero: { backup: metadata.labels?.[VELERO_LABELS.backup], restore: metadata.labels?.[VELERO_LABELS.restore] },
     snapshot: { namespace: "", name: "", ...spec.volumeSnapshotRef },
     volumeHandle: spec.source?.volumeHandle,
     handle: spelled(spec.source?.snapshotHandle ?? status.snapshotHandle)?.replace(/@.*/, ""),
@@ -127,8 +139,8 @@ export function readContent(raw: Wire<RawContent>): SnapshotContent {
   };
 }
 
-function recordText({ backend, endpoint, sourceId, location, name, fsType, deadline, token }: SnapshotRecord): string {
-  return JSON.stringify({ format: FORMAT, backend, endpoint, sourceId, location, name, fsType, deadline, token });
+function recordText(record: SnapshotRecord): string {
+  return JSON.stringify(SnapshotRecord.parse({ ...record, format: FORMAT }));
 }
 
 export function recordLocation(record: SnapshotRecord): Edit {

@@ -1,9 +1,9 @@
 import type { V1StorageClass } from "@kubernetes/client-node";
 import { routedName, type BackendType } from "../backends/backend-type.ts";
 import type { Affinity } from "../backends/backend.ts";
-import { parseClass, type ParsedClass } from "../backends/class-config.ts";
+import { locateClass, parseClass, type ClassLocation, type ParsedClass } from "../backends/class-config.ts";
 import { intersect, type Term } from "../backends/shared/affinity.ts";
-import { asFailure, type Failure } from "../base/failure.ts";
+import { asFailure, Failure } from "../base/failure.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
 import { KUBERNETES_KEYS } from "./keys.ts";
 
@@ -12,9 +12,12 @@ const KUBERNETES_ZONE_LABELS = ["topology.kubernetes.io/zone", "failure-domain.b
 export interface StorageClass extends Stored {
   /** For an in-tree plugin that Kubernetes routes to a CSI driver, that driver. */
   provisioner: string;
+  isInTree: boolean;
   parameters: Readonly<Record<string, string>>;
   /** What the parameters mean to Stowage, whichever provisioner the class names. */
   config: ParsedClass | Failure;
+  /** Where its volumes are. A class that can make no new ones may still tell that. */
+  location?: ClassLocation;
   policy: string;
   mountOptions?: readonly string[];
   waitsForConsumer: boolean;
@@ -34,10 +37,12 @@ export function readStorageClass(
 ): StorageClass {
   const parameters = raw.parameters ?? {};
   const provisioner = routedName(backendTypes, raw.provisioner);
-  const zoneLabel = backendTypes.find(({ replaces }) => replaces.inTreePlugin === raw.provisioner)?.inTreeZoneLabel;
+  const inTree = backendTypes.find(({ replaces }) => replaces.inTreePlugin === raw.provisioner);
+  const zoneLabel = inTree?.inTreeZoneLabel;
   let config: StorageClass["config"];
   try {
     config = parseClass(backendTypes, parameters, storageNamespace, provisioner);
+    if (config.backendType === inTree) config.settings = inTree.forInTreeClass?.(config.settings) ?? config.settings;
   } catch (error) {
     const failure = asFailure(error);
     config = failure.with({ message: `StorageClass ${raw.metadata.name}: ${failure.message}` });
@@ -45,8 +50,10 @@ export function readStorageClass(
   return {
     ...identityOf(raw),
     provisioner,
+    isInTree: provisioner !== raw.provisioner,
     parameters,
     config,
+    location: config instanceof Failure ? locateClass(backendTypes, parameters, storageNamespace, provisioner) : config,
     policy: raw.reclaimPolicy ?? "Delete",
     mountOptions: raw.mountOptions,
     waitsForConsumer: raw.volumeBindingMode === "WaitForFirstConsumer",

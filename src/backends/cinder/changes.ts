@@ -50,7 +50,7 @@ async function finish<Item extends { status: string }, T>(
     // A lagging replica of Cinder's database gives the same answer, so the item may exist and must be searched for.
     return new Failure("Conflict", `${kind} ${id} vanished while Cinder was making it`, { fix, outcome: "unknown" });
   }
-  if (item.status !== "error") return convert(item);
+  if (!["error", "error_restoring"].includes(item.status)) return convert(item);
   const failure = await explain(failedTask(DOING[kind], await causeOf(cloud, id, call), RETRY_FAILED_CREATE_MS));
   call.warn?.(failure);
   await remove();

@@ -21,6 +21,8 @@ const KEYS = {
   projectDomainId: ["tenant-domain-id", "project_domain_id"],
   projectDomainName: ["tenant-domain-name", "project_domain_name"],
   trustId: ["trust-id", "trust_id"],
+  trusteeId: ["trustee-id", "trustee_id"],
+  trusteePassword: ["trustee-password", "trustee_password"],
   credentialId: ["application-credential-id", "application_credential_id"],
   credentialName: ["application-credential-name", "application_credential_name"],
   credentialSecret: ["application-credential-secret", "application_credential_secret"],

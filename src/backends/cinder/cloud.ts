@@ -18,13 +18,17 @@ export interface Cloud {
   servers: Servers;
   zones: Zones;
   failedInUse: FailuresInUse;
+  clusterName?: string;
+  /** The ids of the backups that this process is restoring. Cinder shows that only some time after the request. */
+  restoring: Set<string>;
 }
 
-export function cloudOf(keystone: Keystone): Cloud {
+export function cloudOf(keystone: Keystone, clusterName?: string): Cloud {
   const { quote, connection } = keystone;
   const [cinder, nova] = [new Service(CINDER, keystone), new Service(NOVA, keystone)];
   const servers = new Servers(nova, quote);
   const zones = new Zones({ cinder, nova, servers }, connection);
   const [volumes, types] = [new Volumes(cinder), new VolumeTypes(cinder)];
-  return { keystone, quote, cinder, nova, volumes, types, servers, zones, failedInUse: new FailuresInUse() };
+  const memory = { failedInUse: new FailuresInUse(), restoring: new Set<string>() };
+  return { keystone, quote, cinder, nova, volumes, types, servers, zones, clusterName, ...memory };
 }

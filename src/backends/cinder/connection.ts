@@ -23,7 +23,8 @@ export interface Connection {
 export function readConnection(credentials: Credentials, cloud: string | undefined): Connection {
   const typed = readCloudFiles(credentials, cloud);
   // Quotes and spaces can be part of a password, and trying it both ways would count towards a lockout.
-  const { password, credentialSecret } = typed;
+  const { credentialSecret } = typed;
+  const password = (typed.trustId && typed.trusteePassword) || typed.password;
   const cleaned = Object.fromEntries(Object.entries(typed).map(([key, value]) => [key, clean(value) || undefined]));
   const settings: CloudSettings = { ...cleaned, password, credentialSecret };
 
@@ -60,7 +61,8 @@ function byPassword(settings: CloudSettings): Login {
 }
 
 function userOf(settings: CloudSettings): object {
-  if (settings.userId) return { id: settings.userId };
+  const id = (settings.trustId && settings.trusteeId) || settings.userId;
+  if (id) return { id };
   return { name: required(settings, "userName"), domain: domainOf(settings, "user") };
 }
 

@@ -4,6 +4,7 @@ import type { Connector } from "../shared/connector.ts";
 import { Limiter } from "../shared/limiter.ts";
 import { Pool } from "../shared/pool.ts";
 import { createAttacher } from "./attacher.ts";
+import { Backups } from "./backups.ts";
 import { quotaUsage } from "./causes.ts";
 import { checkCloud } from "./check.ts";
 import type { Settings } from "./class-parameters.ts";
@@ -16,6 +17,7 @@ import { Keystone } from "./keystone.ts";
 import { createModifier } from "./modifier.ts";
 import { describeMisfit } from "./placement.ts";
 import { removeVolume } from "./remove.ts";
+import { finishRestore } from "./restores.ts";
 import { Snapshots } from "./snapshots.ts";
 import { awaitCopyable } from "./statuses.ts";
 
@@ -31,7 +33,7 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
     open(endpoint, credentials, rejections) {
       const connection = readConnection(credentials, endpoint.user);
       return pool.open(connection.authUrl, connection, (limiter) =>
-        createBackend(cloudOf(new Keystone(connection, context, rejections)), limiter),
+        createBackend(cloudOf(new Keystone(connection, context, rejections), context.clusterName), limiter),
       );
     },
   };
@@ -39,6 +41,8 @@ export function createConnector(context: BackendContext): Connector<Backend<Sett
 
 function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
   const { volumes } = cloud;
+  const snapshots = new Snapshots(cloud);
+  const backups = new Backups(cloud, snapshots);
   return {
     queue: limiter,
     // Nova is left out, since volumes can be made and deleted while it is down.
@@ -60,10 +64,22 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
     expander: createExpander(cloud),
     modifier: createModifier(cloud),
     attacher: createAttacher(cloud),
-    snapshots: new Snapshots(cloud),
-    async awaitCopyable({ kind, id }, call) {
-      if (kind === "volume") await awaitCopyable(cloud, id, call);
+    // As with cinder-csi, a handle is the bare id of either a snapshot or a backup.
+    snapshots: {
+      create: (spec, change) => (spec.backup ? backups : snapshots).create(spec, change),
+      find: (owner, call) => (call.isBackup ? backups : snapshots).find(owner, call),
+      get: async (id, call) => (await snapshots.get(id, call)) ?? backups.get(id, call),
+      async list(call) {
+        const [{ items }, others] = await Promise.all([snapshots.list(call), backups.list(call)]);
+        return { items: [...items, ...others], unreadable: [] };
+      },
+      remove: (ref, job) => (ref.isBackup ? backups : snapshots).remove(ref, job),
     },
+    async awaitCopyable({ kind, id, isBackup }, call) {
+      if (kind === "volume") await awaitCopyable(cloud, id, call);
+      if (isBackup) await backups.awaitRestorable(id, call);
+    },
+    finishCopy: (copy, wanted, call) => finishRestore(cloud, copy, wanted, call),
     describeMisfit: (volume, wanted, call) => describeMisfit(cloud, volume, wanted, call),
     async setOwner({ id }, owner, call) {
       const body = { metadata: currentOwnerMark(owner) };

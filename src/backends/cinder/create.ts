@@ -3,47 +3,79 @@ import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import type { Call, Change, FindCall, Owner, Volume, VolumeSpec } from "../backend.ts";
 import { searchPastDeadline } from "../shared/deadline.ts";
+import { requireBackups } from "./backups.ts";
 import { causeOf } from "./causes.ts";
 import type { Settings } from "./class-parameters.ts";
 import type { Cloud } from "./cloud.ts";
 import { followCreate, submit } from "./changes.ts";
-import { metadataOf, nameOf } from "./identity.ts";
+import { HINTS_MAY_CONFLICT, hintsOf } from "./hints.ts";
+import { metadataOf, nameOf, restoreDescription } from "./identity.ts";
 import { isAttachedAsFile, notClonedInUse } from "./in-use.ts";
 import { place } from "./placement.ts";
 import { deleteAndWait } from "./remove.ts";
+import { awaitRestore } from "./restores.ts";
 import { OneVolume, type CinderVolume } from "./volumes.ts";
-import { awaitCopyable, broken, waitWhile } from "./statuses.ts";
+import { awaitCopyable, broken, isBroken, waitWhile } from "./statuses.ts";
 
 export async function createVolume(cloud: Cloud, spec: VolumeSpec<Settings>, change: Change): Promise<Volume> {
-  const { source, settings } = spec;
-  const zone = await place(cloud, spec, change);
+  const { source } = spec;
+  if (source?.kind !== "snapshot" || !source.isBackup) return create(cloud, spec, undefined, change);
+  await requireBackups(cloud, change);
+  cloud.restoring.add(source.id);
+  // A backup is tied to neither the zone nor the type of its volume.
+  return create(cloud, { ...spec, source: undefined }, source.id, change).finally(() =>
+    cloud.restoring.delete(source.id),
+  );
+}
+
+async function create(
+  cloud: Cloud,
+  spec: VolumeSpec<Settings>,
+  backupId: string | undefined,
+  change: Change,
+): Promise<Volume> {
+  const { owner, source, settings } = spec;
+  const [zone, hints] = await Promise.all([place(cloud, spec, change), hintsOf(cloud, spec, change)]);
   const original = source?.kind === "volume" ? await awaitCopyable(cloud, source.id, change) : undefined;
   if (original?.status === "in-use" && cloud.failedInUse.clones.has(original.id)) throw notClonedInUse(original.id);
   const volume = {
-    name: nameOf(spec.owner),
+    name: nameOf(owner),
+    description: backupId && restoreDescription(owner, backupId),
     size: Math.ceil(spec.bytes / GIB),
-    metadata: metadataOf(spec),
+    metadata: metadataOf(spec, backupId ?? source?.id, cloud.clusterName),
     volume_type: settings.type,
     availability_zone: zone,
     snapshot_id: source?.kind === "snapshot" ? source.id : undefined,
     source_volid: source?.kind === "volume" ? source.id : undefined,
+    backup_id: backupId,
   };
+  const body = { volume, "OS-SCH-HNT:scheduler_hints": hints };
   const accepted = await submit(cloud, change, (guard) =>
-    cloud.cinder.read({ method: "POST", route: "/volumes", body: { volume }, guard }, OneVolume, change),
+    cloud.cinder.read({ method: "POST", route: "/volumes", body, guard }, OneVolume, change),
   );
   const { id } = accepted.volume;
+  const explain = async (failure: Failure): Promise<Failure> => {
+    if (hints) return failure.with({ fix: `${failure.fix} ${HINTS_MAY_CONFLICT}` });
+    return (original && (await explainFailedClone(cloud, original, failure, change))) ?? failure;
+  };
   return followCreate(
     cloud,
     {
       kind: "volume",
       id,
-      waitUntilMade: () => waitWhile(cloud.volumes, id, ["creating"], change),
+      waitUntilMade: () => waitUntilMade(cloud, cloud.volumes.from(accepted.volume), change),
       convert: (made) => cloud.volumes.toVolume(made, change),
       remove: () => deleteAndWait(cloud, id, change),
-      explain: async (failure) => (original && (await explainFailedClone(cloud, original, failure, change))) ?? failure,
+      explain,
     },
     change,
   );
+}
+
+function waitUntilMade(cloud: Cloud, volume: CinderVolume, call: Call): Promise<CinderVolume | undefined> {
+  return volume.pendingBackupId
+    ? awaitRestore(cloud, volume, call)
+    : waitWhile(cloud.volumes, volume.id, ["creating"], call);
 }
 
 /**
@@ -71,10 +103,10 @@ export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise
     );
     const named = marked.filter(({ marks }) => !marks.isRenamed);
     for (const listed of named.length > 0 ? named : marked) {
-      const volume =
-        listed.status === "creating" ? await waitWhile(cloud.volumes, listed.id, ["creating"], call) : listed;
+      const volume = listed.status === "creating" ? await waitUntilMade(cloud, listed, call) : listed;
       if (!volume || volume.status === "deleting") continue;
-      const isUsable = call.isRecorded(volume.id) || !["error", "error_deleting"].includes(volume.status);
+      const hasFailed = volume.pendingBackupId ? isBroken(volume) : ["error", "error_deleting"].includes(volume.status);
+      const isUsable = call.isRecorded(volume.id) || !hasFailed;
       if (isUsable) found.push(await cloud.volumes.toVolume(volume, call));
       else await clearAway(cloud, volume, call);
     }
@@ -84,11 +116,11 @@ export function findVolumes(cloud: Cloud, owner: Owner, call: FindCall): Promise
 
 /**
  * A volume that holds data can also end up in `error`, so it is deleted only if Cinder's messages say that its create
- * failed.
+ * failed, or if it is a restore that was never handed out.
  */
 async function clearAway(cloud: Cloud, volume: CinderVolume, call: FindCall): Promise<void> {
   if (volume.status === "error_deleting") throw broken(volume);
-  if (!(await causeOf(cloud, volume.id, call))?.isFailedCreate) {
+  if (!volume.pendingBackupId && !(await causeOf(cloud, volume.id, call))?.isFailedCreate) {
     throw new Failure("Refused", `the claim's volume ${volume.id} is in status error, and may hold data`, {
       fix: `Have an administrator repair it and run \`openstack volume set --state available ${volume.id}\`. Or delete it, and Stowage makes another.`,
     });

@@ -87,7 +87,7 @@ function requireSameVolume({ id, name, marks }: CinderVolume, ref: RemovalRef): 
   requireName({ id, name }, ref, fix);
 }
 
-/** `what` is "volume" or "snapshot". */
+/** `what` is "volume", "snapshot" or "backup". */
 export async function requireSameProject(
   cloud: Cloud,
   what: string,

@@ -21,7 +21,7 @@ interface Api {
   newest: number;
 }
 
-/** 3.27 has attachment records, and 3.42 grows a volume that is in use. */
+/** 3.27 has attachment records, 3.42 grows a volume that is in use, and 3.51 has all that backups need. */
 export const CINDER: Api = {
   product: "Cinder",
   catalogTypes: ["block-storage", "volumev3"],
@@ -29,7 +29,7 @@ export const CINDER: Api = {
   major: 3,
   root: "v3",
   oldest: 27,
-  newest: 42,
+  newest: 51,
 };
 /** 2.21 remembers deleted servers, 2.60 has multiattach, and 2.84 may say why an action failed. */
 export const NOVA: Api = {

@@ -18,7 +18,7 @@ import { HELD_RETRY_MS } from "../shared/disks.ts";
 import { Pending, waitFor } from "../shared/polling.ts";
 import type { Cloud } from "./cloud.ts";
 import { followCreate, submit } from "./changes.ts";
-import { markOf, snapshotMarks, snapshotNameOf } from "./identity.ts";
+import { markOf, snapshotMarks, snapshotMetadataOf, snapshotNameOf } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import { requireSameProject } from "./remove.ts";
 import { parseTime } from "./volumes.ts";
@@ -48,11 +48,21 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     this.#cloud = cloud;
   }
 
-  async create({ owner, source }: SnapshotSpec, change: Change): Promise<Snapshot> {
+  create(spec: SnapshotSpec, change: Change): Promise<Snapshot> {
+    return this.take(spec, snapshotNameOf(spec.owner), change);
+  }
+
+  async take({ owner, source, needsDetached }: SnapshotSpec, name: string, change: Change): Promise<Snapshot> {
     const cloud = this.#cloud;
-    await awaitCopyable(cloud, source.id, change);
+    const { status } = await awaitCopyable(cloud, source.id, change);
+    if (needsDetached && status === "in-use") {
+      throw new Failure("InUse", `volume ${source.id} is attached, and force-create is false`, {
+        fix: 'Stop the pods that use it, or set force-create to "true".',
+      });
+    }
     // Without `force`, Cinder refuses a volume that is attached.
-    const snapshot = { volume_id: source.id, name: snapshotNameOf(owner), metadata: markOf(owner), force: true };
+    const metadata = snapshotMetadataOf(owner, cloud.clusterName);
+    const snapshot = { volume_id: source.id, name, metadata, force: !needsDetached };
     const accepted = await submit(cloud, change, (guard) =>
       cloud.cinder.read({ method: "POST", route: "/snapshots", body: { snapshot }, guard }, One, change),
     );
@@ -88,6 +98,17 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
       }
       return found;
     });
+  }
+
+  /** Deletes the snapshots that `take` has made for this owner under a name that is not the usual one. */
+  async discard(owner: Owner, name: string, call: Call): Promise<void> {
+    for (const listed of await this.#list({ name }, call)) {
+      const mark = snapshotMarks(listed.name ?? "", listed.metadata).copiedMark;
+      if (listed.name !== name || mark?.tag !== owner.tag || mark.uid !== owner.uid) continue;
+      const item = listed.status === "creating" ? await this.#waitWhile(listed.id, "creating", call) : listed;
+      if (item?.status === "backing-up") throw unusable(item);
+      if (item && item.status !== "deleting") await this.#delete(item.id, call);
+    }
   }
 
   async get(id: string, call: Call): Promise<Snapshot | undefined> {

@@ -5,8 +5,17 @@ import { parseUuid } from "../../base/text.ts";
 import type { BackendContext, BackendType } from "../backend-type.ts";
 import { loadOnFirstUse } from "../shared/connector.ts";
 import { DEFAULT_FS_TYPE } from "../shared/disks.ts";
-import { CONNECTION_PARAMETERS, PARAMETERS, parseParameters, type Settings } from "./class-parameters.ts";
+import {
+  CONNECTION_PARAMETERS,
+  HINT_ANNOTATIONS,
+  PARAMETERS,
+  parseParameters,
+  readEndpoint,
+  SNAPSHOT_PARAMETERS,
+  type Settings,
+} from "./class-parameters.ts";
 import { CSI_DRIVER, IN_TREE_PLUGIN, readLegacyPV, ZONE_LABEL } from "./legacy-pvs.ts";
+import { REPLACED_DRIVER } from "./replaced-driver.ts";
 import { VARIABLES } from "./variables.ts";
 
 export function cinderTypes(context: BackendContext): BackendType[] {
@@ -18,6 +27,7 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     secretKeys: ["cloud.conf"],
     replaces: { csiDriver: CSI_DRIVER, inTreePlugin: IN_TREE_PLUGIN },
     inTreeZoneLabel: ZONE_LABEL,
+    replacedDriver: REPLACED_DRIVER,
     variables: VARIABLES,
     access: DISK,
     accessModes: {
@@ -27,10 +37,13 @@ export function cinderTypes(context: BackendContext): BackendType[] {
     sizeUnit: GIB,
     defaultFsType: DEFAULT_FS_TYPE,
     holdsMarks: true,
-    snapshots: { dependOnSource: true, parseId: parseUuid },
+    snapshots: { dependOnSource: true, parseId: parseUuid, parameters: SNAPSHOT_PARAMETERS },
+    claimAnnotations: Object.values(HINT_ANNOTATIONS),
+    loginSelector: "cloud",
     attribute: { parameter: "type", override: (settings, type) => ({ ...settings, type }) },
     parseId: parseUuid,
     readLegacyPV,
+    readEndpoint,
     parseParameters,
     ...loadOnFirstUse(async () => (await import("./connector.ts")).createConnector(context)),
   };

@@ -4,9 +4,9 @@ import { pause, UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
-import type { Call, Listing, Marked, Owner, Volume } from "../backend.ts";
+import type { Call, FindCall, Listing, Marked, Owner, Volume } from "../backend.ts";
 import { SharedRead } from "../shared/shared-read.ts";
-import { markOf, SOURCE_KEY, volumeMarks } from "./identity.ts";
+import { markOf, nameOf, pendingRestore, SOURCE_KEY, volumeMarks } from "./identity.ts";
 import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";
 
@@ -20,6 +20,7 @@ const VOLUMES_PER_REQUEST = 25;
 const Item = z.object({
   id: z.string(),
   name: z.nullish(z.string()),
+  description: z.nullish(z.string()),
   status: z.string(),
   size: z.int(),
   volume_type: z.nullish(z.string()),
@@ -43,6 +44,8 @@ export interface CinderVolume {
   marks: Marked;
   /** It was made from a snapshot or a volume, and its metadata does not say that this was asked for. */
   mayBeCopy: boolean;
+  /** The backup that it is being restored from, until its metadata has been made its own again. */
+  pendingBackupId?: string;
   /** Its type's name, or its id if Cinder cannot find the name. */
   type?: string;
   zone?: string;
@@ -98,8 +101,13 @@ export class Volumes {
     return items.find((volume) => volume.id === id) ?? this.get(id, call);
   }
 
-  async ownedBy(owner: Owner, call: Call): Promise<CinderVolume[]> {
-    const items = (await this.#searches.get(undefined, call.signal)) ?? (await this.#markedWith(owner, call));
+  /** A volume that is restored from a backup loses its mark for a while, so a copy is sought by its name too. */
+  async ownedBy(owner: Owner, call: Call & Pick<FindCall, "isCopy">): Promise<CinderVolume[]> {
+    const queries: Record<string, string>[] = [
+      { metadata: JSON.stringify(markOf(owner)) },
+      ...(call.isCopy ? [{ name: nameOf(owner) }] : []),
+    ];
+    const items = (await this.#searches.get(undefined, call.signal)) ?? (await this.#matchingAny(queries, call));
     return items.filter(({ marks }) => marks.owner?.tag === owner.tag && marks.owner.uid === owner.uid);
   }
 
@@ -116,12 +124,14 @@ export class Volumes {
   from(item: z.infer<typeof Item>): CinderVolume {
     const changedAt = parseTime(item.updated_at ?? item.created_at);
     const sourceId = item.snapshot_id ?? item.source_volid ?? undefined;
+    const described = { ...item, name: item.name ?? "", description: item.description ?? "", sourceId };
     return {
       id: item.id,
       name: item.name || item.id,
       status: item.status,
       bytes: item.size * GIB,
-      marks: volumeMarks(item.name ?? "", sourceId, item.metadata),
+      marks: volumeMarks(described),
+      pendingBackupId: pendingRestore(described)?.backupId,
       mayBeCopy: sourceId !== undefined && !(SOURCE_KEY in item.metadata),
       type: item.volume_type ?? undefined,
       zone: item.availability_zone ?? undefined,
@@ -136,10 +146,11 @@ export class Volumes {
     return { id, name, bytes, ...marks, zone, location: await this.#cinder.location(call), access: { kind: "disk" } };
   }
 
-  async #markedWith(owner: Owner, call: Call): Promise<CinderVolume[]> {
-    const { items, unreadable } = await this.list({ metadata: JSON.stringify(markOf(owner)) }, call);
-    if (unreadable[0]) throw unreadable[0].failure;
-    return items;
+  async #matchingAny(queries: readonly Record<string, string>[], call: Call): Promise<CinderVolume[]> {
+    const listings = await Promise.all(queries.map((query) => this.list(query, call)));
+    const [unreadable] = listings.flatMap((listing) => listing.unreadable);
+    if (unreadable) throw unreadable.failure;
+    return [...new Map(listings.flatMap(({ items }) => items).map((volume) => [volume.id, volume])).values()];
   }
 }
 

@@ -83,6 +83,7 @@ export const blockClass: Omit<BackendType<BlockSettings>, "open" | "snapshots"> 
   connectionParameters: ["resturl", "restuser", "restsecretname", "restsecretnamespace", "restauthenabled"],
   secretKeys: ["key"],
   replaces: { others: /^gluster\.org\/glusterblock/ },
+  replacedDriver: { image: /gluster-?block-prov/ },
   access: ISCSI,
   // A raw iSCSI device has no mount options, so nothing on its PV could keep a pod from writing to it.
   accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany"], Block: SINGLE_NODE_MODES },
@@ -90,17 +91,15 @@ export const blockClass: Omit<BackendType<BlockSettings>, "open" | "snapshots"> 
   defaultFsType: DEFAULT_FS_TYPE,
   parseId,
   readLegacyPV: readGlusterblockPV,
+  readEndpoint: (parameters, storageNamespace) =>
+    readEndpoint(parameters, { name: "restsecretname", namespace: "restsecretnamespace" }, storageNamespace),
 
   parseParameters(parameters, storageNamespace) {
     parameters.parsed("opmode", "heketi, with a resturl: Stowage does not run gluster-block itself", (mode) =>
       mode.toLowerCase() === "heketi" ? mode : undefined,
     );
     return {
-      endpoint: readEndpoint(
-        parameters,
-        { name: "restsecretname", namespace: "restsecretnamespace" },
-        storageNamespace,
-      ),
+      endpoint: this.readEndpoint(parameters, storageNamespace),
       fsType: parameters.choice("fstype", ["xfs", "ext4", "ext3", "ext2", "btrfs"]) ?? DEFAULT_FS_TYPE,
       settings: {
         clusters: readClusters(parameters, "clusterids"),

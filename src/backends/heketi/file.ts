@@ -121,12 +121,14 @@ export const fileClass: Omit<BackendType<FileSettings>, "open" | "snapshots"> = 
   connectionParameters: ["resturl", "restuser", "restuserkey", "restauthenabled", ...SECRET.name, ...SECRET.namespace],
   secretKeys: ["key"],
   replaces: { inTreePlugin: "kubernetes.io/glusterfs", others: /^gluster\.org\/glusterfile/ },
+  replacedDriver: { image: /glusterfile-prov/ },
   variables: VARIABLES,
   access: GLUSTER,
   accessModes: { Filesystem: [...SINGLE_NODE_MODES, "ReadOnlyMany", "ReadWriteMany"], Block: [] },
   sizeUnit: GIB,
   parseId,
   readLegacyPV: readGlusterfsPV,
+  readEndpoint: (parameters, storageNamespace) => readEndpoint(parameters, SECRET, storageNamespace),
 
   parseParameters(parameters, storageNamespace) {
     if (parameters.text("restuserkey")) {
@@ -138,7 +140,7 @@ export const fileClass: Omit<BackendType<FileSettings>, "open" | "snapshots"> = 
     const volumeTypes = `replicate:1 to replicate:3, ${DISPERSIONS.join(", ")} or none`;
     const optionList = 'pairs of an option and its value, such as "performance.stat-prefetch off, nfs.disable on"';
     return {
-      endpoint: readEndpoint(parameters, SECRET, storageNamespace),
+      endpoint: this.readEndpoint(parameters, storageNamespace),
       gidRange: readGidRange(parameters),
       settings: {
         clusters: readClusters(parameters, "clusterid"),

@@ -1,4 +1,4 @@
-import type { ClassConfig } from "../backend-type.ts";
+import type { ClassConfig, Endpoint } from "../backend-type.ts";
 import { FS_TYPE, readFsType, readSecretName, SECRET_PARAMETERS } from "../shared/disks.ts";
 import { badParameter, label, type Parameters } from "../shared/parameters.ts";
 
@@ -33,6 +33,10 @@ export interface Settings {
   wipes?: boolean;
 }
 
+export function readEndpoint(parameters: Parameters, storageNamespace: string): Endpoint {
+  return { secret: readSecretName(parameters, storageNamespace, "ovirt-credentials") };
+}
+
 export function parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings> {
   const format = parameters.choice(FORMAT, ["cow", "raw"]);
   const [domain, profile] = [parameters.text(DOMAIN), parameters.text(PROFILE)];
@@ -44,7 +48,7 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
   }
   parameters.parsed(POLICY, "leastUsed", (policy) => (policy.toLowerCase() === "leastused" ? policy : undefined));
   return {
-    endpoint: { secret: readSecretName(parameters, storageNamespace, "ovirt-credentials") },
+    endpoint: readEndpoint(parameters, storageNamespace),
     fsType: readFsType(parameters),
     settings: {
       domain,

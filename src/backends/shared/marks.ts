@@ -19,3 +19,8 @@ export function ownerTagOf({ owner, currentOwner }: Marked): string | undefined 
 export function isAsCreated({ isRenamed, currentOwner }: Marked): boolean {
   return !isRenamed && !currentOwner;
 }
+
+/** Kubernetes' csi-snapshotter names a snapshot after the uid of its VolumeSnapshot. */
+export function isSidecarName(name: string): boolean {
+  return /^snapshot-[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/.test(name);
+}

@@ -1,4 +1,4 @@
-import type { ClassConfig } from "../backend-type.ts";
+import type { ClassConfig, Endpoint } from "../backend-type.ts";
 import { FS_TYPE, readFsType, readSecretName, SECRET_PARAMETERS } from "../shared/disks.ts";
 import { badParameter, type Parameters } from "../shared/parameters.ts";
 import { lastName } from "./connection.ts";
@@ -24,7 +24,8 @@ const VSAN_ATTRIBUTES = [
 ];
 
 export const OWN_PARAMETERS = ["datastore", "datastoreurl", "storagePolicyName", "diskformat"];
-export const PARAMETERS = [...OWN_PARAMETERS, ...FS_TYPE, ...SECRET_PARAMETERS, ...VSAN_ATTRIBUTES];
+export const CONNECTION_PARAMETERS = ["vcenter", ...SECRET_PARAMETERS];
+export const PARAMETERS = [...OWN_PARAMETERS, ...FS_TYPE, ...CONNECTION_PARAMETERS, ...VSAN_ATTRIBUTES];
 
 export interface Settings {
   /** A datastore's name. */
@@ -34,10 +35,18 @@ export interface Settings {
   policy?: string;
   /** Absent when the class leaves it to the storage policy. vCenter makes a thin disk if that has no rule either. */
   format?: Format;
+  /** The class is one of the in-tree plugin, for which the Secret can name a default datastore of its own. */
+  isInTree?: boolean;
 }
 
 export function isThin({ format = "thin" }: Settings): boolean {
   return format === "thin";
+}
+
+export function readEndpoint(parameters: Parameters, storageNamespace: string): Endpoint {
+  const vcenter = parameters.text("vcenter")?.toLowerCase();
+  const secret = readSecretName(parameters, storageNamespace, "vsphere-config-secret");
+  return vcenter ? { user: vcenter, secret } : { secret };
 }
 
 export function parseParameters(parameters: Parameters, storageNamespace: string): ClassConfig<Settings> {
@@ -52,7 +61,7 @@ export function parseParameters(parameters: Parameters, storageNamespace: string
     throw badParameter("the file system type nfs4 asks for a vSAN file share", NO_FILE_SHARES);
   }
   return {
-    endpoint: { secret: readSecretName(parameters, storageNamespace, "vsphere-config-secret") },
+    endpoint: readEndpoint(parameters, storageNamespace),
     fsType: readFsType(parameters),
     settings: {
       datastore: parameters.parsed("datastore", "a datastore's name, or use datastoreurl for its URL", (name) =>

@@ -1,9 +1,9 @@
 // What a Secret says about a vCenter, in the csi-vsphere.conf of VMware's CSI driver.
 import { isIPv6 } from "node:net";
 import { Failure, invalid } from "../../base/failure.ts";
-import { clean, splitList } from "../../base/text.ts";
+import { clean, excerpt, splitList } from "../../base/text.ts";
 import type { Credentials, Variables } from "../backend-type.ts";
-import { readGcfg } from "../shared/gcfg.ts";
+import { readGcfg, type Section } from "../shared/gcfg.ts";
 import { labelValue } from "../shared/labels.ts";
 import { readCa, readInsecure, readThumbprint, type TlsSettings } from "../shared/tls.ts";
 
@@ -20,6 +20,8 @@ export interface Connection {
   datacenters: string[];
   /** For a class that names neither a datastore nor a policy. */
   defaultDatastore?: string;
+  /** For a class of the in-tree plugin that names no datastore. */
+  inTreeDatastoreUrl?: string;
   /** The tag categories that make zones, each with the key of its Node label. */
   zoneCategories: { category: string; label: string }[];
 }
@@ -35,13 +37,39 @@ export const VARIABLES: Variables = {
   },
 };
 
-export function readConnection(credentials: Credentials): Connection {
+const isVcenter = ({ name }: Section): boolean => name === "virtualcenter";
+const hostOf = ({ subsection }: Section): string => clean(subsection).toLowerCase();
+
+/** `undefined` unless the file names several. One that cannot be read is refused when it is opened. */
+export function vcentersIn(credentials: Credentials): string[] | undefined {
+  try {
+    const hosts = readGcfg(credentials[CONFIG_KEY] ?? "", CONFIG_KEY)
+      .filter(isVcenter)
+      .map(hostOf);
+    return hosts.length > 1 ? hosts : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function chooseVcenter(sections: readonly Section[], wanted: string | undefined): Section | undefined {
+  const all = sections.filter(isVcenter);
+  const chosen = wanted ? all.find((one) => hostOf(one) === wanted) : all[0];
+  if (wanted ? chosen : all.length <= 1) return chosen;
+  // The sections' names are not quoted, since an address may hold a password.
+  return refuse(
+    wanted ? `has no vCenter "${excerpt(wanted, 80)}"` : "names several vCenters",
+    "Set the class's parameter vcenter to the name in one of its [VirtualCenter] headings.",
+  );
+}
+
+/** `wanted` picks one of several vCenters. */
+export function readConnection(credentials: Credentials, wanted?: string): Connection {
   const text = credentials[CONFIG_KEY] ?? "";
   if (text.trim() === "") refuse("is missing from the Secret, or empty", `Store the file under that key. ${EXAMPLE}`);
   const sections = readGcfg(text, CONFIG_KEY);
   const section = (name: string): Map<string, string> | undefined => sections.find((one) => one.name === name)?.values;
-  const [vcenter, second] = sections.filter(({ name }) => name === "virtualcenter");
-  if (second) refuse("names several vCenters", "Give each its own Secret, and name that in a class with secretName.");
+  const vcenter = chooseVcenter(sections, wanted);
 
   // A vCenter's own section overrides [Global].
   const exact = (key: string): string | undefined =>
@@ -63,8 +91,11 @@ export function readConnection(credentials: Credentials): Connection {
       thumbprint: readThumbprint(setting("thumbprint"), `thumbprint in ${CONFIG_KEY}`),
       insecure: readInsecure(setting("insecure-flag"), `insecure-flag in ${CONFIG_KEY}`),
     },
-    datacenters: splitList(setting("datacenters") ?? "").map(lastName),
-    defaultDatastore: lastName(clean(section("workspace")?.get("default-datastore") ?? "")) || undefined,
+    datacenters: splitList(setting("datacenters") ?? setting("datacenter") ?? "").map(lastName),
+    defaultDatastore:
+      lastName(clean(section("workspace")?.get("default-datastore") ?? "") || (setting("datastore") ?? "")) ||
+      undefined,
+    inTreeDatastoreUrl: setting("migration-datastore-url"),
     zoneCategories: readZoneCategories(section("labels")),
   };
 }
@@ -85,6 +116,16 @@ function readZoneCategories(labels: Map<string, string> | undefined): Connection
     ),
   );
   return [...own, ...standard];
+}
+
+/** The datastore that the class names, or else the one that the Secret gives such a class. */
+export function datastoreFor(
+  { defaultDatastore, inTreeDatastoreUrl }: Connection,
+  { datastore, url, policy, isInTree }: { datastore?: string; url?: string; policy?: string; isInTree?: boolean },
+): { name?: string; url?: string } {
+  if (datastore ?? url) return { name: datastore, url };
+  if (isInTree && inTreeDatastoreUrl) return { url: inTreeDatastoreUrl };
+  return { name: policy ? undefined : defaultDatastore };
 }
 
 /** A datacenter or a datastore may be given with the folders that it is in. */

@@ -29,8 +29,8 @@ const TASKS_PER_VCENTER = 16;
 export function createConnector(context: BackendContext): Connector<Backend<Settings>> {
   const pool = new Pool<Limiter, Backend<Settings>>(() => new Limiter(TASKS_PER_VCENTER));
   return {
-    open(_endpoint, credentials, rejections) {
-      const connection = readConnection(credentials);
+    open(endpoint, credentials, rejections) {
+      const connection = readConnection(credentials, endpoint.user);
       return pool.open(connection.origin, connection, (limiter) =>
         createBackend(inventoryOf(new Vcenter(connection, context, rejections)), limiter),
       );

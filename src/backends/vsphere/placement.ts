@@ -4,6 +4,7 @@ import { excerpt } from "../../base/text.ts";
 import type { Call, VolumeSpec } from "../backend.ts";
 import { badParameter } from "../shared/parameters.ts";
 import { isThin, type Settings } from "./class-parameters.ts";
+import { datastoreFor } from "./connection.ts";
 import { checkRoom, namesOf, requireRoom, type Datastore } from "./datastores.ts";
 import type { Inventory } from "./inventory.ts";
 import { reachOf } from "./topology.ts";
@@ -89,9 +90,9 @@ async function candidatesFor(
 ): Promise<{ candidates: Datastore[]; policyId?: string; hosts(): Promise<Set<string>> }> {
   const { vcenter, datastores, policies, disks, vms } = inventory;
   const { settings, nodes } = request;
-  const { url, policy: policyName } = settings;
+  const { policy: policyName } = settings;
   const hosts = (): Promise<Set<string>> => vms.hostsOf(nodes?.() ?? [], call);
-  const name = settings.datastore ?? (url || policyName ? undefined : vcenter.connection.defaultDatastore);
+  const { name, url } = datastoreFor(vcenter.connection, settings);
   const all = await datastores.all(call);
   let candidates = named(all, name, url);
 
@@ -123,6 +124,7 @@ async function candidatesFor(
     const inOneZone = candidates.filter((one) => one.hosts.size > 1 && [...wanted].some((host) => one.hosts.has(host)));
     candidates = common.length === 0 && vcenter.connection.zoneCategories.length > 0 ? inOneZone : common;
   }
+  if (!isNamed) candidates = await preferred(inventory, candidates, hosts, call);
   if (isNamed && candidates.length > 1) {
     throw badParameter(
       `several datacenters have a datastore ${name}`,
@@ -130,6 +132,21 @@ async function candidatesFor(
     );
   }
   return { candidates, policyId: policy?.id, hosts };
+}
+
+/** Those that a tag prefers for the zone of one of the hosts, if there are any. Otherwise all of them. */
+async function preferred(
+  { tags }: Inventory,
+  datastores: Datastore[],
+  hosts: () => Promise<Set<string>>,
+  call: Call,
+): Promise<Datastore[]> {
+  const preferences = await tags.preferredDatastores(call);
+  if (preferences.size === 0) return datastores;
+  const [wanted, labels] = await Promise.all([hosts(), tags.labelsOfHosts(call)]);
+  const zones = [...wanted].flatMap((host) => Object.values(labels.get(host) ?? {}));
+  const chosen = datastores.filter(({ ref }) => preferences.get(ref.id)?.some((zone) => zones.includes(zone)));
+  return chosen.length > 0 ? chosen : datastores;
 }
 
 export function isNamedBy(datastore: Datastore, name: string | undefined, url: string | undefined): boolean {

@@ -14,6 +14,7 @@ import type {
   Store,
 } from "../backend.ts";
 import { inTime, searchPastDeadline } from "../shared/deadline.ts";
+import { isSidecarName } from "../shared/marks.ts";
 import { VCENTER } from "./faults.ts";
 import { diskNameOf, ownerOf, parseSnapshotId } from "./identity.ts";
 import type { Inventory } from "./inventory.ts";
@@ -85,6 +86,7 @@ export class Snapshots implements Store<SnapshotSpec, Snapshot, SnapshotRef> {
     return (await this.#inventory.disks.snapshotsOf(disk, call)).map(({ id, description = "", createTime }) => ({
       ...partsOf(disk, id),
       name: description || id,
+      ...(isSidecarName(description ?? "") && { replacedCluster: "" }),
       owner: ownerOf(description),
       createdAt: Date.parse(createTime),
     }));

@@ -4,6 +4,7 @@ import { abortable, UNINTERRUPTED } from "../../base/async.ts";
 import { digest } from "../../base/text.ts";
 import type { Affinity, Topology } from "../backend.ts";
 import type { Settings } from "./class-parameters.ts";
+import { datastoreFor } from "./connection.ts";
 import type { Datastore } from "./datastores.ts";
 import type { Inventory } from "./inventory.ts";
 
@@ -50,7 +51,9 @@ export function createTopology({ vcenter, vms, datastores, tags }: Inventory): T
       return reachOf(all.find(({ url }) => url === location) ?? { url: location, hosts: new Map() }, zones);
     },
 
-    followsNode: ({ datastore, url, policy }) =>
-      !datastore && !url && Boolean(policy || !vcenter.connection.defaultDatastore),
+    followsNode(settings) {
+      const { name, url } = datastoreFor(vcenter.connection, settings);
+      return !name && !url;
+    },
   };
 }

@@ -15,6 +15,7 @@ export const ALLOWLIST: Feature = {
     };
     sync();
     cluster.classes.subscribe(signal, sync);
+    cluster.secrets.subscribe(signal, (_, after) => after?.credentials && sync());
     cluster.allowlists.subscribe(signal, sync);
     cluster.leases.subscribe(signal, (key, after, before) => {
       if (key === cluster.lease?.key && after?.uid !== before?.uid) sync();

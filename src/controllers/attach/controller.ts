@@ -1,5 +1,6 @@
 import type { Attacher, Machine } from "../../backends/backend.ts";
-import { Failure, invalid } from "../../base/failure.ts";
+import { Failure } from "../../base/failure.ts";
+import { EXCLUSIVE } from "../../base/publish-context.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { checkForceDetach, identifyDisk, onFreshNodes, requireNoHiddenHolder } from "../../cluster/holders.ts";
 import { missingPlugin } from "../../cluster/node-plugins.ts";
@@ -16,13 +17,12 @@ import {
   type AttachmentRecord,
 } from "../../records/attachment.ts";
 import { addLeftDisk } from "../../records/left-disks.ts";
-import { isDiskId } from "../../records/legacy.ts";
 import type { Node } from "../../records/node.ts";
 import { isManaged, type ManagedPV, type PV } from "../../records/pv.ts";
 import { lifecycleCall, type Context, type Controller, type Worker } from "../controller.ts";
 import type { Reason } from "../events.ts";
 import { Waits } from "../waits.ts";
-import { decideAttachment } from "./decide.ts";
+import { checkDiskId, decideAttachment } from "./decide.ts";
 import { oldestKernelContext } from "./kernels.ts";
 import { markIfNew } from "./new-disks.ts";
 import { subjectsOf } from "./subjects.ts";
@@ -76,7 +76,8 @@ export class AttachController implements Controller<Attachment> {
       }
       case "adopt":
         return report.step("adopt", "adopt the attachment", async () => {
-          await this.#record(attachment, await this.#describe(attachment, task));
+          const record = await this.#describe(attachment, task);
+          await this.#record(await this.#markIfExclusive(attachment, record, task), record);
         });
       case "detach":
       case "release": {
@@ -118,8 +119,20 @@ export class AttachController implements Controller<Attachment> {
     const checkHolder = onFreshNodes(checkForceDetach, { cluster, attacher, ...disk }, task, leaderGuard);
     const publishContext = await attach(attacher, { ...record, ...disk, readOnly, isShared }, call, checkHolder);
     const newness = await markIfNew(this.#context, attachment);
-    const metadata = { ...publishContext, ...newness, ...oldestKernelContext(cluster) };
+    const exclusive = pv.details.isExclusive && { [EXCLUSIVE]: "true" };
+    const metadata = { ...publishContext, ...newness, ...exclusive, ...oldestKernelContext(cluster) };
     await this.cache.edit(attachment, markAttached(metadata), leaderGuard);
+  }
+
+  /** Lets the node stage the disk again, as after a reboot, unless the replaced driver has given it to several. */
+  async #markIfExclusive(attachment: Attachment, record: AttachmentRecord, task: Task): Promise<Attachment> {
+    const { backends, leaderGuard } = this.#context;
+    if (!(await this.#pvOf(attachment)).details.isExclusive) return attachment;
+    const holders = await attacherOf(await backends.open(record, task)).holders(record.volumeId, {
+      signal: task.interrupt,
+    });
+    if (holders?.length !== 1) return attachment;
+    return this.cache.edit(attachment, markAttached({ [EXCLUSIVE]: "true" }), leaderGuard);
   }
 
   /** A PV's source cannot be edited, so newer addresses reach the node through each attachment. */
@@ -179,14 +192,10 @@ export class AttachController implements Controller<Attachment> {
   async #describe(attachment: Attachment, task: Task): Promise<AttachmentRecord> {
     const { allowlist, backends, cluster } = this.#context;
     const pv = await this.#pvOf(attachment);
-    const { name, source: volumeId = "", details } = pv;
+    const { source: volumeId = "", details } = pv;
     const isRecorded = details.record?.id === volumeId;
-    if (!isRecorded && !cluster.backendTypes.some((type) => isDiskId(type, volumeId))) {
-      throw invalid(
-        `the volumeHandle of PV ${name} is not a disk id`,
-        details.missingIdFix ?? "Recreate the PV with the disk's id.",
-      );
-    }
+    const unknown = checkDiskId(cluster, pv);
+    if (unknown) throw unknown;
     if (!isRecorded) await allowlist.sync();
     const backendRef = await backends.endpointOf(pv, task);
     const attacher = attacherOf(await backends.open(backendRef, task));
@@ -235,7 +244,8 @@ export class AttachController implements Controller<Attachment> {
 
   async #record(attachment: Attachment, record: AttachmentRecord): Promise<Attachment> {
     if (attachment.record?.machineId === record.machineId && attachment.finalizers.length > 0) return attachment;
-    return this.cache.edit(attachment, recordAttachment(record), this.#context.leaderGuard);
+    const { cluster, leaderGuard } = this.#context;
+    return this.cache.edit(attachment, recordAttachment(record, cluster.replacedDriver), leaderGuard);
   }
 
   #subjects(attachment: Attachment): Subject[] {

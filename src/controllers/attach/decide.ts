@@ -1,8 +1,11 @@
+import type { Failure } from "../../base/failure.ts";
+import { invalid } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { isWantedOn, usersOfDisk } from "../../cluster/holders.ts";
 import type { Attachment } from "../../records/attachment.ts";
+import { isDiskId } from "../../records/legacy.ts";
 import type { Node } from "../../records/node.ts";
-import type { PV } from "../../records/pv.ts";
+import type { ManagedPV, PV } from "../../records/pv.ts";
 
 export type AttachmentStep =
   | { do: "nothing"; why: string }
@@ -37,4 +40,11 @@ export function decideAttachment(
   const users = volumeId ? usersOfDisk(cluster, { volumeId, aliases }) : undefined;
   const pv = node && users && isWantedOn(users, node) && [own, ...users.pvs].find((one) => one?.details?.csi);
   return pv ? { do: "release", pv } : { do: "detach" };
+}
+
+/** Why no back end could attach a PV's disk, if its handle already shows that. */
+export function checkDiskId({ backendTypes }: Cluster, { name, source = "", details }: ManagedPV): Failure | undefined {
+  if (details.record?.id === source || backendTypes.some((type) => isDiskId(type, source))) return undefined;
+  const fix = details.missingIdFix ?? "Recreate the PV with the disk's id.";
+  return invalid(`the volumeHandle of PV ${name} is not a disk id`, fix);
 }

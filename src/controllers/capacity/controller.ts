@@ -54,9 +54,10 @@ export class CapacityController implements Controller<StorageClass> {
     const { capacities, isWhole } =
       config instanceof Failure
         ? { capacities: [{ labels: {}, bytes: MOST_BYTES }], isWhole: true }
-        : await report.step("capacity", `read the free space of class ${className}`, () =>
-            this.#read(className, config, task),
-          );
+        : await report.step("capacity", `read the free space of class ${className}`, async () => {
+            const all = await Promise.all(cluster.serversOf(config).map((one) => this.#read(className, one, task)));
+            return { capacities: all.flatMap((one) => one.capacities), isWhole: all.every((one) => one.isWhole) };
+          });
 
     const wanted = new Map(
       capacities.map((one) => [

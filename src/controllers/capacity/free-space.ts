@@ -38,7 +38,10 @@ export class FreeSpace {
   async #ask(config: ParsedClass): Promise<number> {
     const { cluster, backends, leader } = this.#context;
     const { signal } = leader;
-    const backend = await backends.open(backendRefOf(config), { dependsOn: () => undefined, interrupt: signal });
-    return backend.freeBytes(config.settings, { signal, nodes: () => [...cluster.nodes.values()] });
+    const ask = async (server: ParsedClass): Promise<number> => {
+      const backend = await backends.open(backendRefOf(server), { dependsOn: () => undefined, interrupt: signal });
+      return backend.freeBytes(config.settings, { signal, nodes: () => [...cluster.nodes.values()] });
+    };
+    return Math.max(...(await Promise.all(cluster.serversOf(config).map(ask))));
   }
 }

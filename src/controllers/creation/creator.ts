@@ -30,7 +30,7 @@ export interface Provisionable<O extends Stored, Spec, T extends Item> {
 }
 
 /** What a search goes by, which is also what is stored so that the search can go on after the object has gone. */
-export type Sought = BackendRef & Pick<LateCreate, "isCopy" | "sourceId"> & { isUnwanted: boolean };
+export type Sought = BackendRef & Pick<LateCreate, "isCopy" | "sourceId" | "isBackup"> & { isUnwanted: boolean };
 
 /** What a controller adds to that in order to make the item. */
 export interface Order<Spec> extends Pick<Creation<Spec>, "mayExist" | "isRetry" | "reads" | "beforeCreate"> {
@@ -91,15 +91,16 @@ export class Creator<O extends Stored, Spec, T extends Item> {
   }
 
   /** Has any item of this owner removed that the cluster does not come to record. Call it before the commit. */
-  watchForTwins({ backend, endpoint, isCopy, sourceId, isUnwanted }: Sought): Promise<void> {
-    const entry = { claim: this.#object.key, backend, endpoint, isCopy, sourceId, kept: isUnwanted ? [] : undefined };
+  watchForTwins({ backend, endpoint, isCopy, sourceId, isBackup, isUnwanted }: Sought): Promise<void> {
+    const kept = isUnwanted ? [] : undefined;
+    const entry = { claim: this.#object.key, backend, endpoint, isCopy, sourceId, isBackup, kept };
     return this.#context.shared(LateCreates).watch(this.#owner.uid, entry);
   }
 
   #search(sought: Sought): Search {
-    const { isCopy = false, sourceId } = sought;
+    const { isCopy = false, sourceId, isBackup } = sought;
     const { isRecorded } = this.#provisionable;
     const watchForLateCreate = (): Promise<void> => this.watchForTwins(sought);
-    return { ...this.call, owner: this.#owner, isCopy, sourceId, isRecorded, watchForLateCreate };
+    return { ...this.call, owner: this.#owner, isCopy, sourceId, isBackup, isRecorded, watchForLateCreate };
   }
 }

@@ -108,9 +108,9 @@ export class LateCreates {
     // An object that still waits takes the item itself, at its next try.
     if (!twins || !entry.kept) return;
     const backend = await backends.open(entry, { dependsOn: () => undefined, interrupt: leader.signal });
-    const { isCopy = false, sourceId } = entry;
+    const { isCopy = false, sourceId, isBackup } = entry;
     const isRecorded = (id: string): boolean => isUsed(usersOf(cluster, { references: [id] }));
-    const call = { signal: leader.signal, guard: leader.assertHeld, isCopy, sourceId, isRecorded };
+    const call = { signal: leader.signal, guard: leader.assertHeld, isCopy, sourceId, isBackup, isRecorded };
     for (const item of await findLateTwins(backend, twins.kind, { tag: ownerTag, uid }, call)) {
       const isSurplus = async (): Promise<boolean> => {
         const mayBeTaken = await twins.mayBeTaken(uid, entry);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { isShared } from "../../access/modes.ts";
 import type { Affinity, Backend, Source, Volume, VolumeSpec } from "../../backends/backend.ts";
 import { sleep } from "../../base/async.ts";
@@ -27,6 +28,7 @@ import { Intents } from "./intents.ts";
 import { watchLateVolumes } from "./late-twins.ts";
 import { reject, requestOf } from "./requests.ts";
 import { SelectedNodes } from "./selected-nodes.ts";
+import { onServer } from "./servers.ts";
 import { holdSource } from "./source-protection.ts";
 import { watchForClaims } from "./watches.ts";
 
@@ -89,7 +91,8 @@ export class ProvisionController implements Controller<Claim> {
     return (
       after.deleting !== before.deleting ||
       after.volumeName !== before.volumeName ||
-      after.request?.selectedNode !== before.request?.selectedNode
+      after.request?.selectedNode !== before.request?.selectedNode ||
+      !isDeepStrictEqual(after.request?.annotations, before.request?.annotations)
     );
   }
 
@@ -115,7 +118,7 @@ export class ProvisionController implements Controller<Claim> {
       case "reschedule":
         return this.#selectedNodes.reschedule(claim, step.node);
       case "create":
-        return this.#create(claim, step, task).catch((error: unknown) => {
+        return this.#create(claim, await onServer(this.#context, claim, step, task), task).catch((error: unknown) => {
           throw blameAttributes(error, claim, step.attribute);
         });
       case "settle":
@@ -171,6 +174,7 @@ export class ProvisionController implements Controller<Claim> {
         source,
         gid: attempts.claim().intent?.parsed?.gid,
         settings,
+        annotations: request?.annotations,
       }),
       announcement(ahead) {
         const place = endpoint.url ? ` at ${endpoint.url}` : "";
@@ -182,7 +186,7 @@ export class ProvisionController implements Controller<Claim> {
       .step("create", doing, () => creator.ensure(backend, soughtFor(claim, backendRef), attempts, order))
       .catch(async (error: unknown) => {
         const isFull = error instanceof Failure && error.code === "NoSpace";
-        const mayMove = node && !source && backend.topology?.followsNode(settings);
+        const mayMove = node && backend.topology?.followsNode(settings);
         if (isFull && mayMove && attempts.latest().outcome === "known")
           await this.#selectedNodes.handBack(attempts.claim(), error);
         throw error;
@@ -193,7 +197,7 @@ export class ProvisionController implements Controller<Claim> {
     return { next: "recheck", afterMs: 0 };
   }
 
-  /** Resolves with the claim's source, once that has our finalizer, or with the node that the volume is made for. */
+  /** Resolves with the claim's source, once that has our finalizer, and with the node that the volume is made for. */
   async #prepare(
     claim: Claim,
     { backendRef, config: { backendType }, source }: Step<"create">,
@@ -202,14 +206,16 @@ export class ProvisionController implements Controller<Claim> {
     task: Task,
   ): Promise<{ source?: Source; node?: Node }> {
     const { report } = this.#context;
-    if (source) {
-      if (source.kind === "volume") task.dependsOn(TOPICS.references(source.pvName));
-      return report.step("source", `read the claim's source`, async () => {
+    if (source?.kind === "volume") task.dependsOn(TOPICS.references(source.pvName));
+    const held =
+      source &&
+      (await report.step("source", `read the claim's source`, async () => {
         await awaitReady(backend, call);
-        return { source: await holdSource(this.#context, { backend, backendType }, claim, source, call) };
-      });
-    }
-    return { node: await this.#selectedNodes.locate(claim, backendRef, backend, call) };
+        return holdSource(this.#context, { backend, backendType }, claim, source, call);
+      }));
+    // Any copy but the restore of a backup is made where its source is.
+    if (held && !(held.kind === "snapshot" && held.isBackup)) return { source: held };
+    return { source: held, node: await this.#selectedNodes.locate(claim, backendRef, backend, call) };
   }
 
   /** Takes up a volume that the claim has no record of. It may hold data, so a choice between two is not guessed. */

@@ -89,5 +89,6 @@ function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef, begunW
     fsType: config?.backendType === backendType ? config?.fsType : backendType?.defaultFsType,
     mountOptions: storageClass?.mountOptions,
     topologies: storageClass?.topologies,
+    sidecarParameters: cluster.replacedDriver ? storageClass?.parameters : undefined,
   };
 }

@@ -64,7 +64,7 @@ function pendingCreate(cluster: Cluster, claim: Claim): BackendRef | undefined {
     return { backend: intent.backend, endpoint: intent.endpoint };
   }
   const config = cluster.ownClassOf(claim)?.config;
-  return config && !(config instanceof Failure) ? backendRefOf(config) : undefined;
+  return config && !(config instanceof Failure) ? cluster.serversOf(config).map(backendRefOf)[0] : undefined;
 }
 
 function decideProvisioning(cluster: Cluster, claim: Claim): ClaimStep {

@@ -27,8 +27,10 @@ export function requestOf(
   call: Call,
 ): Request {
   // A class that has been recreated for another back end says nothing of a volume on this one.
-  const settings = config && backendRefOf(config).endpoint === backendRef.endpoint ? config.settings : undefined;
-  const qualities = settings ? { settings, isShared: isShared(claim.request?.accessModes ?? []) } : undefined;
+  const isHere = config && cluster.serversOf(config).some((one) => backendRefOf(one).endpoint === backendRef.endpoint);
+  const settings = isHere ? config.settings : undefined;
+  const terms = { isShared: isShared(claim.request?.accessModes ?? []), namespace: claim.namespace, claim: claim.name };
+  const qualities = settings ? { settings, ...terms } : undefined;
   if (!topology || !storageClass) return { qualities };
   const checkPlace = placeRule(storageClass, {
     nodes: () => cluster.nodes.values(),

@@ -42,7 +42,7 @@ export async function holdSource(
   return found;
 }
 
-async function readSource(backend: Backend, { kind, id }: ClaimSource, call: Call): Promise<Source | undefined> {
+export async function readSource(backend: Backend, { kind, id }: ClaimSource, call: Call): Promise<Source | undefined> {
   if (kind === "snapshot")
     return snapshotsOf(backend)
       .get(id, call)

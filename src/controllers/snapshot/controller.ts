@@ -14,7 +14,6 @@ import { Outcomes } from "../../lifecycle/attempt.ts";
 import type { Ensured } from "../../lifecycle/ensure.ts";
 import { SNAPSHOT_ITEMS } from "../../lifecycle/items.ts";
 import { awaitReady } from "../../lifecycle/queue.ts";
-import { CONTENT_FINALIZER } from "../../records/keys.ts";
 import {
   CLEAR_ATTEMPT,
   errorStatus,
@@ -22,16 +21,16 @@ import {
   readyStatus,
   recordAttempt,
   recordLocation,
-  withoutFinalizer,
   type SnapshotContent,
   type SnapshotRecord,
 } from "../../records/snapshot.ts";
 import type { Context, Controller, Worker } from "../controller.ts";
 import { Creator, type Provisionable, type Sought } from "../creation/creator.ts";
 import { decideContent, type ContentStep } from "./decide.ts";
-import { deleteSnapshot } from "./delete.ts";
+import { deleteSnapshot, releaseContent } from "./delete.ts";
 import { watchLateSnapshots } from "./late-twins.ts";
 import { locateSnapshot, notShown } from "./locate.ts";
+import { readSettings } from "./settings.ts";
 import { subjectsOfContent } from "./subjects.ts";
 
 const CREATING = { progress: "SnapshotCreating", failure: "SnapshotCreateFailed" } as const;
@@ -111,11 +110,12 @@ export class SnapshotController implements Controller<SnapshotContent> {
       case "look-up":
         return this.#lookUp(content, step.handle, task);
       case "delete":
+        task.dependsOn(TOPICS.allowlist);
         await deleteSnapshot(this.#context, content, step.handle, task);
         if (this.cache.get(content.key)?.uid === content.uid) this.#deleted.add(content.uid);
         return;
       case "release":
-        return void (await this.#edit(content, withoutFinalizer(content, CONTENT_FINALIZER)));
+        return releaseContent(this.#context, content, step.keeper);
     }
   }
 
@@ -162,7 +162,9 @@ export class SnapshotController implements Controller<SnapshotContent> {
       if (!source) throw lostDisk(pv.source ?? "");
       const { backend: name, endpoint } = backendRef;
       const { id: sourceId, location } = source;
-      const record = { backend: name, endpoint, sourceId, location, fsType: pv.details.csi?.fsType };
+      const settings = await readSettings(this.#context, content, name);
+      const isBackup = settings.backup && true;
+      const record = { backend: name, endpoint, sourceId, location, isBackup, fsType: pv.details.csi?.fsType };
       const attempts = this.#outcomes.store(content.uid, content.attempt, async (attempt) => {
         const latest = creator.stillWanted();
         await this.#edit(latest, recordAttempt(latest, { ...record, ...attempt }));
@@ -172,12 +174,12 @@ export class SnapshotController implements Controller<SnapshotContent> {
         // A content that was recreated or restored has no attempt on record, but its VolumeSnapshot may have a snapshot.
         mayExist: wasTaken || !this.#searched.has(content.uid),
         reads: { kind: "volume", id: sourceId },
-        spec: (owner) => ({ owner, source }),
+        spec: (owner) => ({ ...settings, owner, source }),
         beforeCreate: () => {
           if (wasTaken) throw lostSnapshot(sourceId);
           this.#searched.add(content.uid);
         },
-        announcement: () => `Taking a snapshot of ${name} volume ${sourceId}`,
+        announcement: () => `Taking a ${isBackup ? "backup" : "snapshot"} of ${name} volume ${sourceId}`,
       });
       await this.#commit(content, record, creator, ensured);
     });
@@ -209,7 +211,7 @@ export class SnapshotController implements Controller<SnapshotContent> {
     if (!this.cache.get(content.key)?.record)
       await this.#edit(content, { ...recordLocation(record), unconditional: true });
     await this.#edit(content, readyStatus(snapshot));
-    const message = `Took snapshot ${snapshot.id}, of ${formatQuantity(snapshot.bytes)}`;
+    const message = `Took ${snapshot.isBackup ? "backup" : "snapshot"} ${snapshot.id}, of ${formatQuantity(snapshot.bytes)}`;
     const delay = describeDelay(cluster, content, snapshot);
     for (const subject of subjectsOfContent(cluster, content)) {
       if (delay) report.tell(subject, "SnapshotTakenLate", `${message}. ${delay}`);
@@ -218,6 +220,7 @@ export class SnapshotController implements Controller<SnapshotContent> {
   }
 
   async #lookUp(content: SnapshotContent, handle: string, task: Task): Promise<void> {
+    await this.#context.allowlist.sync();
     const found = await inTurn(this.#lookUps, task.interrupt, () => locateSnapshot(this.#context, handle, task));
     if (!found) throw notShown(content, handle);
     if (!content.record) await this.#edit(content, { ...recordLocation(found.record), unconditional: true });
@@ -226,8 +229,8 @@ export class SnapshotController implements Controller<SnapshotContent> {
   }
 }
 
-function soughtFor({ deleting }: SnapshotContent, { backend, endpoint, sourceId }: SnapshotRecord): Sought {
-  return { backend, endpoint, sourceId, isUnwanted: deleting };
+function soughtFor({ deleting }: SnapshotContent, { backend, endpoint, sourceId, isBackup }: SnapshotRecord): Sought {
+  return { backend, endpoint, sourceId, isBackup, isUnwanted: deleting };
 }
 
 /** Whoever asked for a snapshot that then had to wait may take it for the data of the time of asking. */

@@ -1,10 +1,9 @@
-import type { Snapshot } from "../../backends/backend.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { usersOf } from "../../cluster/users.ts";
 import { keyOf } from "../../kube/objects.ts";
-import { CONTENT_FINALIZER, KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import { CONTENT_FINALIZER, KUBERNETES_KEYS } from "../../records/keys.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
 import { canonicalId } from "../../records/references.ts";
 import type { SnapshotContent, SnapshotRecord } from "../../records/snapshot.ts";
@@ -18,8 +17,8 @@ export type ContentStep =
   /** The content has a handle that Stowage did not give it, so the back ends are asked for that snapshot. */
   | { do: "look-up"; handle: string }
   | { do: "delete"; handle: string }
-  /** Let the content go, and leave its snapshot as it is. */
-  | { do: "release" };
+  /** Let the content go, and leave its snapshot as it is. `keeper` is the other content that overrules policy Delete. */
+  | { do: "release"; keeper?: SnapshotContent };
 
 /** `provenAbsent` says that the attempt on record is known to have made no snapshot. */
 export function decideContent(cluster: Cluster, content: SnapshotContent, provenAbsent = false): ContentStep {
@@ -76,7 +75,8 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
     other.isGroupMember ||
     isBound(other) ||
     (other.name < name && other.finalizers.includes(CONTENT_FINALIZER));
-  if (contents.some((other) => other.name !== name && outlasts(other))) return { do: "release" };
+  const keeper = contents.find((other) => other.name !== name && outlasts(other) && !expiresWith(other, content));
+  if (keeper) return { do: "release", keeper };
   const [[copy], [pv], [attachment]] = [copies, pvs, attachments];
   if (copy) {
     return inUse(
@@ -92,6 +92,15 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
   );
 }
 
+/**
+ * Velero leaves a content with policy Retain behind each restore, so that only the backup's own expiry deletes the
+ * snapshot. `expiring` is the content that it makes for that.
+ */
+function expiresWith({ velero, policy }: SnapshotContent, expiring: SnapshotContent): boolean {
+  const isExpiry = expiring.velero.backup !== undefined && expiring.velero.restore === undefined;
+  return isExpiry && policy === "Retain" && velero.restore !== undefined && velero.backup === expiring.velero.backup;
+}
+
 /** Its VolumeSnapshot still shows as ready, even if someone has deleted the content. */
 function isBound({ snapshot, isReleased }: SnapshotContent): boolean {
   return snapshot.uid !== undefined && !isReleased;
@@ -99,28 +108,6 @@ function isBound({ snapshot, isReleased }: SnapshotContent): boolean {
 
 export function retainCommand({ name }: SnapshotContent): string {
   return `kubectl patch volumesnapshotcontent ${name} --type=merge -p '{"spec":{"deletionPolicy":"Retain"}}'`;
-}
-
-/** Why the snapshot may not be this cluster's to destroy, if it may not. */
-export function checkSnapshotOwnership(
-  cluster: Cluster,
-  content: SnapshotContent,
-  found: Snapshot,
-): Failure | undefined {
-  const { copiedMark, name, id } = found;
-  if (content.acceptedBy === cluster.ownerTag) return undefined;
-  // A replaced driver's sidecar named it after the VolumeSnapshot, and only the original content has a status.
-  const isAdopted = content.volumeHandle !== undefined && name.startsWith(`snapshot-${content.snapshot.uid}`);
-  // A renamed snapshot looks like someone's copy, unless it is the one whose id this content was given.
-  const isRenamed = content.volumeHandle !== undefined && copiedMark?.uid === content.snapshot.uid;
-  const owner = found.owner ?? (isRenamed ? copiedMark : undefined);
-  if (owner ? cluster.provisionerWithTag(owner.tag) : isAdopted) return undefined;
-  const maker = owner ? `in another cluster (owner tag ${owner.tag}), which may still use it` : "by someone else";
-  return new Failure("NotOwned", `snapshot ${id} was made ${maker}, so it is not deleted`, {
-    fix:
-      `To keep it: ${retainCommand(content)}. ` +
-      `To destroy it: kubectl annotate volumesnapshotcontent ${content.name} ${KEYS.acceptedBy}=${cluster.ownerTag}`,
-  });
 }
 
 function inUse(cause: string, fix: string): ContentStep {

@@ -1,14 +1,18 @@
 import type { Snapshot } from "../../backends/backend.ts";
+import { putEntry } from "../../kube/config-maps.ts";
 import { tolerate } from "../../kube/errors.ts";
+import { CONFIG_MAPS, SNAPSHOT_CONTENTS } from "../../kube/resources.ts";
 import type { Task } from "../../kube/work-queue.ts";
 import { removeSnapshot } from "../../lifecycle/remove.ts";
+import { keptSnapshotText, placeOfKept } from "../../records/kept-snapshots.ts";
 import { CONTENT_FINALIZER, KEYS } from "../../records/keys.ts";
 import { ownerUid, withoutFinalizer, type SnapshotContent, type SnapshotRecord } from "../../records/snapshot.ts";
 import { lifecycleCall, type Context } from "../controller.ts";
-import { staleRun } from "../events.ts";
+import { about, staleRun } from "../events.ts";
 import { Waits } from "../waits.ts";
-import { checkSnapshotOwnership, decideContent, retainCommand } from "./decide.ts";
+import { decideContent, retainCommand } from "./decide.ts";
 import { locateSnapshot, notShown } from "./locate.ts";
+import { checkSnapshotOwnership } from "./ownership.ts";
 import { subjectsOfContent } from "./subjects.ts";
 
 const DELETING = { progress: "SnapshotDeleting", failure: "SnapshotDeleteFailed" } as const;
@@ -43,8 +47,31 @@ export async function deleteSnapshot(
     const owner = content.volumeHandle ? { tag: ownerTag, uid: ownerUid(content) } : undefined;
     await removeSnapshot(backend, { ...record, id: handle, owner }, removal);
   });
+  if (!content.volumeHandle) await noteKept(context, handle, undefined);
   const latest = contents.get(content.key) ?? content;
   await contents.edit(latest, withoutFinalizer(latest, CONTENT_FINALIZER), leaderGuard).catch(tolerate(404));
+}
+
+/** Lets a content go without its snapshot. */
+export async function releaseContent(
+  context: Context,
+  content: SnapshotContent,
+  keeper: SnapshotContent | undefined,
+): Promise<void> {
+  const { cluster, report, leaderGuard } = context;
+  const { handle, record, velero } = content;
+  // With Velero's data mover, a second content takes the snapshot over, and deletes it once its data is copied.
+  if (handle && record && velero.backup && content.volumeHandle && cluster.contentsWithHandle(handle).length === 1)
+    await noteKept(context, handle, keptSnapshotText({ handle, endpoint: record.endpoint, backup: velero.backup }));
+  await cluster.contents.edit(content, withoutFinalizer(content, CONTENT_FINALIZER), leaderGuard);
+  if (!keeper || keeper.policy === "Delete") return;
+  const message = `Snapshot ${handle} is not deleted, because VolumeSnapshotContent ${keeper.name} has it too, with policy ${keeper.policy}. To destroy it, give that content policy Delete and delete it.`;
+  for (const one of [content, keeper]) report.tell(about(SNAPSHOT_CONTENTS, one), "SnapshotKept", message);
+}
+
+function noteKept({ client, cluster, leaderGuard }: Context, handle: string, text: string | undefined): Promise<void> {
+  const { name, key } = placeOfKept(cluster.names, handle);
+  return putEntry(client, { resource: CONFIG_MAPS, namespace: cluster.namespace, name }, key, text, leaderGuard);
 }
 
 /** "Not found" proves nothing without a location. If no back end shows the snapshot, its volume's PV may give one. */

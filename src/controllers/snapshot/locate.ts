@@ -19,8 +19,8 @@ export function locateSnapshot(
   return backends.firstAnswer(candidates, task, async ({ snapshots }, backendRef) => {
     const snapshot = await snapshots?.get(handle, { signal: task.interrupt });
     if (!snapshot) return undefined;
-    const { sourceId, location, name } = snapshot;
-    return { snapshot, record: { ...backendRef, sourceId, location, name } };
+    const { sourceId, location, name, isBackup } = snapshot;
+    return { snapshot, record: { ...backendRef, sourceId, location, name, isBackup } };
   });
 }
 

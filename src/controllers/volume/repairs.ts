@@ -11,7 +11,6 @@ import type { LegacyRecord } from "../../records/legacy.ts";
 import { looksCopied, provenanceAnnotations } from "../../records/provenance.ts";
 import {
   isPath,
-  isSameVolume,
   recordAnnotations,
   setMountOptions,
   VOLUME_KEYS,
@@ -38,12 +37,7 @@ export class VolumeRepairs {
     const { backends, cluster, allowlist, report, leaderGuard } = this.#context;
     await this.#inTurn(pv, task, "adopt", "adopt the PV", async () => {
       await allowlist.sync();
-      const { volume: found, ...backendRef } = await backends.locate(legacy, pv.details.className, task);
-      if (!isSameVolume(pv, legacy, found)) {
-        const cause = `volume ${legacy.id} is named ${found.name}, which is not what this PV records`;
-        const fix = "Correct the PV's annotations, or delete the volume and the PV by hand.";
-        throw new Failure("NotOwned", cause, { fix });
-      }
+      const { volume: found, ...backendRef } = await backends.locateAdoptable(pv, legacy, task);
       // The API server takes no new finalizer on an object that is being deleted.
       const addFinalizer = pv.deleting ? undefined : VOLUME_FINALIZER;
       const annotations = {

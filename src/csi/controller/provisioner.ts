@@ -69,7 +69,8 @@ export class Provisioner {
   }
 
   async ensureSnapshot(spec: SnapshotSpec, call: Call): Promise<Snapshot> {
-    const wanted = { owner: spec.owner, reads: { kind: "volume", id: spec.source.id } as const, spec: () => spec };
+    const reads = { kind: "volume", id: spec.source.id } as const;
+    const wanted = { owner: spec.owner, isBackup: spec.backup && true, reads, spec: () => spec };
     return (await this.#ensure(SNAPSHOT_ITEMS, wanted, call)).item;
   }
 
@@ -106,7 +107,7 @@ export class Provisioner {
 
   async #ensure<Spec, T extends Item>(
     kind: ItemKind<Spec, T>,
-    wanted: Pick<Creation<Spec>, "owner" | "isCopy" | "reads" | "spec">,
+    wanted: Pick<Creation<Spec>, "owner" | "isCopy" | "isBackup" | "reads" | "spec">,
     call: Call,
     onSave?: () => Promise<void>,
   ): Promise<{ item: T; isJustMade: boolean }> {
@@ -179,10 +180,10 @@ export class Provisioner {
   /** Removes a second item of the owner, but only beside the one that callers know. */
   async #removeUnissued<T extends Item>(
     kind: ItemKind<never, T>,
-    { owner, isCopy }: Pick<Search, "owner" | "isCopy">,
+    { owner, isCopy, isBackup }: Pick<Search, "owner" | "isCopy" | "isBackup">,
   ): Promise<void> {
     const issued = (): string | undefined => this.#lateCreates.get(owner.uid)?.issued;
-    const call = { signal: UNINTERRUPTED, isRecorded: () => false, isCopy };
+    const call = { signal: UNINTERRUPTED, isRecorded: () => false, isCopy, isBackup };
     const found = await findLateTwins(this.#backend, kind, owner, call);
     const kept = found.find(({ id }) => id === issued());
     const prove = async (): Promise<void> => {

@@ -2,8 +2,9 @@
 import * as z from "zod/mini";
 import { snapshotsOf } from "../../backends/backend-type.ts";
 import type { Call, Snapshot, Source } from "../../backends/backend.ts";
-import { Parameters } from "../../backends/shared/parameters.ts";
+import { isSpellingOf, Parameters } from "../../backends/shared/parameters.ts";
 import { secondTaken } from "../../backends/shared/times.ts";
+import { parseSnapshotParameters } from "../../backends/snapshot-class.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import type { KeyedMutex } from "../../base/keyed-mutex.ts";
 import { excerpt } from "../../base/text.ts";
@@ -45,9 +46,12 @@ export function snapshotCalls(storage: Storage, provisioner: Provisioner, mutex:
       requireSnapshots(storage);
       const source = await existingVolume(storage, parseVolumeId(sourceVolumeId).id, call);
       const scope = new Parameters(parameters).text("scope")?.toLowerCase() ?? "";
+      const rest = Object.entries(parameters).filter(([key]) => !isSpellingOf(key.trim(), "scope"));
+      const settings = parseSnapshotParameters(storage.backendType, Object.fromEntries(rest));
+      if (settings instanceof Failure) throw settings;
       const owner = ownerOf(tag, scope, name, "snapshot");
       const snapshot = await mutex.run(`owner ${owner.uid}`, call.signal, () =>
-        provisioner.ensureSnapshot({ owner, source }, call),
+        provisioner.ensureSnapshot({ ...settings, owner, source }, call),
       );
       if (snapshot.sourceId === source.id) return describe(snapshot, sourceVolumeId);
       throw new Refusal(

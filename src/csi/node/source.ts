@@ -1,8 +1,9 @@
 // What a stage or a publish asks for, as it is found on this node.
 import * as z from "zod/mini";
 import type { AccessMethod } from "../../access/access.ts";
+import { parseMountOptions } from "../../access/mount-options.ts";
 import type { Call } from "../../backends/backend.ts";
-import { parseMountOptions } from "../../host/mount-options.ts";
+import { EXCLUSIVE } from "../../base/publish-context.ts";
 import type { Mount } from "../../host/mount-table.ts";
 import { Capability, isReaderOnly, objectionToMounting, Text, TextMap } from "../requests.ts";
 import { Refusal } from "../transport/status.ts";
@@ -33,10 +34,10 @@ export interface Source {
 
 /** The mount options of a request that some node could meet. */
 export function mountTermsOf(
-  { volumeCapability: capability }: Described,
+  { volumeCapability: capability, publishContext }: Described,
   access: AccessMethod,
 ): { options: readonly string[]; readOnly: boolean } {
-  const objection = objectionToMounting(capability, access);
+  const objection = objectionToMounting(capability, access, EXCLUSIVE in publishContext);
   if (objection) throw new Refusal("FAILED_PRECONDITION", objection.cause, objection.fix);
   const options = parseMountOptions(capability.mount?.mountFlags ?? []);
   return { options, readOnly: isReaderOnly(capability) || options.findLast((one) => /^r[ow]$/.test(one)) === "ro" };

@@ -23,7 +23,7 @@ export async function finishExpansion(context: NodeContext, pv: IscsiPV, mount: 
   if (!pv.claim) return true;
   const [target, subject] = [targetOf(CLAIMS, pv.claim), { resource: CLAIMS, ...pv.claim }];
   const raw = await client.get<V1PersistentVolumeClaim>(target, { signal: shutdown });
-  const claim = raw && readClaim(raw, names);
+  const claim = raw && readClaim(raw, { names, backendTypes: [] });
   if (!claim || claim.uid !== pv.claim.uid || claim.capacity >= pv.bytes) return true;
   if (claim.resizing?.type !== "FileSystemResizePending") return false;
 

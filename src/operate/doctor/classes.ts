@@ -68,7 +68,7 @@ async function checkClass(
   const findings = [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];
   // A failed login is not tried again, since failures count towards a lockout.
   if (!findings.some(({ code, status }) => code === "login" && status === "ok")) return findings;
-  const backendRef = backendRefOf(config);
+  const backendRef = backendRefOf(view.serversOf(config)[0] ?? config);
   const key = `${backendRef.backend} ${backendRef.endpoint}`;
   const recovery = recoveries.get(key) ?? checkRecovery(view, backendRef);
   recoveries.set(key, recovery);

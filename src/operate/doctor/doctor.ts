@@ -6,7 +6,8 @@ import type { ClusterView } from "../../cluster/view.ts";
 import { waitingClaims } from "../../controllers/metrics.ts";
 import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
-import { checkSnapshots } from "../snapshots.ts";
+import { checkSnapshotClasses, checkSnapshots } from "../snapshots.ts";
+import { checkWebhooks } from "../webhooks.ts";
 import { checkClasses } from "./classes.ts";
 import { checkIscsi } from "./iscsi.ts";
 import { checkNodes } from "./nodes.ts";
@@ -32,8 +33,10 @@ export async function doctor(view: ClusterView, options: { serviceAccount?: stri
     ...nodes,
     ...(await checkPlugin(view)),
     ...(await checkIscsi(view)),
+    ...(await checkWebhooks(view)),
     ...checkClaims(view),
     ...checkVolumes(view),
+    ...(await checkSnapshotClasses(view)).filter(({ status }) => status === "problem"),
     ...checkSnapshots(view),
     ...(await checkPods(view)),
   ];
@@ -53,9 +56,13 @@ function checkReading({ unread }: ClusterView): Entry[] {
   }));
 }
 
+function backendRefsOf(view: ClusterView, classes: ClusterView["usableClasses"]): BackendRef[] {
+  return classes.flatMap(({ config }) => view.serversOf(config).map(backendRefOf));
+}
+
 /** Back ends that no class names any more, but that PVs still need in order to be attached or deleted. */
 async function checkFormerBackends(view: ClusterView): Promise<Entry[]> {
-  const current = new Set(view.usableClasses.map(({ config }) => backendRefOf(config).endpoint));
+  const current = new Set(backendRefsOf(view, view.usableClasses).map(({ endpoint }) => endpoint));
   const former = new Map<string, BackendRef>();
   for (const { details } of view.pvs.values()) {
     if (details?.ours && details.record && !current.has(details.record.endpoint)) {
@@ -76,7 +83,7 @@ async function workingAttachers(view: ClusterView, classes: readonly Entry[]): P
     classes.filter(({ code, status }) => code === "login" && status === "ok").map(({ group }) => group),
   );
   const working = view.usableClasses.filter(({ name }) => loggedIn.has(`StorageClass ${name}`));
-  const backends = await Promise.all(working.map(({ config }) => view.open(backendRefOf(config))));
+  const backends = await Promise.all(backendRefsOf(view, working).map((backendRef) => view.open(backendRef)));
   return [...new Set(backends.flatMap(({ attacher }) => attacher ?? []))];
 }
 

@@ -28,6 +28,7 @@ import { checkLeader } from "../leadership.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
+import { checkWebhooks } from "../webhooks.ts";
 import { explainPods } from "./pods.ts";
 
 /** The key of a claim, a pod or a snapshot is `namespace/name`; a PV's and an attachment's is the name. */
@@ -63,6 +64,7 @@ async function explainObjects(view: ClusterView, question: Question): Promise<En
     ...sources.map((key) => explainSnapshot(view, key)),
     ...volumes.map((volume) => explainVolume(view, volume)),
     ...attachments.map((attachment) => explainAttachment(view, attachment)),
+    ...claims.filter(({ phase, deleting }) => phase !== "Bound" || deleting).map((claim) => checkWebhooks(view, claim)),
     explainPods(view, claims, pod),
     pod ? missingClaims(view, pod) : [],
   ]);

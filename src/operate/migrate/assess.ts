@@ -1,5 +1,6 @@
 // What each old PV needs, and the PV that would replace it.
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import { checkMountable } from "../../access/file-systems.ts";
 import { Failure } from "../../base/failure.ts";
 import { hashOfName, requireCsiDriver } from "../../config/names.ts";
 import { targetOf } from "../../kube/objects.ts";
@@ -74,6 +75,9 @@ export async function draftJournal(view: ClusterView, volume: MigratingPV): Prom
     );
   }
   const replacement = buildReplacement(view, volume, { ...found, backendType });
+  const { csi, mountOptions, volumeMode } = replacement.spec;
+  const unmountable = csi && volumeMode !== "Block" && checkMountable(backendType.access, csi.fsType, mountOptions);
+  if (unmountable) throw unmountable;
   // Nothing is under way yet, so a PV that goes missing now is not to be made again.
   return { volumeId: legacy.id, goal: "new", finished: true, old: volume.manifest, new: replacement };
 }

@@ -1,15 +1,22 @@
-import { typeReplacing } from "../../backends/backend-type.ts";
+import { typeReplacing, type BackendType } from "../../backends/backend-type.ts";
 import { parseClass } from "../../backends/class-config.ts";
 import { asFailure } from "../../base/failure.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import type { ClusterView } from "../../cluster/view.ts";
-import { failed, isFailure, ok, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
+import { isFailure, ok, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { homeOfPeer } from "./assess.ts";
 
-/** The classes of old PVs, and with `everywhere` those of any legacy provisioner too. */
-export function planClasses(view: ClusterView, used: ReadonlySet<string | undefined>, everywhere: boolean): Entry[] {
+/** The classes of old PVs, and those of any legacy provisioner whose back end is `wanted`. */
+export function planClasses(
+  view: ClusterView,
+  used: ReadonlySet<string | undefined>,
+  wanted: (type: BackendType) => boolean,
+): Entry[] {
   return [...view.classes.values()]
-    .filter(({ name, provisioner }) => used.has(name) || (everywhere && typeReplacing(view.backendTypes, provisioner)))
+    .filter(({ name, provisioner }) => {
+      const type = typeReplacing(view.backendTypes, provisioner);
+      return used.has(name) || (type && wanted(type));
+    })
     .filter(({ provisioner }) => !homeOfPeer(view, provisioner) && provisioner !== "kubernetes.io/no-provisioner")
     .map((storageClass) => {
       const verdict = judge(view, storageClass);
@@ -22,7 +29,11 @@ function judge(
   { names, namespace, backendTypes }: ClusterView,
   { provisioner, parameters, config }: StorageClass,
 ): Verdict {
-  if (provisioner === names.provisioner) return isFailure(config) ? failed(config) : ok("it works as it is");
+  if (provisioner === names.provisioner) {
+    return isFailure(config)
+      ? problem(`it could make no new volumes: ${config.message}`, config.fix)
+      : ok("it works as it is");
+  }
   // A back end that no parameter implies has to be named.
   const replacing = typeReplacing(backendTypes, provisioner);
   const backend = replacing?.impliedBy.length === 0 ? replacing.name : undefined;

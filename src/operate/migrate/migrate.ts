@@ -8,15 +8,19 @@ import { journalName, type Journal } from "../../records/journal.ts";
 import { readMigratingPV, type MigratingPV, type Side } from "../../records/migration.ts";
 import { failed, isFailure, note, ok, outcomeOf, problem, type Entry, type Verdict } from "../../cluster/findings.ts";
 import { asCallers, type ClusterView } from "../../cluster/view.ts";
+import { checkSnapshotClasses } from "../snapshots.ts";
+import { judgeServed, planSnapshots, snapshotsLeftBy } from "./as-it-is.ts";
 import { claimText, draftJournal, needOf, needsReplacing, type Need } from "./assess.ts";
 import { planClasses } from "./classes.ts";
 import { listJournals } from "../../cluster/journals.ts";
 import { requireMovable, Workloads } from "../../cluster/replace-pv-checks.ts";
 import { Swap } from "../../cluster/replace-pv.ts";
+import { planTakeover } from "./takeover.ts";
 
 const PARALLEL_VOLUMES = 4;
 
-const HEADINGS: Record<Need["code"] | "interrupted", string> = {
+const HEADINGS: Record<Need["code"] | "interrupted" | "will-not-work", string> = {
+  "will-not-work": "PVs that Stowage could not serve",
   interrupted: "PVs whose migration was cut off",
   "will-not-mount": "PVs that will not mount on this Kubernetes",
   replace: "PVs that need replacing",
@@ -34,13 +38,23 @@ interface Case {
   journal?: Journal;
 }
 
-/** `chosen` holds PV names and claim keys; none means all. */
-export async function planMigration(view: ClusterView, chosen: readonly string[]): Promise<Entry[]> {
-  const cases = await findCases(view, chosen);
+/**
+ * `chosen` holds PV names and claim keys; none means all. `others` are the back ends whose drivers other deployments
+ * are to replace.
+ */
+export async function planMigration(
+  view: ClusterView,
+  chosen: readonly string[],
+  others: readonly string[] = [],
+): Promise<Entry[]> {
+  const isOthers = ({ volume }: Case): boolean => others.includes(volume?.legacy?.backend ?? "");
+  const cases = (await findCases(view, chosen)).filter((one) => !isOthers(one));
   const users = new Workloads(view);
   const entries = await forEachCase(view, "Checking", cases, async (one) => {
-    const code = one.need && !isInterrupted(one) ? one.need.code : "interrupted";
-    return entryFor(one, HEADINGS[code], code, await planOne(view, users, one));
+    const need = one.need && !isInterrupted(one) ? one.need.code : "interrupted";
+    const verdict = await planOne(view, users, one);
+    const code = need === "works" && verdict.status === "problem" ? "will-not-work" : need;
+    return entryFor(one, HEADINGS[code], code, verdict);
   });
   const order = Object.values(HEADINGS);
   const used = new Set(
@@ -54,8 +68,13 @@ export async function planMigration(view: ClusterView, chosen: readonly string[]
   };
   return [
     ...(entries.length > 0 ? entries.sort((a, b) => order.indexOf(a.group) - order.indexOf(b.group)) : [none]),
-    ...planClasses(view, used, chosen.length === 0),
+    ...planClasses(view, used, (type) => chosen.length === 0 && !others.includes(type.name)),
+    ...(chosen.length === 0 ? await planTheRest(view) : []),
   ];
+}
+
+async function planTheRest(view: ClusterView): Promise<Entry[]> {
+  return [...(await checkSnapshotClasses(view)), ...(await planSnapshots(view)), ...(await planTakeover(view))];
 }
 
 async function planOne(view: ClusterView, users: Workloads, one: Case): Promise<Verdict> {
@@ -64,6 +83,7 @@ async function planOne(view: ClusterView, users: Workloads, one: Case): Promise<
     const stopped = `a ${one.journal?.goal === "old" ? "rollback" : "migration"} was begun and not finished`;
     return problem(stopped, `Finish with stowage migrate --apply ${name}, or go back with --rollback ${name}`);
   }
+  if (need.code === "works") return (await judgeServed(view, volume)) ?? ok(need.why);
   if (!needsReplacing(need)) return (need.code === "other-deployment" ? note : ok)(need.why);
   const rehearse = async (): Promise<void> => {
     requireMovable(volume, false);
@@ -99,7 +119,9 @@ export async function migrate(
     const what = goal === "new" ? `Stowage serves it; the old PV is saved in ${saved}` : "the old PV is back";
     return entryFor(one, group, code, ok(`${done.phase} with policy ${done.policy}: ${what}`));
   });
-  return entries.length > 0 ? entries : [{ group, subject: "none", code: "none", ...ok("there is nothing to do") }];
+  const snapshots = goal === "new" ? wanted.flatMap(({ volume }) => snapshotsLeftBy(view, volume?.volumeId ?? "")) : [];
+  if (entries.length > 0) return [...entries, ...snapshots];
+  return [{ group, subject: "none", code: "none", ...ok("there is nothing to do") }];
 }
 
 async function journalFor(view: ClusterView, { name, volume, journal }: Case, goal: Side): Promise<Journal> {
