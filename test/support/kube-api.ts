@@ -26,6 +26,7 @@ const COLLECTIONS = {
   VolumeSnapshotClass: "/apis/snapshot.storage.k8s.io/v1/volumesnapshotclasses",
   VolumeSnapshotContent: "/apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents",
   StorageClass: "/apis/storage.k8s.io/v1/storageclasses",
+  ValidatingWebhookConfiguration: "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
   VolumeAttachment: "/apis/storage.k8s.io/v1/volumeattachments",
 };
 

@@ -1,7 +1,7 @@
 // Kubernetes' own programs, in the version that KUBERNETES_VERSION names.
 import { join } from "node:path";
 import { CACHE, condaPrograms } from "./components.ts";
-import { buildWithKubernetes } from "./go-programs.ts";
+import { buildGo } from "./go-programs.ts";
 
 export const KUBERNETES_VERSION = process.env.KUBERNETES_VERSION ?? "1.34.3";
 
@@ -21,7 +21,7 @@ function builtPrograms(version) {
   const stamps = Object.entries({ gitVersion: `v${version}`, gitMajor: 1, gitMinor: minorOf(version) });
   const flags = stamps.map(([name, value]) => `-X k8s.io/component-base/version.${name}=${value}`).join(" ");
   const packages = COMMANDS.map((command) => `k8s.io/kubernetes/cmd/${command}`).join(" ");
-  buildWithKubernetes(folder, { version, commands: `"$go" build -ldflags='-s -w ${flags}' -o bin/ ${packages}` });
+  buildGo(folder, { kubernetes: version, commands: `"$go" build -ldflags='-s -w ${flags}' -o bin/ ${packages}` });
   return Object.fromEntries(COMMANDS.map((command) => [command, join(folder, "bin", command)]));
 }
 

@@ -7,6 +7,7 @@ import { CACHE, condaPrograms } from "./components.ts";
 
 const MODULE = "github.com/kubernetes-csi/external-snapshotter";
 const VERSION = "v8.7.1";
+export const SNAPSHOTTER = { module: `${MODULE}/v8`, version: VERSION };
 const BUILT = join(CACHE, `snapshot-controller-${VERSION}`);
 const run = promisify(execFile);
 

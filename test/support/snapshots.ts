@@ -9,18 +9,30 @@ export const fromSnapshot = ({ metadata: { name } }) => ({
 });
 export const fromClaim = ({ metadata: { name } }) => ({ dataSource: { kind: "PersistentVolumeClaim", name } });
 
-export function snapshotClass(rig, deletionPolicy = "Delete") {
+export function snapshotClass(rig, deletionPolicy = "Delete", parameters?) {
   const metadata = { name: unique("snapshots") };
-  return rig.api.create({ apiVersion, kind: "VolumeSnapshotClass", metadata, driver: driverOf(rig), deletionPolicy });
+  return rig.api.create({
+    apiVersion,
+    kind: "VolumeSnapshotClass",
+    metadata,
+    driver: driverOf(rig),
+    deletionPolicy,
+    parameters,
+  });
 }
 
-export async function requestSnapshot(rig, claim, { name = unique("snapshot"), snapshots } = {}) {
+export async function requestSnapshot(rig, claim, { name = unique("snapshot"), snapshots, labels } = {}) {
   snapshots ??= await (rig.snapshotClass ??= snapshotClass(rig));
   const spec = {
     volumeSnapshotClassName: snapshots.metadata.name,
     source: { persistentVolumeClaimName: claim.metadata.name },
   };
-  return rig.api.create({ apiVersion, kind: "VolumeSnapshot", metadata: { namespace: rig.tenant, name }, spec });
+  return rig.api.create({
+    apiVersion,
+    kind: "VolumeSnapshot",
+    metadata: { namespace: rig.tenant, name, labels },
+    spec,
+  });
 }
 
 export const contentOf = ({ metadata }) => ({

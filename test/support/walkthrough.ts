@@ -18,7 +18,7 @@ export function commandsOf(backend, block) {
 }
 
 /** Creates the reader's namespace, and returns a function that runs a command there, in a folder with `files`. */
-async function openShell(cluster, api, tenant, files) {
+export async function openShell(cluster, api, tenant, files) {
   await api.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: tenant } });
   await until("the service account", () => api.get("ServiceAccount", `${tenant}/default`));
   const cwd = newFolder();

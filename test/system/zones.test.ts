@@ -15,7 +15,7 @@ import {
   WAITING_CLASS,
 } from "../support/scheduler.ts";
 import { fromClaim } from "../support/snapshots.ts";
-import { credentialsOf } from "../support/vsphere/simulator.ts";
+import { credentialsOf, startVcenter } from "../support/vsphere/simulator.ts";
 import { until } from "../support/wait.ts";
 
 useOwnControlPlane(startScheduler);
@@ -202,3 +202,51 @@ scenario("a node at its limit gets no more pods", async ({ stage, expect }) => {
   await unschedulable(rig, await schedulePod(rig, rig.expected.pending[0]), /exceed max volume count/);
   expect(rig.sim.volumes()).toHaveLength(2);
 });
+
+scenario("a disk goes to the datastore that a tag prefers for its zone", async ({ stage, expect }) => {
+  const rig = await stage({
+    backend: "vsphere",
+    storageClass: { parameters: { backend: "vsphere", datastore: undefined } },
+    start: false,
+  });
+  await rig.sim.tag("k8s-zone", "east", 0, "cluster");
+  await rig.sim.tagDatastore("cns.vmware.topology-preferred-datastores", "east", "fast");
+  await rig.putSecret({ data: credentialsOf(rig.sim, '[Labels]\ntopology-categories = "k8s-zone"') });
+  await addWorker(rig, await rig.sim.addVm());
+  await rig.start();
+  expect(datastoreOf(rig, (await rig.provision()).pv)).toBe("fast");
+});
+
+scenario(
+  "one class spans the vCenters of one file, and each disk goes to its node's",
+  async ({ stage, expect, onTestFinished }) => {
+    const rig = await stage({ backend: "vsphere", storageClass: WAITING_CLASS, start: false });
+    const other = await startVcenter();
+    onTestFinished(() => other.close());
+    const sectionOf = (sim) =>
+      credentialsOf(sim)["csi-vsphere.conf"].replace('"127.0.0.1"', `"${new URL(sim.url).host}"`);
+    await rig.putSecret({
+      data: { "csi-vsphere.conf": sectionOf(rig.sim) + sectionOf(other), "ca.crt": rig.sim.ca + other.ca },
+    });
+    const worker = await addWorker(rig, await other.addVm());
+    await rig.start();
+
+    const claim = await rig.claim();
+    const pod = await schedulePod(rig, claim);
+    const pv = await rig.bound(claim);
+    const [disk] = other.volumes();
+    expect([disk.id, rig.sim.volumes()]).toEqual([volumeIdOf(pv), []]);
+    await until("the attach", () => disk.holders.includes(worker.vm.id));
+    const clone = await rig.claim({
+      ...fromClaim(claim),
+      metadata: { annotations: { "volume.kubernetes.io/selected-node": nameOf(worker) } },
+    });
+    const clonePv = await rig.bound(clone);
+    expect(other.volumes()).toHaveLength(2);
+
+    await rig.api.delete("Pod", `${rig.tenant}/${pod.metadata.name}`, { gracePeriodSeconds: 0 });
+    await Promise.all([claim, clone].map(rig.delete));
+    await Promise.all([pv, clonePv].map((one) => rig.gone(one)));
+    expect(other.volumes()).toEqual([]);
+  },
+);

@@ -57,6 +57,12 @@ export function requireClass(view: ClusterView, className: string): UsableClass 
   }
   const { config } = storageClass;
   if (isFailure(config)) throw config;
+  if (view.serversOf(config).length > 1) {
+    throw invalid(
+      `StorageClass ${className} spans several servers of its Secret`,
+      "Import with a class whose parameters name the volume's server.",
+    );
+  }
   return { ...storageClass, config };
 }
 

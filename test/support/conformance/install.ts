@@ -1,7 +1,7 @@
 // Builds Kubernetes' external storage suite, Ginkgo's runner, and the program that the suite's pods run.
 import { join } from "node:path";
 import { CACHE } from "../components.ts";
-import { buildWithKubernetes, UNOPTIMISED } from "../go-programs.ts";
+import { buildGo, UNOPTIMISED } from "../go-programs.ts";
 import { isBuiltHere, KUBERNETES_VERSION as version } from "../kubernetes-programs.ts";
 
 export function installSuite() {
@@ -12,7 +12,7 @@ export function installSuite() {
     cp -r '${import.meta.dirname}'/go/* .
     "$go" test -c -vet=off ${flags} -o bin/storage.test .
     "$go" build ${flags} -o bin/ ./agnhost github.com/onsi/ginkgo/v2/ginkgo`;
-  buildWithKubernetes(folder, { version, commands });
+  buildGo(folder, { kubernetes: version, commands });
   const [suite, ginkgo, agnhost] = ["storage.test", "ginkgo", "agnhost"].map((name) => join(folder, "bin", name));
   return { suite, ginkgo, agnhost };
 }

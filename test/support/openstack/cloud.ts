@@ -22,7 +22,7 @@ export async function startOpenStack({ pageSize = PAGE_SIZE } = {}) {
 
   installOpenStack();
   const folder = mkdtempSync(join(tmpdir(), "stowage-openstack-"));
-  for (const name of ["volumes", "guests", "faults", ...Object.keys(HOSTS)]) mkdirSync(join(folder, name));
+  for (const name of ["volumes", "backups", "guests", "faults", ...Object.keys(HOSTS)]) mkdirSync(join(folder, name));
   const ports = {};
   for (const name of LISTENERS) ports[name] = await freePort();
   const [password, urls, processes] = [randomBytes(12).toString("hex"), urlsOf(ports), processesIn(folder)];
@@ -96,8 +96,11 @@ async function startCinder({ processes }, admin) {
   for (const part of ["api", "scheduler", "volume"]) {
     processes.start(`cinder-${part}`, program(`cinder.cmd.${part}`, "cinder"));
   }
+  processes.start("cinder-backup", program("file_backup", "cinder"));
   const pools = async () => (await admin.volume("GET", "/scheduler-stats/get_pools")).pools;
   await processes.waitFor("Cinder's two pools", async () => (await pools()).length === 2);
+  const backupServices = async () => (await admin.volume("GET", "/os-services?binary=cinder-backup")).services;
+  await processes.waitFor("cinder-backup", async () => (await backupServices()).length === 1);
   const multiattach = { name: "multiattach", extra_specs: { multiattach: "<is> True" } };
   for (const volume_type of [multiattach, { name: "fast" }]) await admin.volume("POST", "/types", { volume_type });
 }

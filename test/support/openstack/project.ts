@@ -69,7 +69,7 @@ export async function startProject(cloud, { tls } = {}) {
     setQuota: (limits) => admin.volume("PUT", `/os-quota-sets/${project.id}`, { quota_set: limits }),
     /**
      * Makes a step "hang" or "fail" for this project, until the function returned is called. The storage has create,
-     * extend, delete, snapshot and connect; the hypervisor has attach, detach and rescan.
+     * extend, delete, snapshot, connect, backup and restore; the hypervisor has attach, detach and rescan.
      */
     fault(step, how) {
       writeFileSync(join(switches, "next"), how);

@@ -73,6 +73,13 @@ export function writeSettings({ folder, ports, password, pageSize }) {
       service_down_time: 600,
       default_availability_zone: "az1",
       enabled_backends: "az1,az2",
+      // cinder-backup runs in this zone alone.
+      storage_availability_zone: "az1",
+      backup_driver: "file_backup.SwitchedDriver",
+      backup_posix_path: join(folder, "backups"),
+      backup_compression_algorithm: "zstd",
+      backup_file_size: 2 ** 25,
+      backup_sha_block_size_bytes: 2 ** 25,
       quota_volumes: 1000,
       quota_snapshots: 1000,
       quota_gigabytes: 10_000,

@@ -46,6 +46,7 @@ export function volumesOf(member, history) {
       const all = [...earlier, ...page.snapshots.map(({ id, name, volume_id: sourceId }) => ({ id, name, sourceId }))];
       return page.snapshots_links ? this.snapshots(all) : all;
     },
+    backups: async () => (await member.volume("GET", "/backups/detail")).backups,
     /** Makes a volume as someone else would. `fields` are those of Cinder's request. A fault switch applies to it too. */
     async plant(fields) {
       const { id, name } = (await member.volume("POST", "/volumes", { volume: { size: 1, name: "theirs", ...fields } }))

@@ -238,7 +238,15 @@ export class Inventory {
   }
 
   /** Gives a host, or its `cluster` or `datacenter`, a new tag. */
-  async tag(category, name, host, on = "ref") {
+  tag(category, name, host, on = "ref") {
+    return this.#attachTag(category, name, this.hosts[host][on]);
+  }
+
+  tagDatastore(category, name, datastore) {
+    return this.#attachTag(category, name, this.datastore(datastore).ref);
+  }
+
+  async #attachTag(category, name, object_id) {
     const send = async (route, body, headers) => {
       const reply = await this.#vcsim.post(`/rest/com/vmware/cis/${route}`, JSON.stringify(body), headers);
       if (reply.status !== 200) throw new Error(`The simulator refused ${route}: ${reply.text}`);
@@ -253,7 +261,7 @@ export class Inventory {
       cardinality: "SINGLE",
     }));
     const id = await create("tag", { name, category_id: categoryId });
-    await send(`tagging/tag-association/id:${id}?~action=attach`, { object_id: this.hosts[host][on] }, session);
+    await send(`tagging/tag-association/id:${id}?~action=attach`, { object_id }, session);
   }
 
   /** As Storage vMotion does to a first-class disk that no VM holds: it keeps its id. */

@@ -37,7 +37,8 @@ const DATASTORES = [
   { name: "local", hosts: [0], freeSpace: 2 ** 42 },
 ];
 
-const ADMINISTRATION = `addDatastore datastore setDatastore addVm enableUuid reconfigure setVmStatus snapshotVm
+const ADMINISTRATION =
+  `tagDatastore addDatastore datastore setDatastore addVm enableUuid reconfigure setVmStatus snapshotVm
   removeVmSnapshots removeVm devices plant setDisk snapshotDisk moveDisk removeBehindBack attachBehindBack
   detachBehindBack hideVm tag unlistDisk hideUrl`.split(/\s+/);
 
