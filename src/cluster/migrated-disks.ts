@@ -6,6 +6,7 @@ import type { Call } from "../backends/backend.ts";
 import { abortable, UNINTERRUPTED } from "../base/async.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { tolerate } from "../kube/errors.ts";
+import { isServed } from "../kube/optional-api.ts";
 import { VOLUME_MIGRATIONS } from "../kube/resources.ts";
 import { canonicalId } from "../records/references.ts";
 
@@ -30,6 +31,7 @@ export class MigratedDisks {
 
 async function listNames(client: KubeClient, backendTypes: readonly BackendType[]): Promise<Map<string, string[]>> {
   const names = new Map<string, string[]>();
+  if (!(await isServed(client, VOLUME_MIGRATIONS, UNINTERRUPTED))) return names;
   const link = (name: string, other: string): void => void names.set(name, [...(names.get(name) ?? []), other]);
   const listing = client.list<RawMigration>({ resource: VOLUME_MIGRATIONS }, {}, UNINTERRUPTED, ({ spec }) => {
     if (!spec?.volumepath || !spec.volumeid) return;
@@ -37,7 +39,7 @@ async function listNames(client: KubeClient, backendTypes: readonly BackendType[
     link(path, id);
     link(id, path);
   });
-  // Most clusters do not have this CRD, and the permission to list it is optional.
-  await listing.catch(tolerate(403, 404));
+  // The permission to list them is optional.
+  await listing.catch(tolerate(403));
   return names;
 }

@@ -58,8 +58,7 @@ export class OptionalApi<C extends Cache = Cache> {
   }
 
   async discover(signal: AbortSignal): Promise<boolean> {
-    const list = await this.#client.get<V1APIGroupList>({ resource: API_GROUPS }, { signal });
-    const listed = new Set(list?.groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion)));
+    const listed = await groupVersions(this.#client, signal);
     for (const version of this.#versions) {
       const checks = this.caches.map(({ source }) => this.#serves({ ...source.resource, version }, listed, signal));
       if ((await Promise.all(checks)).includes(false)) continue;
@@ -100,8 +99,22 @@ export class OptionalApi<C extends Cache = Cache> {
   async #serves(resource: Resource, listed: ReadonlySet<string>, signal: AbortSignal): Promise<boolean> {
     const groupVersion = apiVersionOf(resource);
     if (!listed.has(groupVersion) || resource.isCustom) return listed.has(groupVersion);
-    const target = { resource: { ...API_GROUPS, path: `/apis/${groupVersion}` } };
-    const list = await this.#client.get<V1APIResourceList>(target, { signal });
-    return list?.resources.some(({ name }) => name === resource.plural) ?? false;
+    return isInItsGroup(this.#client, resource, signal);
   }
+}
+
+/** The API server answers a request for a group that it lacks in plain text, just as a broken proxy would. */
+export async function isServed(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<boolean> {
+  return (await groupVersions(client, signal)).has(apiVersionOf(resource)) && isInItsGroup(client, resource, signal);
+}
+
+async function groupVersions(client: KubeClient, signal: AbortSignal): Promise<Set<string>> {
+  const list = await client.get<V1APIGroupList>({ resource: API_GROUPS }, { signal });
+  return new Set(list?.groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion)));
+}
+
+async function isInItsGroup(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<boolean> {
+  const target = { resource: { ...API_GROUPS, path: `/apis/${apiVersionOf(resource)}` } };
+  const list = await client.get<V1APIResourceList>(target, { signal });
+  return list?.resources.some(({ name }) => name === resource.plural) ?? false;
 }

@@ -55,6 +55,7 @@ export async function importsAndServes(rig, expect) {
   const flags = fsType ? ["--fs-type", "EXT3"] : [];
 
   const plan = await runImport(rig, "Old-Data", "data", ...flags);
+  expect(plan.problems).toEqual([]);
   expect(plan.withCode("planned")).toMatchObject([{ facts: { volumeId: id, bytes: 2 * 2 ** 30, pv: pvName } }]);
   expect([await rig.reread(claim), await rig.api.get("PersistentVolume", pvName)]).toEqual([undefined, undefined]);
 

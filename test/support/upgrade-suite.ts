@@ -140,11 +140,13 @@ async function snapshotsStory(rig, { provision, bound, shown, gone }, expect) {
   };
 }
 
-/** The body of a scenario. Only the image is swapped, so the roles stay those of the release. */
+/** The body of a scenario. The roles stay those of the release, except where the changelog says to apply new ones. */
 export async function upgradeFrom(release, cluster, backend, { stage, expect }) {
   const { nodeSpec, copyLandmarks } = BACK_ENDS[backend];
   const namespace = unique("storage");
-  const rbac = () => shippedRbac(namespace, join(releasedCheckout(release), "manifests/controller/rbac.yaml"));
+  const needsNewRoles = release === FORMAT_1 || backend === "cinder";
+  const released = join(releasedCheckout(release), "manifests/controller/rbac.yaml");
+  const rbac = (present) => (needsNewRoles ? present : shippedRbac(namespace, released));
   const rig = await deployProxied(cluster, { backend, namespace, rbac, start: false }, stage);
   const old = await rig.start({ POD_NAME: "old" }, { command: releasedCommand(release) });
   await old.working();
