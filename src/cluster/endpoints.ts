@@ -26,11 +26,19 @@ export function allowlistName({ namespace, names }: Cluster): string {
 }
 
 /** Every back end that credentials may go to. */
-export function trustedBackends({ allowlist }: Cluster): BackendRef[] {
-  return [...(allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
-    const backends = entry && !entry.revoked ? usesOf(entry).map(({ backend }) => backend) : [];
+export function trustedBackends(cluster: Cluster): BackendRef[] {
+  return [...(cluster.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
+    const backends = usableBy(cluster, entry).map(({ backend }) => backend);
     return Array.from(new Set(backends), (backend) => ({ backend, endpoint }));
   });
+}
+
+/** An entry whose Secret has come to name several servers is left out, since each server has one of its own. */
+function usableBy(cluster: Cluster, entry: AllowlistEntry | undefined): ReturnType<typeof usesOf> {
+  if (!entry || entry.revoked) return [];
+  const uses = usesOf(entry);
+  const backendType = cluster.backendTypeNamed(uses[0]?.backend ?? "");
+  return backendType && cluster.serversOf({ backendType, endpoint: entry }).length > 1 ? [] : uses;
 }
 
 /** An entry in words, for an operator who has to make it again. */
@@ -72,7 +80,7 @@ export function candidateBackends(cluster: Cluster, legacy: LegacyRecord, classN
   const ranked = types.flatMap((type) => {
     const recorded = parameters && recordedKey(type, parameters, cluster.namespace);
     return [...(cluster.allowlist?.entries ?? [])].flatMap(([endpoint, entry]) => {
-      const uses = entry && !entry.revoked ? usesOf(entry).filter((use) => use.backend === type.name) : [];
+      const uses = usableBy(cluster, entry).filter((use) => use.backend === type.name);
       const rank = [endpoint === recorded, uses.some((use) => use.className === className), !parameters].indexOf(true);
       return uses.length > 0 && rank >= 0 ? [{ backend: type.name, endpoint, rank }] : [];
     });

@@ -29,12 +29,6 @@ for (const [name, release, backends] of [
   }
 }
 
-/** The released rules, for an upgrade that swaps only the image. */
-const releasedRbac = (objects) =>
-  objects.map((object) => ({
-    ...object,
-    rules: object.rules?.filter(({ resources }) => !resources.includes("csinodes")),
-  }));
 const raise = (rig, claim) => rig.patch(claim, { spec: { resources: { requests: { storage: "3Gi" } } } });
 const hasIntent = ({ metadata }) => metadata.finalizers.some((one) => one.includes("intent"));
 
@@ -42,7 +36,7 @@ describe.concurrent.each(FIRST_BACK_ENDS)("%s, from the first release", (backend
   scenario(
     "PVs, attachments, and a create and an expansion that were cut off, all pass over",
     async ({ stage, expect }) => {
-      const rig = await stage({ backend, start: false, rbac: releasedRbac });
+      const rig = await stage({ backend, start: false });
       await rig.start({}, OLD);
       const [kept, growing, released] = await Promise.all([rig.provision(), rig.provision(), rig.provision()]);
       const machine = backend === "ovirt" && (await addMachine(rig));
@@ -76,7 +70,7 @@ describe.concurrent.each(FIRST_BACK_ENDS)("%s, from the first release", (backend
   scenario(
     "a rolling upgrade, and its rollback, lose nothing while claims are being made",
     async ({ stage, expect }) => {
-      const rig = await stage({ backend, start: false, rbac: releasedRbac, simulator: { jobMs: 150, lockMs: 150 } });
+      const rig = await stage({ backend, start: false, simulator: { jobMs: 150, lockMs: 150 } });
       let leader = await rig.start({ POD_NAME: "old" }, OLD);
       await leader.working();
       const claims = [];

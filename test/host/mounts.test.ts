@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { memberFiles } from "../../src/host/gluster-clients.ts";
-import { parseMountOptions } from "../../src/host/mount-options.ts";
+import { parseMountOptions } from "../../src/access/mount-options.ts";
 import { MountTable } from "../../src/host/mount-table.ts";
 
 test("options are split at commas, except inside an SELinux context", () => {

@@ -30,7 +30,10 @@ test("a claim's intent", () => {
   const intent = { attempt: 2, backend: "heketi-file", endpoint: ENDPOINT_KEY, deadline: 1798200000000, gid: 2000 };
   const text = `{"format":1,"attempt":2,"backend":"heketi-file","endpoint":"${ENDPOINT_KEY}","deadline":1798200000000,"gid":2000}`;
   const key = "stowage.internal/intent-2decf19b87f80247";
-  const claim = readClaim({ metadata: { ...metadata, finalizers: [key], annotations: { [key]: text } } }, names);
+  const claim = readClaim(
+    { metadata: { ...metadata, finalizers: [key], annotations: { [key]: text } } },
+    { names, backendTypes: [] },
+  );
   expect(claim.intent.parsed).toMatchObject(intent);
   expect(intentText(intent)).toBe(text);
 });

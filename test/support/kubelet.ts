@@ -87,6 +87,8 @@ export async function startKubelet(box, cluster, api, { name = "worker", network
     // Volumes are mounted only once the Node's status lists them, and grown only when their pod is next looked at.
     nodeStatusUpdateFrequency: "1s",
     syncFrequency: "1s",
+    // It is on by default from 1.35.
+    ...(/^1\.3[34]\./.test(version) && { featureGates: { MutableCSINodeAllocatableCount: true } }),
     ...settings,
   });
   const flags = [

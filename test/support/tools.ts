@@ -24,12 +24,13 @@ export async function report(rig, args, env) {
 }
 
 /** A pod that no kubelet runs, which is enough to use a claim. */
-export async function podUsing(rig, claim) {
+export async function podUsing(rig, claim, fields?) {
   const { name, namespace } = claim.metadata;
   await rig.when({ kind: "ServiceAccount", metadata: { namespace, name: "default" } }, () => true);
   const spec = {
     containers: [{ name: "app", image: "app" }],
     volumes: [{ name: "data", persistentVolumeClaim: { claimName: name } }],
+    ...fields,
   };
   return rig.api.create({ apiVersion: "v1", kind: "Pod", metadata: { namespace, name: `user-of-${name}` }, spec });
 }

@@ -8,8 +8,9 @@ import { startControlPlane } from "../support/control-plane.ts";
 import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
 import { startKubelet } from "../support/kubelet.ts";
 import { requestAttachment } from "../support/machines.ts";
-import { unique } from "../support/rig.ts";
+import { deploy, unique } from "../support/rig.ts";
 import { startSandbox } from "../support/sandbox.ts";
+import { podUsing } from "../support/tools.ts";
 import { until } from "../support/wait.ts";
 import { followWalkthrough, heketiReader } from "../support/walkthrough.ts";
 
@@ -159,6 +160,38 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     );
     await first.delete();
     expect(await (await starting).shell("echo new > /data/other; cat /data/note")).toBe("kept");
+  });
+
+  test.concurrent("a disk's file system with ReadWriteMany, as cinder-csi binds them, mounts", async ({ expect }) => {
+    const { rig, server } = disks;
+    const { id } = await server.plant({ name: "old", size: 2 ** 30 });
+    const [name, accessModes] = [unique("old"), ["ReadWriteMany"]];
+    const csi = { driver: disks.pv.spec.csi.driver, volumeHandle: id, fsType: "ext4" };
+    await rig.api.create({
+      kind: "PersistentVolume",
+      metadata: { name },
+      spec: { csi, accessModes, capacity: { storage: "1Gi" } },
+    });
+    const claim = await rig.claim({ accessModes, volumeName: name, storageClassName: "" });
+    await rig.bound(claim);
+    const pod = await runAs(ROOT_USER, claim);
+    expect(await pod.shell("echo kept > /data/note; cat /data/note")).toBe("kept");
+    await pod.delete();
+  });
+
+  // Kubelet looks at the attachment only once it has waited two minutes for the volume.
+  test.concurrent("a full node gives its pod back", { timeout: 400_000 }, async ({ expect, onTestFinished }) => {
+    const rig = await deploy(cluster.info, { backend: "ovirt" });
+    onTestFinished(rig.close);
+    rig.sim.addVm({ id: box.systemUuid, name: "full" });
+    const json = { reason: "Operation Failed", detail: "[Cannot attach Virtual Disk. Maximum PCI devices exceeded.]" };
+    rig.sim.inject({ method: "POST", path: /diskattachments$/, status: 409, json, count: Infinity });
+    const { claim, pv } = await rig.provision();
+    const spec = { attachRequired: true, nodeAllocatableUpdatePeriodSeconds: 60 };
+    await rig.api.create({ kind: "CSIDriver", metadata: { name: pv.spec.csi.driver }, spec });
+    const pod = await podUsing(rig, claim, { nodeName: "worker" });
+    const { status } = await rig.when(pod, (latest) => latest.status.phase === "Failed", { timeout: 300_000 });
+    expect(status.reason).toBe("VolumeAttachmentLimitExceeded");
   });
 
   test.concurrent("pods share a Gluster volume, and keep it while the plugin is replaced", async ({ expect }) => {

@@ -59,7 +59,7 @@ function chooseVcenter(sections: readonly Section[], wanted: string | undefined)
   // The sections' names are not quoted, since an address may hold a password.
   return refuse(
     wanted ? `has no vCenter "${excerpt(wanted, 80)}"` : "names several vCenters",
-    "Set the class's parameter vcenter to the name in one of its [VirtualCenter] headings.",
+    'Set the class\'s parameter vcenter to the name in one of its [VirtualCenter] headings. For volumes that were made while it named one, set "user" to that name in the endpoint allowlist.',
   );
 }
 

@@ -8,8 +8,10 @@ import { requireMovable } from "../../cluster/replace-pv-checks.ts";
 import { Swap } from "../../cluster/replace-pv.ts";
 import type { ClusterView } from "../../cluster/view.ts";
 import { asCallers } from "../../cluster/view.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { PVS } from "../../kube/resources.ts";
 import type { Journal } from "../../records/journal.ts";
+import { KEYS } from "../../records/keys.ts";
 import { readMigratingPV, type Manifest, type MigratingPV, type Side } from "../../records/migration.ts";
 import { deadLabels, hasOtherDriver, replacementFor, successorOfPV, type Terms } from "./successor.ts";
 
@@ -90,7 +92,13 @@ export async function replace(
       ),
     ]);
   const sideOf = ({ manifest }: MigratingPV): Side => (formOf(manifest) === formOf(journal.old) ? "old" : "new");
-  const done = await outcomeOf(new Swap(view, journal, "old", sideOf).run(timeoutMs));
+  const swap = async (): Promise<MigratingPV> => {
+    const volume = await new Swap(view, journal, "old", sideOf).run(timeoutMs);
+    const claim = volume.claim && view.claims.get(keyOf(volume.claim));
+    if (claim) await view.claims.edit(claim, { unconditional: true, annotations: { [KEYS.reboundTo]: null } }, {});
+    return volume;
+  };
+  const done = await outcomeOf(swap());
   return entryFor(
     name,
     isFailure(done) ? refused(why, done) : { code: "replaced", ...ok(`${done.phase} with policy ${done.policy}`) },

@@ -152,3 +152,11 @@ test("finds a server's id in a Node's providerID and system UUID", () => {
   expect(serverIdsOf({ providerId: `openstack://North/${one}`, systemUuid: other })).toEqual([one, other]);
   expect(serverIdsOf({ providerId: `vsphere://${one}`, systemUuid: "../x" })).toEqual([]);
 });
+
+test("a trust logs in as its trustee", () => {
+  const conf = `${CONF}trust-id = t1\ntrustee-id = u2\ntrustee-password = other\n`;
+  expect(readConnection({ "cloud.conf": conf }, undefined).auth).toEqual({
+    identity: { methods: ["password"], password: { user: { id: "u2", password: "other" } } },
+    scope: { "OS-TRUST:trust": { id: "t1" } },
+  });
+});
