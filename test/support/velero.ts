@@ -5,6 +5,7 @@ import { fromSnapshot, requestSnapshot, whenReady } from "./snapshots.ts";
 
 const apiVersion = "snapshot.storage.k8s.io/v1";
 const [BACKUP, RESTORE] = ["velero.io/backup-name", "velero.io/restore-name"];
+const FINALIZER = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
 const RETAIN = { spec: { deletionPolicy: "Retain" } };
 
 /** Resolves with the content as the backup has saved it. Neither object stays in the cluster. */
@@ -20,7 +21,7 @@ export async function backUp(rig, claim, { how, ...options } = {}) {
 
 /** The saved content of a backup that another driver or another cluster has made. */
 export const savedContent = (driver, snapshotHandle) => ({
-  metadata: { uid: randomUUID(), labels: { [BACKUP]: unique("nightly") } },
+  metadata: { uid: randomUUID(), labels: { [BACKUP]: unique("nightly") }, finalizers: [FINALIZER] },
   spec: { driver },
   status: { snapshotHandle },
 });
@@ -63,17 +64,15 @@ export function restoreFrom(rig, saved) {
 
 /** Resolves with the temporary content, once that has been deleted. */
 export async function expire(rig, saved) {
-  const { uid, annotations, labels } = saved.metadata;
+  const { uid, annotations, labels, finalizers } = saved.metadata;
   const reference = { namespace: `ns-${uid}`, name: `name-${uid}` };
   const content = await contentFor(
     rig,
     saved,
-    { name: `vsc-${randomUUID()}`, annotations, labels },
+    { name: `vsc-${randomUUID()}`, annotations, labels, finalizers },
     "Delete",
     reference,
   );
-  // Velero waits two seconds for this.
-  await rig.when(content, ({ metadata }) => metadata.finalizers);
   await rig.delete(content);
   return content;
 }

@@ -86,7 +86,8 @@ scenario("a content that someone else has retained keeps its snapshot, and says 
 
 scenario("a snapshot class's unknown parameter is refused by name", async ({ stage, expect }) => {
   const rig = await stage({ backend: "ovirt" });
-  const parameters = { type: "backup", "csi.storage.k8s.io/snapshotter-secret-name": "any" };
+  const secret = "csi.storage.k8s.io/snapshotter-secret";
+  const parameters = { type: "backup", [`${secret}-name`]: "any", [`${secret}-namespace`]: rig.tenant };
   const snapshots = await snapshotClass(rig, "Delete", parameters);
   const snapshot = await requestSnapshot(rig, (await rig.provision()).claim, { snapshots });
   await rig.event(snapshot, "SnapshotCreateFailed", /parameter "type" is not known to snapshots of the ovirt back end/);

@@ -60,6 +60,8 @@ function decideDeletion(cluster: Cluster, content: SnapshotContent): ContentStep
   const { name, handle, snapshot } = content;
   if (!content.finalizers.includes(CONTENT_FINALIZER)) return { do: "nothing", why: "it is being removed" };
   if (isBound(content)) {
+    if (content.velero.backup && content.policy === "Retain")
+      return { do: "nothing", why: "it goes with its VolumeSnapshot, which Velero deletes next" };
     const exists = cluster.snapshots.get(keyOf(snapshot))?.uid === snapshot.uid;
     const fix = exists
       ? `Delete that too: kubectl -n ${snapshot.namespace} delete volumesnapshot ${snapshot.name}`
