@@ -42,12 +42,13 @@ for (const backend of ["ovirt", "vsphere"]) {
 
   scenario(`${backend}: a lost cluster's backups expire after one acceptance`, async ({ stage, expect }) => {
     const lost = await stage({ backend });
-    const { claim } = await lost.provision();
+    const { claim, pv } = await lost.provision();
     const backups = [await backUp(lost, claim), await backUp(lost, claim)];
     // Without its Lease, this cluster knows nothing of the deployment that made them.
     await lost.stowage.stop();
     await lost.delete(await lost.lease());
     const rig = await stage({ backend, sim: lost.sim });
+    rig.expected.retained.push(pv.spec.csi.volumeHandle);
     const [first, second] = backups.map(({ status }) => savedContent(driverOf(rig), status.snapshotHandle));
 
     const waiting = await expire(rig, first);

@@ -44,9 +44,9 @@ export function definitionsOf(backend, { driver, classes }) {
   }));
 }
 
-/** The role of the class that a spec runs with. */
+/** The role of the class that a spec runs with. Some specs need a claim to bind without a pod. */
 export function roleFor(spec, { classes }) {
-  if (classes.immediate && /performance/.test(spec)) return "immediate";
+  if (classes.immediate && /performance|volume-modify-stress/.test(spec)) return "immediate";
   if (classes.shared && /ROX mode|single volume from pods on different node/.test(spec)) return "shared";
   return "usual";
 }
