@@ -111,7 +111,10 @@ describe.each(Object.entries(CLASSES))("the CSI sidecars' keys, on %s", (backend
   test.each([
     [{ ...secret, [`${CSI}controller-publish-secret-name`]: "other" }, /mean the same but disagree/],
     [{ [`${CSI}provisioner-secret-name`]: "${pvc.name}" }, /provisioner-secret-name is.*Templates are not filled in/],
-    [{ [`${CSI}node-stage-secret-name`]: "login" }, /Fix: Remove the .*node plugin holds no credentials/],
+    // A Cinder class can choose its cloud with these keys, as with cinder-csi.
+    ...(backend === "cinder"
+      ? []
+      : [[{ [`${CSI}node-stage-secret-name`]: "login" }, /Fix: Remove the .*node plugin holds no credentials/]]),
     [{ [`${CSI}provisoner-secret-name`]: "login" }, /nearest valid parameter is csi\S+\/provisioner-secret-name\./],
     [{ [`${CSI}pv/name`]: "one" }, /Fix: Remove "csi\S+\/pv\/name"/],
   ])("%j is answered", async (keys, words) => {

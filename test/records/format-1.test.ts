@@ -85,7 +85,7 @@ test("an attachment's record", () => {
   };
   const raw = { metadata: { ...metadata, finalizers: [key], annotations }, spec: { source: {} } };
   expect(readAttachment(raw)).toMatchObject({ record, finalizers: [key] });
-  expect(recordAttachment(record)).toEqual({ addFinalizer: key, annotations });
+  expect(recordAttachment(record)).toEqual({ finalizers: [key], annotations });
 });
 
 test("an allowlist entry", () => {
