@@ -114,10 +114,13 @@ scenario("a zone with no backup service is named, and is tried only once", async
   await rig.event(snapshot, "SnapshotCreateFailed", /runs no cinder-backup in that zone/, PATIENCE);
   await rig.delete(snapshot);
   await rig.gone(contentOf(snapshot), PATIENCE);
-  console.log(
-    JSON.stringify([await rig.sim.backups(), await rig.sim.snapshots(), await rig.sim.volume(volumeIdOf(pv))]),
-  );
   expect(await rig.sim.backups()).toHaveLength(1);
+  // What Cinder has left wrong must not stop other claims, whose polls list the damaged volume too.
+  expect(await rig.sim.volume(volumeIdOf(pv))).toMatchObject({ status: null });
+  await rig.provision();
+  const { problems } = await report(rig, ["audit"]);
+  expect(problems.map(({ subject }) => subject)).toContain(volumeIdOf(pv));
+  rig.expected.retained.push(...(await rig.sim.snapshots()).map(({ id }) => id));
 });
 
 scenario("what Velero had cinder-csi take expires, after at most one acceptance", async ({ stage, expect }) => {

@@ -98,5 +98,5 @@ export function broken({ id, status, attachedTo }: CinderVolume, cause?: string)
 }
 
 export function isBroken({ status }: CinderVolume): boolean {
-  return status.startsWith("error");
+  return status.startsWith("error") || status === "null";
 }

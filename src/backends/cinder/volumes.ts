@@ -21,7 +21,8 @@ const Item = z.object({
   id: z.string(),
   name: z.nullish(z.string()),
   description: z.nullish(z.string()),
-  status: z.string(),
+  /** Cinder erases it when it finds no service for a backup of the volume's snapshot. */
+  status: z.pipe(z.nullable(z.string()), z.transform(String)),
   size: z.int(),
   volume_type: z.nullish(z.string()),
   availability_zone: z.nullish(z.string()),
