@@ -21,7 +21,7 @@ const CONTROLLERS = ["ephemeral-volume", "volumeattributesclass-protection-contr
 const MAX_VOLUMES = "16";
 
 /**
- * Resolves with the control plane's `info`, the back end's `sim`, the `controller`, the `driver`'s name, and the names
+ * Resolves with the control plane's `info` and `api`, the back end's `sim`, the `controller`, the `driver`'s name, and the names
  * of the `classes`. `mounts` lists what is still staged on the nodes.
  */
 export async function startCluster(backend, { folder, images, cleanUps }) {
@@ -37,9 +37,10 @@ async function inGuest({ images, cleanUps, sockets, controlPlane }) {
   await hello.pod.delete();
   await rig.delete(hello.claim);
   for (const image of images) await guest.feed("ctr -n k8s.io images import -", readFileSync(image));
-  const mounts = async () => (await guest.shell("cat /proc/1/mounts")).match(/\/var\/lib\/kubelet\/plugins\/\S+/g) ?? [];
+  const mounts = async () =>
+    (await guest.shell("cat /proc/1/mounts")).match(/\/var\/lib\/kubelet\/plugins\/\S+/g) ?? [];
   const classes = { usual: rig.className };
-  return { info: cluster.info, sim: rig.sim, controller: rig.stowage, driver: rig.name, classes, mounts };
+  return { info: cluster.info, api: rig.api, sim: rig.sim, controller: rig.stowage, driver: rig.name, classes, mounts };
 }
 
 async function onTwoNodes({ backend, images, cleanUps, sockets, controlPlane }) {
@@ -55,7 +56,13 @@ async function onTwoNodes({ backend, images, cleanUps, sockets, controlPlane }) 
     const [name, socket] = [`node-${index}`, join(box.folder, "kubelet.sock")];
     const settings = { ...OPEN_KUBELET, nodeStatusUpdateFrequency: "2s", syncFrequency: "10s" };
     const kubelet = await startKubelet(box, info, api, { name, settings, network: await connectSandbox(box, info) });
-    box.start("tunnel", ["socat", "-t", "3600", `UNIX-LISTEN:${socket},fork,backlog=64`, `TCP:127.0.0.1:${KUBELET_PORT}`]);
+    box.start("tunnel", [
+      "socat",
+      "-t",
+      "3600",
+      `UNIX-LISTEN:${socket},fork,backlog=64`,
+      `TCP:127.0.0.1:${KUBELET_PORT}`,
+    ]);
     sockets.set(name, socket);
     for (const image of images) await kubelet.ctr("images", "import", image);
     // The node lifecycle controller, which would lift the taint that a new Node gets, does not run.
@@ -66,7 +73,7 @@ async function onTwoNodes({ backend, images, cleanUps, sockets, controlPlane }) 
   await until("the service account", () => api.get("ServiceAccount", `${NAMESPACE}/default`));
   await Promise.all([controller.ready(), ...storage.boxes.map(startNode)]);
   const mounts = async () => storage.boxes.flatMap((box) => box.mounts("/var/lib/kubelet/plugins/"));
-  return { info, sim: storage.sim, controller, driver: DRIVER, classes, mounts };
+  return { info, api, sim: storage.sim, controller, driver: DRIVER, classes, mounts };
 }
 
 async function installChart(info, api, backend, { credentials, parameters, attributes, shared }) {

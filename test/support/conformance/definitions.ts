@@ -1,4 +1,6 @@
 // What the suite is told that each back end can do, and which of its specs are not run.
+import { until } from "../wait.ts";
+
 const set = (words) => Object.fromEntries(words.split(" ").map((word) => [word, {}]));
 
 const EVERY = "persistence exec multipods controllerExpansion onlineExpansion offlineExpansion";
@@ -8,11 +10,11 @@ const DISK = `${CSI} ${BLOCK} snapshotDataSource pvcDataSource volumeLimits topo
 const FILE_SYSTEMS = { SupportedFsType: set(" ext3 ext4 xfs"), SupportedMountOption: set("noatime nodev") };
 
 const DRIVERS = {
-  ovirt: { can: `${DISK} capReadOnlyMany`, TopologyKeys: ["stowage.internal/ovirt-data-center"], ...FILE_SYSTEMS },
-  vsphere: { can: DISK, TopologyKeys: ["topology.csi.vmware.com/k8s-zone"], ...FILE_SYSTEMS },
+  ovirt: { can: `${DISK} capReadOnlyMany`, topology: /^stowage.internal.ovirt-data-center$/, ...FILE_SYSTEMS },
+  vsphere: { can: DISK, topology: /^(topology.csi.vmware.com|stowage.internal.datastore-)/, ...FILE_SYSTEMS },
   cinder: {
     can: `${DISK} capReadOnlyMany RWX`,
-    TopologyKeys: ["topology.cinder.csi.openstack.org/zone"],
+    topology: /^topology.cinder.csi.openstack.org/,
     ...FILE_SYSTEMS,
   },
   "heketi-file": { can: `${CSI} RWX capReadOnlyMany`, SupportedMountOption: set("noatime") },
@@ -31,8 +33,9 @@ const SIZES = {
 };
 
 /** A definition names one class, so each class has its own. Its specs have the class's role in their names. */
-export function definitionsOf(backend, { driver, classes }) {
-  const { can, ...info } = DRIVERS[backend];
+export async function definitionsOf(backend, { api, driver, classes }) {
+  const { can, topology, ...info } = DRIVERS[backend];
+  const TopologyKeys = topology && (await topologyKeysOf(api, topology));
   const Capabilities = Object.fromEntries(can.split(" ").map((name) => [name, true]));
   const sizes = { SupportedSizeRange: { Min: "1Gi" }, MaxFileSize: 100 * 2 ** 20, ...SIZES };
   const roles = ["usual", "immediate", "shared"].filter((role) => classes[role]);
@@ -40,8 +43,17 @@ export function definitionsOf(backend, { driver, classes }) {
     StorageClass: { FromExistingClassName: classes[role] },
     SnapshotClass: { FromName: Boolean(Capabilities.snapshotDataSource) },
     VolumeAttributesClass: { FromExistingClassName: classes.attributes },
-    DriverInfo: { Name: driver, TestTags: [`[Class: ${role}]`], Capabilities, ...sizes, ...info },
+    DriverInfo: { Name: driver, TestTags: [`[Class: ${role}]`], Capabilities, TopologyKeys, ...sizes, ...info },
   }));
+}
+
+/** On vSphere each datastore has a key of its own, so the keys are read from the Nodes. */
+function topologyKeysOf(api, pattern) {
+  return until("the Nodes' topology labels", async () => {
+    const nodes = await api.list("Node");
+    const keys = nodes.map(({ metadata }) => Object.keys(metadata.labels).filter((key) => pattern.test(key)));
+    return keys.every(({ length }) => length > 0) && keys[0];
+  });
 }
 
 /** The role of the class that a spec runs with. Some specs need a claim to bind without a pod. */

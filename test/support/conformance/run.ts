@@ -20,7 +20,10 @@ const escaped = (text) => text.replace(/[^\w ]/g, "\\$&").replace(/ +/g, " +");
 function sampleOf(names, { size, seed }) {
   const quick = names.filter((name) => !/\[(Serial|Slow)\]/.test(name) && !ALWAYS_SAMPLED.test(name));
   const random = randomStream(seed, "specs");
-  return [names.find((name) => ALWAYS_SAMPLED.test(name)), ...Array.from({ length: size }, () => random.takeFrom(quick))];
+  return [
+    names.find((name) => ALWAYS_SAMPLED.test(name)),
+    ...Array.from({ length: size }, () => random.takeFrom(quick)),
+  ];
 }
 
 /**
@@ -33,7 +36,7 @@ export async function runConformance(backend, { folder, focus = /./, sample }) {
   try {
     const cluster = await startCluster(backend, { folder, cleanUps, images: writeSuiteImages(folder, programs) });
     cleanUps.push(() => writeFileSync(join(folder, "stowage.log"), cluster.controller.lines.join("\n")));
-    const ginkgo = runnerFor(programs, cluster, definitionsOf(backend, cluster), folder);
+    const ginkgo = runnerFor(programs, cluster, await definitionsOf(backend, cluster), folder);
 
     const listed = (await ginkgo(["--dry-run"])).map(({ name }) => name);
     const names = listed.filter((name) => name.includes(`[Class: ${roleFor(name, cluster)}]`) && focus.test(name));
