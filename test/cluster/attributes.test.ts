@@ -1,5 +1,6 @@
 // VolumeAttributesClasses. What each back end does with one is in its modifier.test.ts, and the crashes in crash-points.
 import { addAttributesClass, askForAttributes, whenModified } from "../support/attributes.ts";
+import { volumeConditions } from "../support/claim-conditions.ts";
 import { plant, runImport } from "../support/existing-volumes.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
@@ -8,7 +9,7 @@ import { report } from "../support/tools.ts";
 
 const OVIRT = { backend: "ovirt", simulator: { domains: [{ name: "nfs", profiles: ["gold", "silver"] }] } };
 const profileOf = ({ sim }, pv) => sim.volumes().find(({ id }) => id === volumeIdOf(pv)).profile.name;
-const conditionsOf = ({ status }) => Object.fromEntries((status.conditions ?? []).map((one) => [one.type, one]));
+const conditionsOf = (claim) => Object.fromEntries(volumeConditions(claim).map((one) => [one.type, one]));
 const whenAt = (rig, claim, status, name, test = () => true) =>
   rig.when(claim, (latest) => {
     const { status: now, targetVolumeAttributesClassName: target } = latest.status.modifyVolumeStatus ?? {};

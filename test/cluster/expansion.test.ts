@@ -1,10 +1,11 @@
+import { volumeConditions } from "../support/claim-conditions.ts";
 import { volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 
 const GIB = 2 ** 30;
 const request = (rig, claim, storage) => rig.patch(claim, { spec: { resources: { requests: { storage } } } });
 const reports = (rig, claim, size) => rig.when(claim, ({ status }) => status.capacity.storage === size);
-const conditionsOf = ({ status }) => (status.conditions ?? []).map(({ type }) => type);
+const conditionsOf = (claim) => volumeConditions(claim).map(({ type }) => type);
 const pendingOnNode = (rig, claim) =>
   rig.when(claim, (latest) => conditionsOf(latest).join() === "FileSystemResizePending");
 
@@ -87,7 +88,7 @@ scenario("a failed expansion is explained on the claim, and goes on once it is f
   await rig.event(await rig.claim(), "ProvisioningFailed", /Opaque/);
   await request(rig, claim, "2Gi");
   const { message } = await rig.event(claim, "VolumeResizeFailed", /grow the volume to 2Gi.*has type "Opaque"/);
-  const failing = await rig.when(claim, ({ status }) => status.conditions?.[0].message === message);
+  const failing = await rig.when(claim, (latest) => volumeConditions(latest)[0]?.message === message);
   expect(failing.status.conditions).toContainEqual(expect.objectContaining({ type: "ControllerResizeError", message }));
 
   await rig.putSecret();

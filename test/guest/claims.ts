@@ -1,4 +1,5 @@
 // What the guest's tests do with claims and pods.
+import { volumeConditions } from "../support/claim-conditions.ts";
 import { PATIENTLY } from "../support/guest/node.ts";
 import { unique } from "../support/rig.ts";
 import { until } from "../support/wait.ts";
@@ -13,7 +14,11 @@ export async function iscsiClaim({ rig }, parameters = {}, spec = {}) {
 /** Asks for a size, and waits until the claim reports it. */
 export async function grow({ rig }, claim, storage) {
   await rig.patch(claim, { spec: { resources: { requests: { storage } } } });
-  return rig.when(claim, ({ status }) => status.capacity.storage === storage && !status.conditions?.length, PATIENTLY);
+  return rig.when(
+    claim,
+    (latest) => latest.status.capacity.storage === storage && !volumeConditions(latest).length,
+    PATIENTLY,
+  );
 }
 
 export const gibAt = async (pod, path) =>

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, test } from "vitest";
 import { skipUnlessRoot } from "../support/components.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { engineBehind, heketiBehind } from "../support/csi-backends.ts";
+import { volumeConditions } from "../support/claim-conditions.ts";
 import { startKubelet } from "../support/kubelet.ts";
 import { requestAttachment } from "../support/machines.ts";
 import { deploy, unique } from "../support/rig.ts";
@@ -106,7 +107,10 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     expect(await pod.shell("echo raw > /dev/data; busybox head -n 1 /dev/data")).toBe("raw");
     // The engine rounds this size up. The claim must come to rest all the same, at the size that it asked for.
     await rig.patch(claim, { spec: { resources: { requests: { storage: "2G" } } } });
-    await rig.when(claim, ({ status }) => status.capacity.storage === "1953125Ki" && !status.conditions?.length);
+    await rig.when(
+      claim,
+      (latest) => latest.status.capacity.storage === "1953125Ki" && !volumeConditions(latest).length,
+    );
     expect(await pod.shell("busybox blockdev --getsize64 /dev/data")).toBe(String(1908 * 2 ** 20));
     expect(await rig.event(claim, "FileSystemResizeRequired")).toMatchObject({ count: 1 });
     await pod.delete();
