@@ -8,7 +8,8 @@ const without = (kind, index) => (objects) =>
   objects.map((object) => (object.kind === kind ? { ...object, rules: object.rules.toSpliced(index, 1) } : object));
 
 /** A replica is ready without these rules. The features that use them have tests of their own. */
-const isOptional = ({ resources }) => /^(clusterrolebindings|cnsvsphere|volumegroup)/.test(resources[0]);
+const isOptional = ({ resources }) =>
+  /^(clusterrolebindings|cnsvsphere|volumegroup|volumesnapshotclasses)/.test(resources[0]);
 
 for (const { kind, index, rule } of RULES.filter((one) => !isOptional(one.rule))) {
   scenario(

@@ -107,6 +107,17 @@ scenario("a failed backup and a failed restore are explained, and leave nothing"
   await rig.gone(contentOf(snapshot), PATIENCE);
 });
 
+scenario("a class that Stowage may not read gives no snapshot in place of a backup", async ({ stage, expect }) => {
+  const isOther = ({ resources }) => !resources.includes("volumesnapshotclasses");
+  const rbac = (objects) => objects.map((one) => (one.rules ? { ...one, rules: one.rules.filter(isOther) } : one));
+  const rig = await stage({ backend: "cinder", rbac });
+  const snapshot = await requestBackup(rig, (await rig.provision()).claim);
+  await rig.event(snapshot, "SnapshotCreateFailed", /missing permission to get volumesnapshotclasses/, PATIENCE);
+  expect([await rig.sim.snapshots(), await rig.sim.backups()]).toEqual([[], []]);
+  await rig.delete(snapshot);
+  await rig.gone(contentOf(snapshot), PATIENCE);
+});
+
 scenario("a zone with no backup service is named, and is tried only once", async ({ stage, expect }) => {
   const rig = await stage({ backend: "cinder" });
   const { claim, pv } = await rig.provision();
