@@ -115,6 +115,8 @@ export interface Volume extends VolumeRef, Marked {
   zone?: string;
   /** The back end keeps a snapshot as a disk, and this is one. No PV may be made for it. */
   isSnapshot?: boolean;
+  /** In a listing: why the back end itself takes it for unusable. */
+  damage?: Failure;
 }
 
 export interface Call {

@@ -98,7 +98,7 @@ scenario("doctor, explain and audit see Cinder as it is", async ({ stage, expect
   const [live, kept, theirs] = await Promise.all([rig.provision(), rig.provision(), rig.sim.plant()]);
   const detailsOf = ({ entries }) => entries.map(({ detail }) => detail).join("\n");
   const healthy = await report(rig, ["doctor"], asController(rig));
-  expect(detailsOf(healthy)).toMatch(/API version 3\.42[^]*API version 2\.84[^]*uses 3 of 1000 volumes/);
+  expect(detailsOf(healthy)).toMatch(/API version 3\.51[^]*API version 2\.84[^]*uses 3 of 1000 volumes/);
   expect(detailsOf(await report(rig, ["explain", keyOf(live.claim)]))).toContain(volumeIdOf(live.pv));
 
   await rig.patch(kept.pv, { spec: { persistentVolumeReclaimPolicy: "Retain" } });

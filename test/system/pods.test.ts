@@ -193,7 +193,9 @@ describe.skipIf(skipUnlessRoot)("pods", () => {
     const { claim, pv } = await rig.provision();
     const spec = { attachRequired: true, nodeAllocatableUpdatePeriodSeconds: 60 };
     await rig.api.create({ kind: "CSIDriver", metadata: { name: pv.spec.csi.driver }, spec });
-    const pod = await podUsing(rig, claim, { nodeName: "worker" });
+    // Kubelet waits only for a volume that a container mounts.
+    const containers = [{ name: "app", image: "app", volumeMounts: [{ name: "data", mountPath: "/data" }] }];
+    const pod = await podUsing(rig, claim, { nodeName: "worker", containers });
     const { status } = await rig.when(pod, (latest) => latest.status.phase === "Failed", { timeout: 300_000 });
     expect(status.reason).toBe("VolumeAttachmentLimitExceeded");
   });

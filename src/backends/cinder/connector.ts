@@ -19,7 +19,7 @@ import { describeMisfit } from "./placement.ts";
 import { removeVolume } from "./remove.ts";
 import { finishRestore } from "./restores.ts";
 import { Snapshots } from "./snapshots.ts";
-import { awaitCopyable } from "./statuses.ts";
+import { broken, isBroken, awaitCopyable } from "./statuses.ts";
 
 /**
  * A job holds its permit only until Cinder accepts it. More requests would only wait for the lock on the project's
@@ -57,7 +57,11 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
       async list(call) {
         const { items, unreadable } = await volumes.list({}, call);
         const lasting = items.filter(({ status }) => status !== "deleting");
-        return { items: await Promise.all(lasting.map((volume) => volumes.toVolume(volume, call))), unreadable };
+        const listed = lasting.map(async (volume) => ({
+          ...(await volumes.toVolume(volume, call)),
+          ...(isBroken(volume) && { damage: broken(volume) }),
+        }));
+        return { items: await Promise.all(listed), unreadable };
       },
       remove: (ref, job) => removeVolume(cloud, ref, job),
     },

@@ -71,7 +71,7 @@ export function judgeVolume(volume: Volume, ownership: Ownership, holdsMarks = f
   }
 }
 
-function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV, ...PV[]]): Judgement {
+function judgeReferenced({ bytes, damage }: Volume, what: string, volumes: readonly [PV, ...PV[]]): Judgement {
   const [{ name, details }] = volumes;
   if (!volumes.some((volume) => volume.details?.ours || volume.details?.isStatic))
     return { code: "other-pv", ...ok(`${what}: PV ${name}, which is not ours, refers to it`) };
@@ -82,6 +82,7 @@ function judgeReferenced({ bytes }: Volume, what: string, volumes: readonly [PV,
       ...problem(`${what}: PVs ${volumes.map((one) => one.name).join(" and ")} refer to it`, fix),
     };
   }
+  if (damage) return { code: "damaged", ...problem(`${what}: PV ${name} has it, and ${damage.message}`, damage.fix) };
   // Old provisioners recorded the size that was asked for, and the back end rounded it up.
   const hasDrifted = bytes < details.bytes || bytes - details.bytes >= GIB;
   if (hasDrifted && bytes > 0 && !details.expansion) {
