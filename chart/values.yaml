@@ -6,6 +6,8 @@ provisionerName: gluster.org/glusterblock
 csiDriverName: ""
 # Written onto new Cinder volumes and snapshots, as cinder-csi does with its --cluster.
 clusterName: ""
+# How long a volume under policy Delete outlasts its claim, such as 72h. Empty or 0 to delete it at once.
+keepDeletedFor: ""
 # Empty for info.
 logLevel: ""
 # Added to every object and pod.

@@ -34,6 +34,7 @@ env:
   {{- $optional := list
     (list "LEASE_SECONDS" .Values.controller.leaseSeconds)
     (list "CLUSTER_NAME" .Values.clusterName)
+    (list "KEEP_DELETED_FOR" .Values.keepDeletedFor)
     (list "FAILOVER" (.Values.failover).enabled)
     (list "STORAGE_CAPACITY" (.Values.storageCapacity).enabled)
     (list "HTTP_ADDRESS" (and (ne $port "8080") (print ":" $port)))

@@ -10,7 +10,7 @@ export function define(command: Command): void {
 }
 
 export async function main({ args: [shell], parent }: Command): Promise<number> {
-  const commands = parent?.commands ?? [];
+  const commands = (parent?.commands ?? []).filter((command) => command.summary());
   const names = commands.map((command) => command.name());
   const script = [
     ...(shell === "zsh" ? ["autoload -U +X bashcompinit && bashcompinit"] : []),

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import type { AccessMode } from "../access/modes.ts";
 import { invalid } from "../base/failure.ts";
 import { clean } from "../base/text.ts";
 import { provisionerOfClass } from "../operate/discovery.ts";
 import { importVolume } from "../operate/import/import.ts";
 import { printReport } from "./report.ts";
 import {
+  accessModeFlag,
   addToolFlags,
   choice,
   claimKey,
@@ -17,13 +17,6 @@ import {
 import { Toolbox } from "./toolbox.ts";
 
 const HELP = `Gives an existing volume a PV, with policy Retain and the volume's real size, and a claim that is bound to it. It prints the plan, and only --apply changes anything. VOLUME is an id or a name; "stowage audit --all" lists both.`;
-
-const ACCESS_MODES: Record<string, AccessMode> = {
-  rwo: "ReadWriteOnce",
-  rwop: "ReadWriteOncePod",
-  rox: "ReadOnlyMany",
-  rwx: "ReadWriteMany",
-};
 
 interface Flags extends ToolFlags {
   class: string;
@@ -45,7 +38,7 @@ export function define(command: Command): void {
     .requiredOption("--claim <NAMESPACE/NAME>", "the claim to create, or one that is waiting")
     .option("--fs-type <TYPE>", "the file system that the volume holds (the class's)")
     .addOption(choice("--volume-mode <MODE>", "Block for a raw device", VOLUME_MODES))
-    .addOption(choice("--access-mode <MODE>", accessMode, Object.values(ACCESS_MODES), ACCESS_MODES))
+    .addOption(accessModeFlag(accessMode))
     .option("--apply", "create the PV and the claim; run it again to resume")
     .option("--timeout <TIME>", "how long to wait for Kubernetes to bind them (120s)");
   addToolFlags(command);

@@ -21,6 +21,7 @@ const HELP = `Runs the controller. The flags are the old provisioner's, and work
   KUBECONFIG        as for kubectl (in-cluster)
   CLUSTER_NAME      written onto Cinder volumes, as by cinder-csi's --cluster (none)
   LEASE_SECONDS     the Lease's duration (15)
+  KEEP_DELETED_FOR  how long a volume outlasts its deleted claim, such as 72h (0)
   FAILOVER          true to taint a Node that is not Ready once its VM is off (false)
   ATTACHMENT_CHECK_SECONDS
                     how often attached disks are compared with VolumeAttachments (60)

@@ -1,5 +1,6 @@
 // The flags that the operator's tools share, and the values that people type for them.
 import { InvalidArgumentError, Option, type Command } from "commander";
+import type { AccessMode } from "../access/modes.ts";
 import { invalid } from "../base/failure.ts";
 import { clean, excerpt, isObjectName } from "../base/text.ts";
 
@@ -8,6 +9,13 @@ With no name or namespace, it finds the deployment by its Lease or its ConfigMap
 Exit code 0: all well; 1: findings; 2: bad usage or configuration.`;
 
 export const VOLUME_MODES = ["Filesystem", "Block"];
+
+const ACCESS_MODES: Record<string, AccessMode> = {
+  rwo: "ReadWriteOnce",
+  rwop: "ReadWriteOncePod",
+  rox: "ReadOnlyMany",
+  rwx: "ReadWriteMany",
+};
 
 export interface ToolFlags {
   namespace?: string;
@@ -18,9 +26,9 @@ export interface ToolFlags {
   output?: string;
 }
 
-export function addToolFlags(command: Command): void {
+export function addToolFlags(command: Command, namespace = "the storage namespace (POD_NAMESPACE)"): void {
   command
-    .option("-n, --namespace <NAME>", "the storage namespace (POD_NAMESPACE)")
+    .option("-n, --namespace <NAME>", namespace)
     .option("--provisioner <NAME>", "the deployment's name (PROVISIONER_NAME)")
     .option("--kubeconfig <FILE>", "as for kubectl (KUBECONFIG)")
     .option("--context <NAME>", "as for kubectl")
@@ -47,6 +55,10 @@ export function choice(
     if (!value) throw new InvalidArgumentError(`Give it ${values.join(" or ")}.`);
     return value;
   });
+}
+
+export function accessModeFlag(help: string): Option {
+  return choice("--access-mode <MODE>", help, Object.values(ACCESS_MODES), ACCESS_MODES);
 }
 
 /** A name as Kubernetes stores it. */

@@ -11,7 +11,7 @@ import { KubeClient } from "../kube/client.ts";
 import { tolerate } from "../kube/errors.ts";
 import { loadKubeConfig, namespaceOf } from "../kube/kubeconfig.ts";
 import { asCallers, ClusterView } from "../cluster/view.ts";
-import { discover } from "../operate/discovery.ts";
+import { discover, type Hint } from "../operate/discovery.ts";
 import { replacedDrivers, type Replaced } from "../operate/migrate/installed.ts";
 import { Progress } from "./progress.ts";
 import type { ToolFlags } from "./tool-flags.ts";
@@ -63,10 +63,7 @@ export class Toolbox {
   }
 
   /** Runs `work` on a fresh view of the deployment, with progress shown until it ends. */
-  async use<T>(
-    work: (view: ClusterView) => Promise<T>,
-    hint?: () => Promise<string | undefined>,
-  ): Promise<{ view: ClusterView; result: T }> {
+  async use<T>(work: (view: ClusterView) => Promise<T>, hint?: Hint): Promise<{ view: ClusterView; result: T }> {
     const progress = new Progress();
     try {
       const view = await this.#view(progress, hint);
@@ -80,7 +77,7 @@ export class Toolbox {
     }
   }
 
-  async #view(progress: Progress, hint?: () => Promise<string | undefined>): Promise<ClusterView> {
+  async #view(progress: Progress, hint?: Hint): Promise<ClusterView> {
     const { names, kube, ...config } = readClusterConfig(this.#environment);
     const namespace = config.namespace ?? (kube.inCluster && !kube.kubeconfig ? this.usualNamespace : undefined);
     const urlOverrides = new Map(this.#flags.connectTo?.map(readUrlOverride));

@@ -55,6 +55,8 @@ export interface Deployment {
   /** The storage namespace. */
   namespace: string;
   backendTypes: readonly BackendType[];
+  /** `KEEP_DELETED_FOR`. Only the controller knows it. */
+  keepSeconds?: number;
 }
 
 type Lookup<T> = (value: string) => readonly T[];
@@ -64,6 +66,7 @@ export class Cluster implements Deployment {
   readonly names: Names;
   readonly namespace: string;
   readonly backendTypes: readonly BackendType[];
+  readonly keepSeconds?: number;
   /** Our CSI driver's name, if it is that of a driver which Stowage replaces. */
   readonly replacedDriver?: string;
 
@@ -108,6 +111,8 @@ export class Cluster implements Deployment {
   readonly claimsNaming: Lookup<Claim>;
   /** By claim key: the PVs that have a `reservation` for it. */
   readonly pvsReservedFor: Lookup<PV>;
+  /** By claim key or PV name: the PVs that record a move of that claim, or from or to that PV. */
+  readonly movesOf: Lookup<PV>;
   readonly isGidTaken: (gid: number) => boolean;
 
   readonly #client: KubeClient;
@@ -115,11 +120,12 @@ export class Cluster implements Deployment {
   #deletedEntries: Readonly<Record<string, string>> = {};
   #id?: string;
 
-  constructor(client: KubeClient, { names, namespace, backendTypes }: Deployment) {
+  constructor(client: KubeClient, { names, namespace, backendTypes, keepSeconds }: Deployment) {
     this.#client = client;
     this.names = names;
     this.namespace = namespace;
     this.backendTypes = backendTypes;
+    this.keepSeconds = keepSeconds;
 
     const reader = { names, backendTypes };
     this.replacedDriver = backendTypes.some(({ replaces }) => replaces.csiDriver === names.csiDriver)
@@ -171,6 +177,7 @@ export class Cluster implements Deployment {
     this.attachmentsOnNode = this.attachments.index(({ nodeName }) => [nodeName]);
     this.claimsNaming = this.claims.index(({ volumeName }) => [volumeName]);
     this.pvsReservedFor = this.pvs.index(({ reservation }) => [reservation && keyOf(reservation.claim)]);
+    this.movesOf = this.pvs.index(({ name, move }) => (move ? [name, keyOf(move.claim), move.target?.name] : []));
     const pvsWithGid = this.pvs.index(({ details }) => [details?.gid]);
     const intentsWithGid = this.claims.index(({ intent }) => [intent?.parsed?.gid]);
     this.isGidTaken = (gid) => pvsWithGid(gid).length + intentsWithGid(gid).length > 0;

@@ -11,6 +11,7 @@ import { claimKeyOf, importedPVName, type PV } from "../records/pv.ts";
 import { referencesTo } from "../records/references.ts";
 import type { SnapshotContent } from "../records/snapshot.ts";
 import type { Cluster } from "./cluster.ts";
+import { keptUntil } from "./keeping.ts";
 import { decideSource } from "./sources.ts";
 
 /** A volume or a snapshot, by all the names that the caller knows. A cached `PV` is one too. */
@@ -38,6 +39,10 @@ export interface Users {
   snapshots: readonly SnapshotContent[];
   /** The claims that are being cloned or restored from it. */
   copies: readonly Claim[];
+  /** The PVs that record a move from it or to it, for as long as the claim may end up on it. */
+  moves: readonly PV[];
+  /** The end of the time for which it outlasts a deleted claim, if that has yet to come. */
+  keptUntil?: Date;
 }
 
 /** The identity of a volume that the back end has just shown, together with any other names that are known for it. */
@@ -71,6 +76,10 @@ export function usersOf(cluster: Cluster, identity: Identity): Users {
     contents,
     snapshots: references.flatMap(cluster.contentsOfVolume).filter((content) => needsSource(cluster, content, pvs)),
     copies: unique(sources).flatMap((source) => unfinishedCopies(cluster, source)),
+    moves: unique(pvNames.flatMap(cluster.movesOf)).filter(({ name, move }) =>
+      move?.phase === "undoing" ? pvNames.includes(name) : move?.phase !== "switched",
+    ),
+    keptUntil: pvs.flatMap((pv) => keptUntil(pv) ?? []).toSorted((one, other) => +other - +one)[0],
   };
 }
 

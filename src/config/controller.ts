@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import * as z from "zod/mini";
 import { readServiceConfig, type ClusterConfig } from "./cluster.ts";
 import { readLogLevel, readParsed, readText, type Environment } from "./environment.ts";
+import { KEEP_TIME, parseKeepSeconds } from "./keep-time.ts";
 
 export interface ListenAddress {
   /** Absent for every interface. */
@@ -15,6 +16,7 @@ export interface ControllerConfig extends ClusterConfig {
   clusterName?: string;
   leaseSeconds: number;
   attachmentCheckSeconds: number;
+  keepSeconds: number;
   failover: boolean;
   storageCapacity: boolean;
   http: ListenAddress;
@@ -45,6 +47,7 @@ export function readControllerConfig(environment: Environment, flags: Controller
     clusterName: readText(environment, "CLUSTER_NAME"),
     leaseSeconds: seconds("LEASE_SECONDS") ?? 15,
     attachmentCheckSeconds: seconds("ATTACHMENT_CHECK_SECONDS") ?? 60,
+    keepSeconds: readParsed(environment, "KEEP_DELETED_FOR", KEEP_TIME, parseKeepSeconds) ?? 0,
     failover: isOn("FAILOVER"),
     storageCapacity: isOn("STORAGE_CAPACITY"),
     http: readHttpAddress(environment) ?? { port: 8080 },

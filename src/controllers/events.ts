@@ -18,6 +18,7 @@ export const REASONS = {
   MissingPermission: "Warning",
   EndpointsRestored: "Warning",
   VolumeDeleting: "Normal",
+  VolumeKept: "Normal",
   VolumeFailedDelete: "Warning",
   VolumeAdopted: "Normal",
   VolumeNeedsAttention: "Warning",

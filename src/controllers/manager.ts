@@ -6,6 +6,7 @@ import { AllowlistWriter } from "../cluster/allowlist-writer.ts";
 import { Backends } from "../cluster/backends.ts";
 import { Cluster, type Deployment } from "../cluster/cluster.ts";
 import { CredentialStore } from "../cluster/credentials.ts";
+import { keptVolumes } from "../cluster/keeping.ts";
 import { Peers } from "../cluster/peers.ts";
 import { announceChanges, TOPICS } from "../cluster/topics.ts";
 import type { KubeClient } from "../kube/client.ts";
@@ -19,7 +20,7 @@ import { KEYS } from "../records/keys.ts";
 import { FreeSpace } from "./capacity/free-space.ts";
 import { startWorker, type Context, type Options } from "./controller.ts";
 import { about, leaseOf, Reporter } from "./events.ts";
-import { backlogOf, provisionedBytesOf, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
+import { backlogOf, bytesByClass, waitingClaims, type Metrics, type Readings } from "./metrics.ts";
 import { Preflight } from "./preflight.ts";
 import { enabledFeatures, requiredPermissions } from "./table.ts";
 import { Leaks } from "./volume/leaks.ts";
@@ -99,7 +100,8 @@ export class Manager {
       ),
       leakedVolumes: this.#context?.shared(Leaks).count() ?? new Map<string, number>(),
       freeBytes,
-      provisionedBytes: provisionedBytesOf(this.#cluster),
+      provisionedBytes: bytesByClass(this.#cluster, this.#cluster.pvs.values()),
+      keptBytes: bytesByClass(this.#cluster, keptVolumes(this.#cluster)),
       ...backlogOf(this.#cluster),
     };
   }

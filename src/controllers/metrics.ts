@@ -3,7 +3,7 @@ import type { BackendContext } from "../backends/backend-type.ts";
 import { registerBuildInfo } from "../base/build-info.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Claim } from "../records/claim.ts";
-import { isManaged } from "../records/pv.ts";
+import { isManaged, type PV } from "../records/pv.ts";
 import { shouldDelete } from "./volume/decide.ts";
 
 const LATENCY_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -23,6 +23,7 @@ export interface Readings {
   /** By class. */
   freeBytes: ReadonlyMap<string, number>;
   provisionedBytes: ReadonlyMap<string, number>;
+  keptBytes: ReadonlyMap<string, number>;
 }
 
 export class Metrics implements BackendContext {
@@ -54,6 +55,9 @@ export class Metrics implements BackendContext {
   readonly #provisioned = this.#gauge("stowage_class_provisioned_bytes", "The size of a class's PVs.", [
     "storageclass",
   ]);
+  readonly #kept = this.#gauge("stowage_class_kept_bytes", "The size of a class's volumes that outlast their claims.", [
+    "storageclass",
+  ]);
 
   constructor() {
     registerBuildInfo(this.#registry);
@@ -78,10 +82,11 @@ export class Metrics implements BackendContext {
     this.#waiting.set(readings.waitingClaims);
     this.#oldestWait.set(readings.oldestWaitSeconds);
     this.#stuckDeletes.set(readings.stuckDeletes);
-    for (const gauge of [this.#queueDepth, this.#leaked, this.#free, this.#provisioned]) gauge.reset();
+    for (const gauge of [this.#queueDepth, this.#leaked, this.#free, this.#provisioned, this.#kept]) gauge.reset();
     for (const [backend, count] of readings.leakedVolumes) this.#leaked.set({ backend }, count);
     for (const [storageclass, bytes] of readings.freeBytes) this.#free.set({ storageclass }, bytes);
     for (const [storageclass, bytes] of readings.provisionedBytes) this.#provisioned.set({ storageclass }, bytes);
+    for (const [storageclass, bytes] of readings.keptBytes) this.#kept.set({ storageclass }, bytes);
     for (const [queue, depth] of Object.entries(readings.queueDepths)) this.#queueDepth.set({ queue }, depth);
     for (const [resource, seconds] of Object.entries(readings.watchSilences)) this.#silence.set({ resource }, seconds);
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
@@ -101,9 +106,9 @@ export function waitingClaims(cluster: Cluster): Claim[] {
   return [...cluster.claims.values()].filter(({ assigned, volumeName }) => assigned && !volumeName);
 }
 
-export function provisionedBytesOf(cluster: Cluster): Map<string, number> {
+export function bytesByClass(cluster: Cluster, pvs: Iterable<PV>): Map<string, number> {
   const sums = new Map(cluster.ownClasses.map(({ name }) => [name, 0]));
-  for (const { details } of cluster.pvs.values()) {
+  for (const { details } of pvs) {
     if (details?.className) sums.set(details.className, (sums.get(details.className) ?? 0) + details.bytes);
   }
   return sums;

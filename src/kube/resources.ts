@@ -38,6 +38,7 @@ export const CONFIG_MAPS = resource("", "configmaps", "ConfigMap");
 export const CSI_DRIVERS = resource("storage.k8s.io", "csidrivers", "CSIDriver");
 export const DAEMON_SETS = resource("apps", "daemonsets", "DaemonSet");
 export const DEPLOYMENTS = resource("apps", "deployments", "Deployment");
+export const REPLICA_SETS = resource("apps", "replicasets", "ReplicaSet");
 export const STATEFUL_SETS = resource("apps", "statefulsets", "StatefulSet");
 export const WEBHOOKS = resource(
   "admissionregistration.k8s.io",
@@ -51,6 +52,7 @@ export const GROUP_CONTENTS = groupResource("volumegroupsnapshotcontents", "Volu
 export const GROUP_SNAPSHOTS = groupResource("volumegroupsnapshots", "VolumeGroupSnapshot");
 export const LEASES = resource("coordination.k8s.io", "leases", "Lease");
 export const NAMESPACES = resource("", "namespaces", "Namespace");
+export const NETWORK_POLICIES = resource("networking.k8s.io", "networkpolicies", "NetworkPolicy");
 export const NODES = resource("", "nodes", "Node");
 export const PODS = resource("", "pods", "Pod");
 export const RULES_REVIEWS = resource("authorization.k8s.io", "selfsubjectrulesreviews", "SelfSubjectRulesReview");

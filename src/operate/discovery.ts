@@ -1,13 +1,16 @@
 // Finds the deployment that an operator means, from the Leases and allowlists that controllers leave.
-import type { V1StorageClass } from "@kubernetes/client-node";
+import type { V1PersistentVolume, V1StorageClass } from "@kubernetes/client-node";
 import { invalid } from "../base/failure.ts";
 import { deriveNames, type Names } from "../config/names.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { tolerate } from "../kube/errors.ts";
 import type { Wire } from "../kube/objects.ts";
-import { CLASSES, CONFIG_MAPS, LEASES } from "../kube/resources.ts";
-import { KEYS } from "../records/keys.ts";
+import { CLASSES, CONFIG_MAPS, LEASES, PVS } from "../kube/resources.ts";
+import { KEYS, KUBERNETES_KEYS } from "../records/keys.ts";
 import { listAll } from "../cluster/view.ts";
+
+/** A provisioner name that the command's own arguments point at, which settles a tie first. */
+export type Hint = (fitting: readonly string[]) => Promise<string | undefined>;
 
 export interface Found {
   names: Names;
@@ -19,8 +22,7 @@ export interface Wanted {
   namespace?: string;
   /** The context's namespace, which settles a tie. */
   usualNamespace: string;
-  /** A provisioner name that the command's own arguments point at, which settles a tie first. */
-  hint?(): Promise<string | undefined>;
+  hint?: Hint;
 }
 
 /** `undefined` when no controller that fits has ever run. */
@@ -32,7 +34,7 @@ export async function discover(client: KubeClient, wanted: Wanted): Promise<Foun
   );
   if (fitting.length <= 1) return fitting[0];
 
-  const hint = await wanted.hint?.();
+  const hint = await wanted.hint?.(fitting.map(({ names }) => names.provisioner));
   const hinted = fitting.filter(({ names }) => names.provisioner === hint);
   const narrowed = hinted.length > 0 ? hinted : fitting;
   const chosen = narrowed.length === 1 ? narrowed : narrowed.filter((one) => one.namespace === usualNamespace);
@@ -45,6 +47,15 @@ export async function discover(client: KubeClient, wanted: Wanted): Promise<Foun
 export async function provisionerOfClass(client: KubeClient, className?: string): Promise<string | undefined> {
   const classes = await listAll<V1StorageClass>(client, { resource: CLASSES }).catch(tolerate(403));
   return classes?.find(({ metadata }) => metadata.name === className)?.provisioner;
+}
+
+/** The hint that the first of some PVs gives. */
+export async function provisionerOfPVs(
+  client: KubeClient,
+  isMeant: (pv: Wire<V1PersistentVolume>) => boolean,
+): Promise<string | undefined> {
+  const pvs = await listAll<V1PersistentVolume>(client, { resource: PVS }).catch(tolerate(403));
+  return pvs?.find(isMeant)?.metadata.annotations?.[KUBERNETES_KEYS.provisionedBy];
 }
 
 async function listDeployments(client: KubeClient): Promise<Found[]> {

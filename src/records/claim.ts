@@ -8,6 +8,7 @@ import type { Names } from "../config/names.ts";
 import { identityOf, keyOf, timeOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { CLAIMS, SNAPSHOTS, type Resource } from "../kube/resources.ts";
 import { readClaimAttributes, type ClaimAttributes } from "./attributes.ts";
+import { savedMetadataOf } from "./kept.ts";
 import { CLONE_SOURCE_FINALIZER, FORMAT, intentKey, KEYS, KUBERNETES_KEYS } from "./keys.ts";
 import type { Reader } from "./reader.ts";
 import { classNameOf } from "./storage-class.ts";
@@ -65,6 +66,8 @@ export interface Claim extends Stored {
   /** The size to which the operator says that the node's side has been grown. */
   grownTo?: string;
   attributes?: ClaimAttributes;
+  /** The labels and annotations that it would get again if it were undeleted. */
+  savedMetadata?: string;
 }
 
 export type ResizeCondition = "Resizing" | "FileSystemResizePending";
@@ -104,6 +107,7 @@ export function readClaim(raw: Wire<V1PersistentVolumeClaim>, { names, backendTy
     isNodeResizeInfeasible: status.allocatedResourceStatuses?.storage === "NodeResizeInfeasible",
     grownTo: annotations[KEYS.grownTo] && clean(annotations[KEYS.grownTo] ?? ""),
     attributes: readClaimAttributes(raw),
+    savedMetadata: savedMetadataOf(raw),
   };
 }
 

@@ -40,10 +40,16 @@ export const KEYS = {
   migratedFrom: own("migrated-from"),
   restorePolicy: own("restore-policy"),
   reboundTo: own("rebound-to"),
+  keepDeletedFor: own("keep-deleted-for"),
+  keepTerms: own("keep-terms"),
+  kept: own("kept"),
+  move: own("move"),
+  replicas: own("replicas"),
 } as const;
 
 export const VOLUME_FINALIZER = own("volume");
 export const ATTACHMENT_FINALIZER = own("attachment");
+export const MOVE_FINALIZER = own("move");
 
 /** The sidecars' finalizers. Stowage uses the same, and so lifts those that a replaced driver has left. */
 export const CLONE_SOURCE_FINALIZER = "provisioner.storage.kubernetes.io/cloning-protection";

@@ -15,6 +15,7 @@ import { isObjectName } from "../base/text.ts";
 import { identityOf, keyOf, type Edit, type Stored, type Wire } from "../kube/objects.ts";
 import { readPVAttributes, type PVAttributes } from "./attributes.ts";
 import { pvNameFor, type Claim } from "./claim.ts";
+import { readKeepTerms, readKept, type KeepTerms, type Kept } from "./kept.ts";
 import { FORMAT, KEYS, KUBERNETES_KEYS, VOLUME_FINALIZER } from "./keys.ts";
 import { readLeftDisks, type LeftDisk } from "./left-disks.ts";
 import {
@@ -26,6 +27,7 @@ import {
   type LegacyPV,
   type LegacyRecord,
 } from "./legacy.ts";
+import { readMove, type Move } from "./move.ts";
 import { looksCopied, readProvenance, type Provenance } from "./provenance.ts";
 import type { Reader } from "./reader.ts";
 import { canonicalId, referencesTo, sourceReference } from "./references.ts";
@@ -79,6 +81,8 @@ export interface PV extends Stored {
   details?: PVDetails;
   /** The VMs that still have its disk, though their VolumeAttachments have gone. */
   leftDisks?: readonly LeftDisk[];
+  /** Present while `stowage move` takes its claim to another PV, and until that move is finished. */
+  move?: Move;
 }
 
 export interface PVDetails {
@@ -121,6 +125,10 @@ export interface PVDetails {
   /** An expansion that was begun. One that cannot be read has no target and no deadline. */
   expansion?: Attempt & { bytes: number };
   attributes: PVAttributes;
+  keepTerms?: KeepTerms;
+  kept?: Kept;
+  /** A request to destroy its volume may have been sent. */
+  isDeleteBegun?: boolean;
   lastFailure?: string;
 }
 
@@ -176,6 +184,7 @@ export function readPV(stored: Wire<V1PersistentVolume>, reader: Reader): PV {
         : undefined,
     details,
     leftDisks: served ? readLeftDisks(raw) : undefined,
+    move: readMove(raw),
   };
 }
 
@@ -290,6 +299,9 @@ function readDetails(raw: Wire<V1PersistentVolume>, ours: boolean, legacy: Legac
     expansion:
       expansion === undefined ? undefined : (parseJson(Expansion, expansion) ?? { bytes: 0, deadline: Infinity }),
     attributes: readPVAttributes(raw),
+    keepTerms: readKeepTerms(annotations),
+    kept: readKept(annotations),
+    isDeleteBegun: KEYS.deleting in annotations,
     lastFailure: annotations[KEYS.lastFailure],
   };
 }

@@ -3,9 +3,11 @@ import { routedName, type BackendType } from "../backends/backend-type.ts";
 import type { Affinity } from "../backends/backend.ts";
 import { locateClass, parseClass, type ClassLocation, type ParsedClass } from "../backends/class-config.ts";
 import { intersect, type Term } from "../backends/shared/affinity.ts";
-import { asFailure, Failure } from "../base/failure.ts";
+import { asFailure, Failure, invalid } from "../base/failure.ts";
+import { clean, excerpt } from "../base/text.ts";
+import { KEEP_TIME, parseKeepSeconds } from "../config/keep-time.ts";
 import { identityOf, type Stored, type Wire } from "../kube/objects.ts";
-import { KUBERNETES_KEYS } from "./keys.ts";
+import { KEYS, KUBERNETES_KEYS } from "./keys.ts";
 
 const KUBERNETES_ZONE_LABELS = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
@@ -23,6 +25,8 @@ export interface StorageClass extends Stored {
   waitsForConsumer: boolean;
   allowsExpansion: boolean;
   topologies?: Affinity;
+  /** How long its volumes outlast their claims, if it says. */
+  keepSeconds?: number | Failure;
 }
 
 /** The class of a claim or a PV. Kubernetes lets the beta annotation win. */
@@ -62,7 +66,15 @@ export function readStorageClass(
       const term = Object.fromEntries(matchLabelExpressions.map(({ key, values }) => [key, values]));
       return zoneLabel ? withZoneLabel(term, zoneLabel) : term;
     }),
+    keepSeconds: readKeepSeconds(raw),
   };
+}
+
+function readKeepSeconds({ metadata: { name, annotations } }: Wire): number | Failure | undefined {
+  const typed = clean(annotations?.[KEYS.keepDeletedFor] ?? "");
+  if (!typed) return undefined;
+  const cause = `StorageClass ${name} has ${KEYS.keepDeletedFor}: "${excerpt(typed, 80)}", so none of its volumes is deleted`;
+  return parseKeepSeconds(typed) ?? invalid(cause, `Set that annotation to ${KEEP_TIME}.`);
 }
 
 /**

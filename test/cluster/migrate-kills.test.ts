@@ -1,10 +1,7 @@
 // The old PV is ours to delete and its class is ours to provision, so the running controller punishes any slip.
-import { join } from "node:path";
-import { writeKubeconfig } from "../support/control-plane.ts";
+import { kill, toolSteps } from "../support/killed-tools.ts";
 import { oldVolume } from "../support/old-volumes.ts";
-import { runStowage, startController } from "../support/process.ts";
-import { proxyApiServer } from "../support/proxy.ts";
-import { keyOf, unique } from "../support/rig.ts";
+import { keyOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { podUsing, report } from "../support/tools.ts";
 
@@ -25,36 +22,7 @@ function stepOf({ method, path, body }) {
     .join(" ");
 }
 
-async function throughProxy(rig, use) {
-  const proxy = await proxyApiServer(rig.cluster);
-  const access = { ...rig.cluster.access, server: proxy.url };
-  const KUBECONFIG = writeKubeconfig(join(rig.cluster.folder, unique("kubeconfig")), access);
-  try {
-    return await use(proxy, rig.env({ KUBECONFIG, POD_NAMESPACE: rig.namespace }));
-  } finally {
-    await proxy.close();
-  }
-}
-
-const stepsOf = (rig, args) =>
-  throughProxy(rig, async (proxy, env) => {
-    const { code, stdout } = await runStowage(["migrate", ...args], env);
-    if (code !== 0) throw new Error(stdout);
-    return [
-      ...new Set(proxy.calls.filter(({ method, query }) => method !== "GET" && !query.has("dryRun")).map(stepOf)),
-    ];
-  });
-
-/** Runs `act` once the step has taken effect, and before the command hears of it. Resolves with the exit code. */
-const atStep = (rig, args, step, act) =>
-  throughProxy(rig, (proxy, env) => {
-    const command = startController(env, { args: ["migrate", ...args] });
-    const after = async (call) => call.reply.status < 300 && act(command);
-    proxy.intercept((call) => call.method !== "GET" && stepOf(call) === step && { after: () => after(call) });
-    return command.exited;
-  });
-
-const kill = (command) => command.kill();
+const { stepsOf, atStep } = toolSteps("migrate", stepOf);
 
 async function adopted(rig) {
   const old = await oldVolume(rig, "ovirt-flex", { by: rig.name });

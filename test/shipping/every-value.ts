@@ -37,6 +37,7 @@ export const EVERY_VALUE = {
     ingressFrom: [{ namespaceSelector: { matchLabels: { role: "monitoring" } } }],
     egress: [{ ports: [{ port: 443, protocol: "TCP" }] }],
   },
+  keepDeletedFor: "72h",
   failover: { enabled: true },
   storageCapacity: { enabled: true },
   rbac: { credentials: { default: ["key"] }, deleteLegacyChapSecrets: true },

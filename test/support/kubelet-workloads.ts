@@ -62,12 +62,12 @@ export async function relayApiServer(box, { access }) {
   return { env: Object.entries(variables).map(([name, value]) => ({ name, value })) };
 }
 
-// $0 is Node. The files are those of this machine's Debian packages, which are the ones that the Dockerfile installs.
+// $0 is Node, and the rest are further programs. The files are those of this machine's Debian packages, which are the ones that the Dockerfile installs.
 const BASE_LAYER = `
 mkdir -p /run/plugin/base; cd /run/plugin/base
 mkdir -p usr/bin usr/sbin usr/lib usr/lib64 etc var run tmp
 for folder in bin sbin lib lib64; do ln -s usr/$folder $folder; done; ln -s /run var/run
-for tool in sh env echo test cat stat sync chown ls wc cut uname basename sed grep awk mount umount; do
+for tool in sh env echo test cat stat sync chown ls wc cut uname basename sed grep awk mount umount "$@"; do
   cp -L $(which $tool) usr/bin/
 done
 cp -L $(which glusterfs) $(which mount.glusterfs) usr/sbin/
@@ -90,7 +90,7 @@ echo '[{"Config":"config.json","RepoTags":["localhost/stowage:'$0'"],"Layers":["
 tar -c manifest.json config.json base.tar top.tar | ctr -n k8s.io images import -`;
 
 /** Resolves with a function that gives containerd an image localhost/stowage:TAG, which can mount Gluster volumes. */
-export async function pluginImages(box) {
-  await box.shell(BASE_LAYER, process.execPath);
+export async function pluginImages(box, programs = []) {
+  await box.shell(BASE_LAYER, process.execPath, ...programs);
   return (tag, { checkout = ROOT, tools = ["nsenter"] } = {}) => box.shell(IMAGE, tag, checkout, ...tools);
 }

@@ -8,7 +8,7 @@ import { kubeletProgram } from "./kubernetes-programs.ts";
 import { freePort } from "./ports.ts";
 import { until } from "./wait.ts";
 
-const IMAGE = "localhost/busybox:test";
+export const IMAGE = "localhost/busybox:test";
 const RUNTIME_SOCKET = "/run/containerd/containerd.sock";
 
 // Kubelet insists on these kernel settings, so it is shown files that hold them.
@@ -41,7 +41,12 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
  * `cluster` is a control plane's `info`. It ends with the sandbox. `network`, from `connectSandbox`, puts kubelet in
  * the sandbox's network, where it can probe pods. `settings` replace those of kubelet's configuration.
  */
-export async function startKubelet(box, cluster, api, { name = "worker", network, settings } = {}) {
+export async function startKubelet(
+  box,
+  cluster,
+  api,
+  { name = "worker", network, settings, subnet = "10.244.0.0/24" } = {},
+) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
   const kubelet = kubeletProgram(version);
@@ -55,7 +60,7 @@ export async function startKubelet(box, cluster, api, { name = "worker", network
   box.mkdir("cni");
   const ipam = {
     type: "host-local",
-    subnet: "10.244.0.0/24",
+    subnet,
     dataDir: box.mkdir("addresses"),
     routes: [{ dst: "0.0.0.0/0" }],
   };

@@ -1,6 +1,6 @@
 // A machine within the machine: mounts, processes and a network of its own, which all end with it. Tests mount only
 // in here, since a mount on the host would be copied into, and held busy by, every sandbox that starts meanwhile.
-import { execFile, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
@@ -91,6 +91,14 @@ export async function startSandbox({ systemUuid = randomUUID() } = {}) {
       rmSync(folder, { recursive: true, force: true });
     },
   };
+}
+
+/** Links two sandboxes, which get the addresses 192.0.2.1 and 192.0.2.2. */
+export async function connectBoxes(boxes) {
+  const [first, second] = boxes.map(({ pid }) => ["nodes", "netns", pid]);
+  execFileSync("ip", ["link", "add", ...first, "type", "veth", "peer", "name", ...second]);
+  for (const [index, box] of boxes.entries())
+    await box.shell('ip address add "192.0.2.$0/24" dev nodes; ip link set nodes up', String(index + 1));
 }
 
 /** The folders of the sandbox's control groups, and their parents, deepest first. Not all of them exist. */

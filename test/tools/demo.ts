@@ -7,15 +7,21 @@ import { setup as build } from "../support/build.ts";
 import { startControlPlane } from "../support/control-plane.ts";
 import { addMachine, requestAttachment } from "../support/machines.ts";
 import { deploy, volumeIdOf } from "../support/rig.ts";
+import { say, showing } from "./demo-console.ts";
+import { tourOfMove } from "./demo-move.ts";
 
-const USAGE = `Usage: npm run demo -- [--backend ${Object.keys(BACK_ENDS).join("|")}] [--keep]`;
+const USAGE = `Usage: npm run demo -- [--backend ${Object.keys(BACK_ENDS).join("|")}] [--keep] [--move]`;
 const NAME = "example.org/stowage";
 
 function readFlags() {
-  const options = { backend: { type: "string", default: "heketi-block" }, keep: { type: "boolean" } } as const;
+  const options = {
+    backend: { type: "string", default: "heketi-block" },
+    keep: { type: "boolean" },
+    move: { type: "boolean" },
+  } as const;
   try {
-    const { backend, keep } = parseArgs({ options }).values;
-    if (backend.toLowerCase() in BACK_ENDS) return { backend: backend.toLowerCase(), keep };
+    const { backend, ...switches } = parseArgs({ options }).values;
+    if (backend.toLowerCase() in BACK_ENDS) return { backend: backend.toLowerCase(), ...switches };
   } catch {
     // The usage line says all that the parser's message would.
   }
@@ -23,13 +29,8 @@ function readFlags() {
   return process.exit(2);
 }
 
-const say = (text) => console.log(`\n# ${text}`);
-
 async function tour(rig) {
-  const show = async (command) => {
-    const { stdout, stderr } = await rig.shell(command);
-    console.log(`$ ${command}\n${(stdout + stderr).trimEnd()}`);
-  };
+  const show = showing(rig);
   const showBackEnd = async () =>
     console.log(`The back end holds: ${(await rig.sim.volumes()).map(({ name }) => name).join(", ") || "nothing"}`);
 
@@ -61,16 +62,28 @@ async function tour(rig) {
     await rig.gone(attachment);
   }
 
-  say("Deleting the claim removes its volume.");
+  say("The claim is deleted by mistake. With KEEP_DELETED_FOR=72h, its volume outlasts it.");
   await show("kubectl -n demo delete pvc data");
+  await rig.event(pv, "VolumeKept");
+  await show("stowage list");
+  await show("stowage undelete demo/data --apply");
+
+  say("It is deleted on purpose, and its volume is destroyed early.");
+  await show("kubectl -n demo delete pvc data");
+  await rig.when(pv, ({ status }) => status.phase === "Released");
+  await show(`stowage purge ${pv.metadata.name} --apply`);
   await rig.gone(pv);
   await show("kubectl get pv");
   await showBackEnd();
 }
 
-const { backend, keep } = readFlags();
+const { backend, keep, move } = readFlags();
 const interrupted = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 build();
+if (move) {
+  await tourOfMove(interrupted);
+  process.exit();
+}
 console.log(`# Starting etcd, kube-apiserver, the controller manager, ${BACK_ENDS[backend].title} and Stowage.`);
 const cluster = await startControlPlane();
 let rig;
@@ -82,6 +95,7 @@ try {
     tenant: "demo",
     storageClass: { name: backend },
     secret: false,
+    env: { KEEP_DELETED_FOR: "72h" },
   };
   rig = await deploy(cluster.info, options);
   await Promise.race([tour(rig), interrupted]);

@@ -5,6 +5,7 @@ import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
+import { withKeptVolumes } from "../../cluster/keeping.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
@@ -128,7 +129,8 @@ export class ProvisionController implements Controller<Claim> {
     }
   }
 
-  async recordFailure(claim: Claim, failure: Failure, task: Task): Promise<void> {
+  async recordFailure(claim: Claim, cause: Failure, task: Task): Promise<void> {
+    const failure = withKeptVolumes(this.#context.cluster, claim, cause);
     this.#context.report.fail([about(CLAIMS, claim)], "ProvisioningFailed", failure);
     // A claim whose back end made nothing must stay deletable, even if this process never runs again.
     if (this.#intents.isEmpty(claim)) await this.#intents.removeFinalizer(claim);

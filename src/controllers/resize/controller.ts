@@ -2,6 +2,7 @@ import { backOffMs } from "../../base/async.ts";
 import type { Failure, FailureCode } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
+import { withKeptVolumes } from "../../cluster/keeping.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
@@ -74,8 +75,9 @@ export class ResizeController implements Controller<Claim> {
     }
   }
 
-  async recordFailure(claim: Claim, failure: Failure): Promise<void> {
-    const { report, leaderGuard } = this.#context;
+  async recordFailure(claim: Claim, cause: Failure): Promise<void> {
+    const { cluster, report, leaderGuard } = this.#context;
+    const failure = withKeptVolumes(cluster, claim, cause);
     report.fail([about(CLAIMS, claim)], "VolumeResizeFailed", failure);
     if (claim.resizing?.message === failure.explanation) return;
     const edit = resizeFailure(claim, failure.explanation, REFUSALS.includes(failure.code));

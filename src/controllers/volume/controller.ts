@@ -2,6 +2,7 @@ import type { Volume } from "../../backends/backend.ts";
 import { Failure, messageOf } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { checkForceDetach, onFreshNodes } from "../../cluster/holders.ts";
+import { describeKept } from "../../cluster/keeping.ts";
 import { markRetained } from "../../cluster/marks.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import { identify, usersOf } from "../../cluster/users.ts";
@@ -11,6 +12,7 @@ import { CLAIMS, PVS, SECRETS } from "../../kube/resources.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { removeVolume } from "../../lifecycle/remove.ts";
 import { sourceKey } from "../../records/claim.ts";
+import { recordKept } from "../../records/kept.ts";
 import { KEYS, VOLUME_FINALIZER } from "../../records/keys.ts";
 import { claimKeyOf, isManaged, type ManagedPV, type PV, type VolumeRecord } from "../../records/pv.ts";
 import { lifecycleCall, noteFailure, type Context, type Controller, type Worker } from "../controller.ts";
@@ -23,6 +25,8 @@ import { watchForVolumes } from "./watches.ts";
 
 /** Kubelet reports an unmount with its next status, up to 10 s later, and only then does the detach begin. */
 const ROUTINE_WAIT_MS = 30_000;
+/** The API server drops an event after an hour, and that of a kept volume is to last as long as the volume. */
+const KEPT_REMINDER_MS = 1_800_000;
 const MARK_PATIENCE_MS = 5_000;
 
 /** Looks after PVs: adopts old ones, keeps their CHAP Secrets, and deletes their volumes. */
@@ -54,6 +58,7 @@ export class VolumeController implements Controller<PV> {
         details?.claim,
         details?.record,
         details?.provenance,
+        details?.kept,
         details?.unsafeSharing?.failure.fix,
         details?.unsafeSharing?.mountOptions,
       ]);
@@ -84,6 +89,13 @@ export class VolumeController implements Controller<PV> {
         return this.#repairs.makeReadOnly(pv, step.mountOptions);
       case "rebuild-secret":
         return this.#repairs.rebuildSecret(pv, step.record, task);
+      case "keep": {
+        const since = Date.now();
+        const kept = { claimUid: pv.details.claim?.uid ?? "", since, until: since + step.seconds * 1000 };
+        return void (await this.cache.edit(pv, recordKept(kept), leaderGuard));
+      }
+      case "kept":
+        return this.#remind(pv, step.until, task);
       case "delete":
         return this.#delete(pv, step.record, task);
       case "release":
@@ -100,6 +112,16 @@ export class VolumeController implements Controller<PV> {
     const claims = naming.length > 0 ? naming : claimOf(cluster, pv);
     report.fail([about(PVS, pv), ...claims], reason, failure);
     await noteFailure(this.#context, this.cache, pv, { noted: pv.details?.lastFailure, failure, task });
+  }
+
+  async #remind(pv: ManagedPV, until: Date, task: Task): Promise<Result> {
+    const { report, leaderGuard } = this.#context;
+    // An undelete makes a second PV for a volume whose own PV is being deleted, and this one is then let go.
+    for (const reference of pv.references) task.dependsOn(TOPICS.references(reference));
+    if (pv.details.lastFailure) await this.cache.edit(pv, { annotations: { [KEYS.lastFailure]: null } }, leaderGuard);
+    const { what, how } = describeKept(pv, until);
+    report.tell(about(PVS, pv), "VolumeKept", `Not deleted yet: ${what}. ${how}`);
+    return { next: "recheck", afterMs: Math.min(KEPT_REMINDER_MS, +until - Date.now()) };
   }
 
   #waitOrRefuse(pv: ManagedPV, step: Extract<VolumeStep, { do: "refuse" }>, task: Task): Result {
@@ -212,6 +234,7 @@ function refusal(
   found?: Volume,
 ): Failure {
   const { references, pvs } = usersOf(cluster, found ? identify(found, pv.references) : pv);
+  task.dependsOn(TOPICS.storageClass(pv.details?.className));
   for (const name of [pv.name, ...pvs.map((one) => one.name), ...references]) task.dependsOn(TOPICS.references(name));
   task.dependsOn(TOPICS.source(sourceKey(CLAIMS, (pv.details && claimKeyOf(pv.details)) ?? "")));
   if (node) task.dependsOn(TOPICS.node(node));

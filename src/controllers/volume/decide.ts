@@ -4,6 +4,7 @@ import { Failure } from "../../base/failure.ts";
 import { excerpt } from "../../base/text.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
 import { outOfServiceCommand } from "../../cluster/holders.ts";
+import { keepSecondsOf, keptOf } from "../../cluster/keeping.ts";
 import { checkOriginal, checkOwnership, isUnboundCopy, rebindCommand } from "../../cluster/ownership.ts";
 import { identify, usersOf, type Users } from "../../cluster/users.ts";
 import { keyOf } from "../../kube/objects.ts";
@@ -20,6 +21,9 @@ export type VolumeStep =
   | { do: "protect" }
   | { do: "make-read-only"; mountOptions: readonly string[] }
   | { do: "rebuild-secret"; record: VolumeRecord }
+  /** Record until when the volume outlasts its claim. */
+  | { do: "keep"; seconds: number }
+  | { do: "kept"; until: Date }
   | { do: "delete"; record: VolumeRecord }
   /** Let the PV go, and leave its volume as it is. */
   | { do: "release"; finalizers: readonly string[] }
@@ -59,7 +63,7 @@ export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeSt
     );
   }
   if (!pv.deleting && !finalizers.includes(VOLUME_FINALIZER)) return { do: "protect" };
-  if (isDue) return decideDeletion(cluster, pv, record, found);
+  if (isDue) return decideKeeping(cluster, pv) ?? decideDeletion(cluster, pv, record, found);
   if (isPath(record.id) && !pv.details.aliases)
     return { do: "adopt", legacy: { id: record.id, backend: record.backend } };
   if (lacksChapSecret(cluster, pv, record)) return { do: "rebuild-secret", record };
@@ -78,6 +82,14 @@ function removeFinalizers(cluster: Cluster, pv: ManagedPV): VolumeStep {
   const { ours, finalizers } = pv.details;
   const liftable = finalizers.filter((one) => (isLegacyAttacherFinalizer(one) ? !attached : ours));
   return liftable.length > 0 ? { do: "release", finalizers: liftable } : { do: "nothing", why: "it is being removed" };
+}
+
+/** The time runs from the claim's end, whatever else the delete would wait for. */
+function decideKeeping(cluster: Cluster, pv: ManagedPV): VolumeStep | undefined {
+  if (keptOf(pv) || checkOwnership(cluster, pv, undefined) || isUnboundCopy(pv)) return undefined;
+  const seconds = keepSecondsOf(cluster, pv);
+  if (seconds instanceof Failure) return { do: "refuse", failure: seconds };
+  return seconds > 0 ? { do: "keep", seconds } : undefined;
 }
 
 function decideDeletion(cluster: Cluster, pv: ManagedPV, record: VolumeRecord, found: Volume | undefined): VolumeStep {
@@ -110,6 +122,16 @@ function decideDeletion(cluster: Cluster, pv: ManagedPV, record: VolumeRecord, f
     );
   }
   if (unproven) return { do: "refuse", failure: unproven };
+  if (users.keptUntil) return { do: "kept", until: users.keptUntil };
+  const move = users.moves[0]?.move;
+  if (move) {
+    const key = keyOf(move.claim);
+    return refuse(
+      `the move of claim ${key} still needs volume ${record.id}`,
+      `Run stowage move ${key}, which says what is left to do.`,
+      "InUse",
+    );
+  }
   return checkDependents(cluster, record, users) ?? checkUnused(cluster, record, users) ?? { do: "delete", record };
 }
 

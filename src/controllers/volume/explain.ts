@@ -1,5 +1,6 @@
 import { failed, isFailure, next, note, ok, outcomeOf, type Finding } from "../../cluster/findings.ts";
 import { checkForceDetach, identifyDisk, nodesOn } from "../../cluster/holders.ts";
+import { describeKept } from "../../cluster/keeping.ts";
 import { obstaclesAt, reach } from "../../cluster/probe.ts";
 import type { ClusterView } from "../../cluster/view.ts";
 import type { PV, VolumeRecord } from "../../records/pv.ts";
@@ -27,6 +28,12 @@ export async function volumeSteps(view: ClusterView, volume: PV): Promise<Findin
       return [due("Stowage adds the mount options that make it read-only on every node")];
     case "rebuild-secret":
       return [due("Stowage rebuilds its missing CHAP Secret"), ...(await obstaclesAt(view, step.record))];
+    case "keep":
+      return [due(`Stowage keeps the volume for ${step.seconds} s, and records when that ends`)];
+    case "kept": {
+      const { what, how } = describeKept(volume, step.until);
+      return [next(step.do, note(what, how), false)];
+    }
     case "delete":
       return [
         due(`Stowage deletes volume ${step.record.id}, and then the PV`),

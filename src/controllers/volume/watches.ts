@@ -15,6 +15,10 @@ export function watchForVolumes({ cluster, leader: { signal } }: Context, { queu
     // A PV can show as Released before the cache of claims shows that its claim has gone or has bound elsewhere.
     for (const name of [before.volumeName, pvNameFor(before)]) review(name);
   });
+  cluster.pvs.subscribe(signal, (_, after, before) => {
+    for (const reference of after && !before ? after.references : [])
+      queue.wakeDependents(TOPICS.references(reference));
+  });
   cluster.attachments.subscribe(signal, (_, after, before) => {
     if (!after || (after.lastFailure && !before?.lastFailure)) review((after ?? before)?.volumeName);
   });

@@ -3,12 +3,14 @@
 import type { Volume } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
 import type { BackendRef } from "../../cluster/endpoints.ts";
+import { describeKept } from "../../cluster/keeping.ts";
 import { checkOwnership, makerOf } from "../../cluster/ownership.ts";
 import type { Standings } from "../../cluster/standings.ts";
 import { decideVolume, shouldDelete } from "../../controllers/volume/decide.ts";
 import type { Stored } from "../../kube/objects.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
 import type { ClusterView } from "../../cluster/view.ts";
+import { moveEntries } from "../move/describe.ts";
 import { checkLeader } from "../leadership.ts";
 import { outOfReach } from "../../cluster/probe.ts";
 import { failed, isFailure, note, outcomeOf, problem, recorded, type Entry } from "../../cluster/findings.ts";
@@ -71,6 +73,7 @@ export async function audit(view: ClusterView): Promise<Entry[]> {
     ...strayAttachments(view, inventory, references, isSteady),
     ...orphanedSecrets(view, inventory, chapSecrets),
     ...snapshots,
+    ...moveEntries(known.flatMap(({ name }) => view.movesOf(name))),
   ];
   if (view.backendRefs.length > 0) return entries;
   const none = note(
@@ -114,6 +117,10 @@ async function auditVolume(
 
 function judgeDelete(view: ClusterView, volume: ManagedPV, found: Volume | undefined, leader: Entry): Judgement {
   const step = decideVolume(view, volume, found);
+  if (step.do === "kept") {
+    const { what, how } = describeKept(volume, step.until);
+    return { code: "kept", ...note(what, how) };
+  }
   const { lastFailure } = volume.details;
   const stuck =
     step.do === "refuse"

@@ -58,11 +58,12 @@ function judgeNearMiss(view: ClusterView, peers: Peers, storageClass: StorageCla
 /** `recoveries` has one rehearsal for all the classes of a back end. */
 async function checkClass(
   view: ClusterView,
-  { config }: StorageClass,
+  { config, keepSeconds }: StorageClass,
   recoveries: Map<string, Promise<Finding>>,
 ): Promise<Finding[]> {
   const parameters = { subject: "parameters", code: "parameters" };
   if (isFailure(config)) return [{ ...parameters, ...failed(config) }];
+  if (isFailure(keepSeconds)) return [{ ...parameters, ...failed(keepSeconds) }];
   const lacksDriver = config.backendType.access.needsNodePlugin && !view.names.csiDriver;
   const verdict = lacksDriver ? failed(noCsiDriverName(view.names)) : ok(`valid for ${config.backendType.name}`);
   const findings = [{ ...parameters, ...verdict }, ...(await probeClass(view, config))];

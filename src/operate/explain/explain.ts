@@ -18,6 +18,7 @@ import { asCallers, listAll, type ClusterView } from "../../cluster/view.ts";
 import { nextSteps } from "../../controllers/table.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { tolerate } from "../../kube/errors.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS, EVENTS, named, PODS, SNAPSHOTS } from "../../kube/resources.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import { pvNameFor, sourceKey, sourceKeyOf, type Claim } from "../../records/claim.ts";
@@ -25,6 +26,7 @@ import { claimKeyOf, type PV } from "../../records/pv.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { provisionerOfClass } from "../discovery.ts";
 import { checkLeader } from "../leadership.ts";
+import { moveEntries } from "../move/describe.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
@@ -60,6 +62,7 @@ async function explainObjects(view: ClusterView, question: Question): Promise<En
     return sourceKeyOf(claim) === sourceKey(SNAPSHOTS, key) && view.snapshots.get(key) ? key : [];
   });
   const sections = await Promise.all([
+    moveEntries([question.key, ...[...claims, ...volumes].map(({ key }) => key)].flatMap(view.movesOf)),
     ...claims.map((claim) => explainClaim(view, claim)),
     ...sources.map((key) => explainSnapshot(view, key)),
     ...volumes.map((volume) => explainVolume(view, volume)),
@@ -84,7 +87,9 @@ function explainSnapshot(view: ClusterView, key: string): Entry[] {
 /** A name that no claim has, or had, may be a pod's. */
 async function podMeant(view: ClusterView, { kind, key }: Question): Promise<Pod | undefined> {
   const isClaim =
-    view.claims.get(key) ?? [...view.pvs.values()].some(({ details }) => details && claimKeyOf(details) === key);
+    view.claims.get(key) ??
+    view.movesOf(key)[0] ??
+    [...view.pvs.values()].some(({ details }) => details && claimKeyOf(details) === key);
   if (kind !== "pod" && (kind !== "claim" || isClaim)) return undefined;
   const [namespace, name] = key.split("/");
   const reading = view.client.get<V1Pod>({ resource: PODS, namespace, name });
@@ -118,8 +123,10 @@ function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
   }
   const claim = kind === "claim" ? view.claims.get(key) : undefined;
   // PVs of earlier claims of that name count too: they are what is left to explain once a claim is deleted.
-  const volumes = [...view.pvs.values()].filter(({ name, details }) =>
-    kind === "pv" ? name === key : name === claim?.volumeName || (details && claimKeyOf(details) === key),
+  const volumes = [...view.pvs.values()].filter(({ name, details, move }) =>
+    kind === "pv"
+      ? name === key
+      : name === claim?.volumeName || (details && claimKeyOf(details) === key) || (move && keyOf(move.claim) === key),
   );
   if (!claim && volumes.length === 0) {
     throw kind === "pv" ? unknown("PV", key, view.pvs.values()) : unknown("claim", key, view.claims.values());

@@ -100,7 +100,7 @@ function volumeChange(view: ClusterView, pv: MigratingPV, terms: Terms): Change 
   const effects = effectsOf(edit);
   if (isManaged(pv) && mustBeKept(view, pv)) {
     edit.spec = { persistentVolumeReclaimPolicy: "Retain" };
-    effects.push("gets policy Retain, because nothing proves that its volume may be destroyed");
+    effects.push("gets policy Retain, because its volume is being kept, or nothing proves that it may be destroyed");
   }
   return { subject: `PV ${pv.name}`, effects, make: () => view.pvs.edit(pv, edit, {}) };
 }

@@ -5,6 +5,7 @@ import type { ClusterView } from "../../cluster/view.ts";
 import { decideClaim } from "../../controllers/provision/decide.ts";
 import { decideContent } from "../../controllers/snapshot/decide.ts";
 import { decideVolume, shouldDelete } from "../../controllers/volume/decide.ts";
+import { keyOf } from "../../kube/objects.ts";
 import { attacherFinalizer } from "../../records/legacy.ts";
 import { isManaged, type ManagedPV } from "../../records/pv.ts";
 import { successorFor, successorOfPV, type Terms } from "./successor.ts";
@@ -36,6 +37,14 @@ export function unfinishedWork(view: ClusterView, terms: Terms): Entry[] {
     );
   }
   for (const pv of [...view.pvs.values()].filter(isManaged)) add(`PV ${pv.name}`, workOn(view, pv, terms));
+  for (const { name, move } of view.pvs.values()) {
+    const key = move && keyOf(move.claim);
+    add(
+      `PV ${name}`,
+      key && `the move of claim ${key} has not been finished`,
+      `Run stowage move ${key}, which says what is left to do.`,
+    );
+  }
   for (const attachment of view.attachments.values()) {
     const { name, attacher, nodeName, volumeName = "", deleting, finalizers } = attachment;
     if (attacher !== view.names.csiDriver || finalizers.length === 0) continue;
@@ -66,6 +75,7 @@ function workOn(view: ClusterView, pv: ManagedPV, terms: Terms): string | undefi
 /** Whether a PV is due for deletion, but Stowage has no proof that its volume may go. Another driver would not ask. */
 export function mustBeKept(view: ClusterView, pv: ManagedPV): boolean {
   const step = decideVolume(view, pv);
+  if (step.do === "keep" || step.do === "kept") return true;
   if (!shouldDelete(view, pv) || step.do !== "refuse") return false;
   const { claims, pvs, contents } = usersOf(view, pv);
   return step.failure.code === "NotOwned" || claims.length > 0 || pvs.length > 1 || contents.length > 0;

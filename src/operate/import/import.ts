@@ -1,7 +1,6 @@
 // Gives an existing volume a PV and a claim. Each step follows from what the cluster shows, so a run can be repeated.
 import { ANY_FS_TYPE } from "../../access/modes.ts";
 import { describeLeftOut } from "../../access/mount-options.ts";
-import { sleep } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
 import { backendRefOf } from "../../cluster/endpoints.ts";
@@ -11,11 +10,9 @@ import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { CLAIMS, PVS } from "../../kube/resources.ts";
 import { markOwner } from "../../lifecycle/ownership.ts";
-import { noteRebinding } from "../../records/migration.ts";
 import { requireWholeView } from "../audit/inventory.ts";
+import { bindReserved } from "../binding.ts";
 import { fsTypeOf, planImport, requireClass, type ImportRequest, type Plan } from "./plan.ts";
-
-const POLL_MS = 200;
 
 export async function importVolume(
   view: ClusterView,
@@ -116,38 +113,11 @@ async function rehearse({ client }: ClusterView, { pv, hasPV, newClaim }: Plan):
 
 /** The PV comes first, and is reserved for the claim, so no provisioner makes an empty volume for it. */
 async function create(view: ClusterView, plan: Plan, claimKey: string, timeoutMs: number): Promise<void> {
-  const { client, claims, pvs, caller } = view;
   const { pvName, newClaim } = plan;
-  const [namespace = "", name = ""] = claimKey.split("/");
-  const deadline = performance.now() + timeoutMs;
-  async function until<T>(look: () => Promise<T | undefined | false>): Promise<T> {
-    for (; ; await sleep(POLL_MS)) {
-      const result = await look();
-      if (result) return result;
-      if (performance.now() < deadline) continue;
-      throw new Failure("Timeout", `Kubernetes has not bound claim ${claimKey} to PV ${pvName} in time`, {
-        fix: `Check kube-controller-manager, and see stowage explain pv/${pvName}. Then run this again.`,
-      });
-    }
-  }
-
   // The mark comes before the PV, so that the volume's former cluster never sees it in use and as its own.
   await markOwner(plan.backend, plan.volume, { tag: view.ownerTag ?? "", isRetained: false }, view.call);
-  if (!plan.hasPV) await client.create({ resource: PVS }, plan.pv);
-  caller.progress(`Waiting for Kubernetes to bind claim ${claimKey}`);
-  // Kubernetes looks at a claim again only after 15 s if it did not know the PV the first time.
-  const pv = await until(async () => {
-    const latest = await pvs.fetch({ name: pvName }, {});
-    return latest?.details?.phase !== "Pending" && latest;
-  });
-  const waiting = claims.get(claimKey);
-  if (newClaim) await client.create({ resource: CLAIMS, namespace }, newClaim);
-  else if (waiting && waiting.phase !== "Bound") await claims.edit(waiting, noteRebinding(pv), {});
-
-  const { volumeName } = await until(async () => {
-    const latest = await claims.fetch({ namespace, name }, {});
-    return latest?.phase === "Bound" && latest;
-  });
+  if (!plan.hasPV) await view.client.create({ resource: PVS }, plan.pv);
+  const volumeName = await bindReserved(view, { pvName, claimKey, newClaim }, timeoutMs);
   if (volumeName === pvName) return;
   throw new Failure("Conflict", `claim ${claimKey} has been bound to PV ${volumeName} meanwhile`, {
     fix: `Delete PV ${pvName}, which keeps the volume, and import it for another claim.`,

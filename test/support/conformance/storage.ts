@@ -1,11 +1,10 @@
 // The storage of each back end that the suite tries on two nodes. Each starts two sandboxes, which are its VMs.
-import { execFileSync } from "node:child_process";
 import { BACK_ENDS } from "../back-ends.ts";
 import { heketiBehind } from "../csi-backends.ts";
 import { deviceFolderIn } from "../loop-devices.ts";
 import { startLoopDisks } from "../ovirt/loop-disks.ts";
 import { startEngine } from "../ovirt/simulator.ts";
-import { startSandbox } from "../sandbox.ts";
+import { connectBoxes, startSandbox } from "../sandbox.ts";
 import { credentialsOf, OTHER_POLICY, startVcenter } from "../vsphere/simulator.ts";
 
 /** The suite replaces this key where it wants another file system. Some machines cannot grow a mounted ext4. */
@@ -68,10 +67,3 @@ export const STORAGE = {
     return { boxes, sim, credentials: { key: sim.key }, parameters: { resturl: sim.url } };
   },
 };
-
-async function connectBoxes(boxes) {
-  const [first, second] = boxes.map(({ pid }) => ["nodes", "netns", pid]);
-  execFileSync("ip", ["link", "add", ...first, "type", "veth", "peer", "name", ...second]);
-  for (const [index, box] of boxes.entries())
-    await box.shell('ip address add "192.0.2.$0/24" dev nodes; ip link set nodes up', String(index + 1));
-}

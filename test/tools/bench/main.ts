@@ -6,6 +6,7 @@ import { setup as build } from "../../support/build.ts";
 import { KUBERNETES_VERSION } from "../../support/kubernetes-programs.ts";
 import { cinder } from "./cinder.ts";
 import { claims, jobs, memory } from "./claims.ts";
+import { COPYING } from "./copying.ts";
 import { footprint, isolation, recovery, requests, startUp } from "./economy.ts";
 import { chartOf, tableOf } from "./figures.ts";
 import { drain, moves } from "./moves.ts";
@@ -13,7 +14,7 @@ import { polls } from "./polls.ts";
 import { SCALE } from "./scale.ts";
 
 const USUAL = { claims, jobs, cinder, moves, drain, polls, memory, ...SCALE };
-const MEASURES = { ...USUAL, requests, footprint, isolation, recovery, start: startUp };
+const MEASURES = { ...USUAL, requests, footprint, isolation, recovery, start: startUp, ...COPYING };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -3,14 +3,17 @@ import type { V1PersistentVolume, V1TypedLocalObjectReference } from "@kubernete
 import { invalid } from "../../../base/failure.ts";
 import { formatQuantity } from "../../../base/quantity.ts";
 import { ok, problem, recorded, secondsSince, type Verdict } from "../../../cluster/findings.ts";
+import { keptOf, keptUntil } from "../../../cluster/keeping.ts";
 import { listAll } from "../../../cluster/view.ts";
 import { tolerate } from "../../../kube/errors.ts";
 import { targetOf } from "../../../kube/objects.ts";
 import { CLAIMS, PVS } from "../../../kube/resources.ts";
 import { pvNameFor, type Claim } from "../../../records/claim.ts";
+import { endKeeping } from "../../../records/kept.ts";
 import { KUBERNETES_KEYS } from "../../../records/keys.ts";
 import { classNameOf } from "../../../records/storage-class.ts";
-import { ALLOW_LONGER, poll, type Run } from "./run.ts";
+import { poll } from "../../poll.ts";
+import { ALLOW_LONGER, type Run } from "./run.ts";
 
 export interface ClaimTerms {
   name: string;
@@ -87,6 +90,8 @@ async function removeClaim({ view, timeoutMs }: Run, started: Claim): Promise<Ve
     if (taken) return taken;
     if (pv && pv.details?.policy !== "Delete") {
       await view.pvs.edit(pv, { spec: { persistentVolumeReclaimPolicy: "Delete" } }, {}).catch(tolerate(409));
+    } else if (pv && keptUntil(pv)) {
+      await view.pvs.edit(pv, endKeeping(started.uid, keptOf(pv)), {}).catch(tolerate(409));
     } else if (claim && !claim.deleting) {
       const { uid, resourceVersion } = claim;
       await view.client.delete(targetOf(CLAIMS, claim), { uid, resourceVersion }).catch(tolerate(409));

@@ -7,7 +7,8 @@ import { PODS, type Target } from "../../../kube/resources.ts";
 import { pvNameFor, type Claim } from "../../../records/claim.ts";
 import { imageOf, ownPods } from "../../own-pods.ts";
 import { mountProblem, podWarnings, type Pod } from "../../pods.ts";
-import { ALLOW_LONGER, deleteAndWait, poll, type Run } from "./run.ts";
+import { poll } from "../../poll.ts";
+import { ALLOW_LONGER, deleteAndWait, type Run } from "./run.ts";
 
 /** Any user but root, so that the test shows the volume's permissions too. */
 const USER = 65532;

@@ -1,9 +1,9 @@
 // What the steps of one smoke test share.
-import { sleep } from "../../../base/async.ts";
 import { problem, type Verdict } from "../../../cluster/findings.ts";
 import type { ClusterView } from "../../../cluster/view.ts";
 import type { Target } from "../../../kube/resources.ts";
 import type { StorageClass } from "../../../records/storage-class.ts";
+import { poll } from "../../poll.ts";
 
 export interface Smoke {
   storageClass: StorageClass;
@@ -26,23 +26,6 @@ export interface Run extends Smoke {
 }
 
 export const ALLOW_LONGER = "Fix the problems that the other checks found, or allow longer with --timeout.";
-const POLL_MS = 200;
-
-/** Looks until there is an answer. It resolves with `undefined` after the time-out or the interrupt. */
-export async function poll<T>(
-  { timeoutMs, interrupt }: { timeoutMs: number; interrupt?: AbortSignal },
-  look: () => Promise<T | undefined | false>,
-): Promise<T | undefined> {
-  for (
-    const end = performance.now() + timeoutMs;
-    performance.now() < end && !interrupt?.aborted;
-    await sleep(POLL_MS)
-  ) {
-    const answer = await look();
-    if (answer) return answer;
-  }
-  return undefined;
-}
 
 /** Deletes an object and waits until it has gone. An interrupt does not end this wait. */
 export async function deleteAndWait({ view, timeoutMs }: Run, target: Target): Promise<Verdict | undefined> {

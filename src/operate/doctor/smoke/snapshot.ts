@@ -3,7 +3,8 @@ import { ok, problem, recorded, secondsSince, type Verdict } from "../../../clus
 import { keyOf } from "../../../kube/objects.ts";
 import { SNAPSHOT_CLASSES, SNAPSHOTS } from "../../../kube/resources.ts";
 import type { Claim } from "../../../records/claim.ts";
-import { ALLOW_LONGER, deleteAndWait, poll, type Run } from "./run.ts";
+import { poll } from "../../poll.ts";
+import { ALLOW_LONGER, deleteAndWait, type Run } from "./run.ts";
 
 export async function createSnapshot(run: Run, claim: Claim): Promise<void> {
   const { view, name } = run;

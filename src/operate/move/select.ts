@@ -1,0 +1,50 @@
+// The claims that a command line means. A claim that is being switched is gone for a moment, and its move counts too.
+import { invalid } from "../../base/failure.ts";
+import { nearest } from "../../base/text.ts";
+import { listAll, type ClusterView } from "../../cluster/view.ts";
+import { hasStatus } from "../../kube/errors.ts";
+import { keyOf } from "../../kube/objects.ts";
+import { CLAIMS } from "../../kube/resources.ts";
+import { KEYS } from "../../records/keys.ts";
+import { classNameOf } from "../../records/storage-class.ts";
+import type { RawClaim } from "./run.ts";
+
+/** Claims by their keys, or else all that the other fields match. */
+export interface Selection {
+  keys: readonly string[];
+  namespace?: string;
+  selector?: string;
+  from?: string;
+}
+
+export async function selectClaims(
+  view: ClusterView,
+  { keys, namespace, selector, from }: Selection,
+): Promise<string[]> {
+  for (const key of keys) {
+    if (view.claims.get(key) ?? view.movesOf(key)[0]) continue;
+    const meant = nearest(key, Array.from(view.claims.values(), keyOf));
+    throw invalid(`there is no claim ${key}`, meant ? `Check the name; the nearest is ${meant}.` : "Check the name.");
+  }
+  if (keys.length > 0) return [...new Set(keys)];
+
+  const labelSelector = [`!${KEYS.move}`, ...(selector ? [selector] : [])].join();
+  const listed = await listAll<RawClaim>(view.client, { resource: CLAIMS, namespace }, { labelSelector }).catch(
+    (error: unknown) => {
+      throw hasStatus(error, 400)
+        ? invalid(error.message, "Write the selector as for kubectl, such as app=shop.")
+        : error;
+    },
+  );
+  const matching = new Set(listed.map(({ metadata }) => keyOf(metadata)));
+  const claims = listed.filter((claim) => !from || classNameOf(claim) === from).map(({ metadata }) => metadata);
+  const moves = [...view.pvs.values()]
+    .flatMap(({ move }) => move ?? [])
+    .filter(
+      (move) =>
+        (namespace ?? move.claim.namespace) === move.claim.namespace &&
+        (from ?? move.from.className) === move.from.className,
+    )
+    .filter((move) => !selector || move.selector === selector || matching.has(keyOf(move.claim)));
+  return [...new Set([...claims, ...moves.map(({ claim }) => claim)].map(keyOf))].toSorted();
+}
