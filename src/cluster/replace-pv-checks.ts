@@ -49,6 +49,15 @@ export class Workloads {
         "Scale the workload down to zero, and run this again.",
       );
     }
+    // A move's record is on its PV, and holds only for that PV's uid.
+    const move = this.#view.movesOf(name).find((pv) => pv.name === name || pv.move?.phase !== "switched")?.move;
+    if (move) {
+      const key = keyOf(move.claim);
+      throw refusal(
+        `the move of claim ${key} still needs the PV`,
+        `Run stowage move ${key}, which says what is left to do.`,
+      );
+    }
     const { attachments, nodes } = usersOf(this.#view, { references: [name, ...references] });
     const node = attachments[0]?.nodeName ?? nodes[0]?.name;
     if (node) {

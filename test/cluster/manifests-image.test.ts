@@ -5,9 +5,9 @@ import { skipUnlessRoot } from "../support/components.ts";
 import { serviceAccountToken } from "../support/rbac.ts";
 import { deploy } from "../support/rig.ts";
 
-/** What src/host runs, and what mount runs for it. */
+/** What src/host and src/copy run, and what mount runs for them. */
 const NODE_TOOLS =
-  "mount umount mount.glusterfs blkid blockdev nsenter test stat chown mkfs.ext3 mkfs.ext4 dumpe2fs e2fsck resize2fs mkfs.xfs xfs_growfs";
+  "mount umount mount.glusterfs blkid blockdev nsenter test stat chown mkfs.ext3 mkfs.ext4 dumpe2fs e2fsck resize2fs mkfs.xfs xfs_growfs rsync find dd sync";
 
 describe.skipIf(skipUnlessRoot)("the result of the Dockerfile's steps", () => {
   let image;

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import {
   IMAGE,
   isWhole,
@@ -11,8 +12,9 @@ import {
 import { startController } from "../support/process.ts";
 import { keyOf, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
-import { nodeOf, schedulePod } from "../support/scheduler.ts";
+import { addWorker, nodeOf, schedulePod } from "../support/scheduler.ts";
 import { report } from "../support/tools.ts";
+import { until } from "../support/wait.ts";
 
 useWorkloadCluster();
 
@@ -171,6 +173,23 @@ scenario("it says which pod to stop and waits, and a second run takes over", asy
   await rig.delete(pod);
   expect(await second.exited).toBe(0);
   expect((await rig.reread(claim)).spec.storageClassName).toBe(rig.newClass);
+});
+
+scenario("the sending pod makes way for a workload that changes nodes", async (context) => {
+  const rig = await stageMoves(context);
+  const [{ claim }, { node }] = await Promise.all([rig.provision(), addWorker(rig, { id: randomUUID() })]);
+  const on = (one) => schedulePod(rig, claim, { "kubernetes.io/hostname": keyOf(one) });
+  const first = await on(rig.nodes[0]);
+  await nodeOf(rig, first);
+  const command = start(rig, [keyOf(claim), ...to(rig), "--apply"]);
+  await command.logged(/Stop that now/);
+  const second = await on(node);
+  await nodeOf(rig, second);
+  await rig.delete(first);
+  const isFollower = ({ metadata, spec }) => metadata.name.endsWith("-send") && spec.nodeName === keyOf(node);
+  await until("the sending pod to follow", async () => (await rig.api.list("Pod", rig.tenant)).some(isFollower));
+  await rig.delete(second);
+  context.expect(await command.exited).toBe(0);
 });
 
 scenario("a claim that its user deletes during the copy is not brought back", async (context) => {

@@ -215,7 +215,7 @@ scenario("a snapshot that someone else made is deleted only once an operator acc
     /made in another cluster \(owner tag ffffffff\)/,
   );
   expect(rig.sim.snapshots()).toHaveLength(1);
-  expect(await rig.shell(message.split("To destroy it: ")[1])).toMatchObject({ code: 0 });
+  expect(await rig.shell(message.split("To destroy only this one: ")[1])).toMatchObject({ code: 0 });
   await rig.gone(content);
   expect(rig.sim.snapshots()).toEqual([]);
 
@@ -310,14 +310,15 @@ scenario("doctor, explain and audit know snapshots", async ({ stage, expect }) =
   const { claim, pv } = await rig.provision();
   const retained = await takeSnapshot(rig, claim, { snapshots: await snapshotClass(rig, "Retain") });
   const lost = await takeSnapshot(rig, claim);
+  const plan = await report(rig, ["move", keyOf(claim), "--to", rig.className, "--size", "2Gi", "--image", "stowage"]);
+  expect(plan.about("snapshots").detail).toContain("2 snapshots");
   expect((await report(rig, ["audit"])).problems).toEqual([]);
 
   for (const object of [retained.snapshot, retained.content]) await rig.delete(object).then(() => rig.gone(object));
   await rig.sim.removeBehindBack(lost.handle);
-  expect((await report(rig, ["audit"])).problems.map(({ code, subject }) => [code, subject])).toEqual([
-    ["missing-snapshot", lost.content.metadata.name],
-    ["orphaned-snapshot", retained.handle],
-  ]);
+  const audit = await report(rig, ["audit"]);
+  expect(audit.problems).toMatchObject([{ code: "missing-snapshot", subject: lost.content.metadata.name }]);
+  expect(audit.withCode("orphaned-snapshot")).toMatchObject([{ status: "note", subject: retained.handle }]);
   const { snapshot: orphan } = await whenReady(rig, (await preProvision(rig, retained.handle, "Delete")).snapshot);
   for (const object of [orphan, lost.snapshot]) await rig.delete(object).then(() => rig.gone(object));
   expect(rig.sim.snapshots()).toEqual([]);

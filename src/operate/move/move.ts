@@ -66,7 +66,9 @@ async function handleClaim(view: ClusterView, key: string, command: Command): Pr
   const { action, to, interrupt } = command;
   const moves = view.movesOf(key).filter((pv): pv is MovedPV => pv.move !== undefined);
   const unfinished = moves.find(({ move }) => move.phase !== "switched");
-  const latest = moves.find(({ move }) => move.target?.name === view.claims.get(key)?.volumeName);
+  const toPresentPV = moves.filter(({ move }) => move.target?.name === view.claims.get(key)?.volumeName);
+  // A claim that has gone back must not go back further when the command is repeated.
+  const latest = toPresentPV.find(({ move }) => move.mode === "discard") ?? toPresentPV[0];
   const nothing = (why: string): Finding[] => [result({ code: "none", ...note(why) })];
   if (interrupt.aborted) throw new Failure("Timeout", "the command was interrupted", { fix: "Run it again." });
   if (unfinished) return resume(view, unfinished, command);

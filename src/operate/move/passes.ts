@@ -66,6 +66,17 @@ export async function hasSpentPod(run: Run): Promise<boolean> {
   return pods.some((pod) => pod && (pod.metadata.deletionTimestamp || hasEnded(pod)));
 }
 
+/** A workload that has gone to another node waits for the volume that the sending pod holds, so that pod follows it. */
+export async function followWorkload(run: Run): Promise<void> {
+  if (run.move.from.accessModes.some((mode) => mode.endsWith("Many"))) return;
+  const [sender, pods] = await Promise.all([podOf(run, "send"), podsUsing(run.view.client, run.move)]);
+  const nodes = pods.flatMap(({ spec }) => spec?.nodeName ?? []);
+  const node = sender?.metadata.deletionTimestamp ? undefined : sender?.spec?.nodeName;
+  if (!node || nodes.length === 0 || nodes.includes(node)) return;
+  await deletePods(run);
+  throw new Failure("Busy", "the workload keeps changing nodes", { fix: "Start again once it has settled." });
+}
+
 /** What keeps a pod or a claim of the move waiting, from its latest warning. */
 export async function waitFor({ view }: Run, kind: "pod" | "pvc", { metadata }: Wire): Promise<Wait> {
   const { namespace, name, uid } = metadata;
@@ -97,8 +108,7 @@ async function workingPod(run: Run, role: Role): Promise<Pod> {
   return pod;
 }
 
-/** `check` runs at each look, and throws to end the pass. */
-export async function makePass(run: Run, pass: Orders["pass"], check: () => Promise<unknown>): Promise<void> {
+export async function makePass(run: Run, pass: Orders["pass"]): Promise<void> {
   const { mode, target, isTargetWritten } = run.move;
   const [sender, receiver] = await Promise.all([started(run, "send"), started(run, "receive")]);
   const orders: Orders = {
@@ -115,9 +125,10 @@ export async function makePass(run: Run, pass: Orders["pass"], check: () => Prom
     // The receiving pod's failure says more than the broken stream that it leaves the other with.
     const pod = await workingPod(run, "receive");
     if (statusOf(pod, pass)?.state?.terminated) return undefined;
-    await Promise.all([workingPod(run, "send"), check()]);
+    await workingPod(run, "send");
     const latest = progress.latest(pod, statusOf(pod, "first")?.state?.terminated ? "last" : "first");
-    if (orders.mustBeEmpty && latest?.bytes && !run.move.isTargetWritten) await run.record({ isTargetWritten: true });
+    if (orders.mustBeEmpty && latest?.doing === "copying" && !run.move.isTargetWritten)
+      await run.record({ isTargetWritten: true });
     if (!["first", "last"].some((name) => statusOf(pod, name)?.state?.running)) return waitFor(run, "pod", pod);
     return { what: `${pass} pass${latest ? `, ${describeProgress(latest)}` : ""}` };
   });

@@ -19,7 +19,7 @@ import {
   specOn,
 } from "./handover.ts";
 import { buildClaim, nameOf } from "./objects.ts";
-import { createPods, deletePods, hasSpentPod, makePass, podOf, started, waitFor } from "./passes.ts";
+import { createPods, deletePods, followWorkload, hasSpentPod, makePass, podOf, started, waitFor } from "./passes.ts";
 import type { RawPV, Run } from "./run.ts";
 import { describePods, findUsers, hasNode, merged, podsUsing, scaleWorkloads } from "./workloads.ts";
 
@@ -29,17 +29,22 @@ export function isForOnePod({ from }: Move): boolean {
 }
 
 export async function copying(run: Run): Promise<void> {
-  await requireClaim(run);
+  run.guard = () => Promise.all([requireClaim(run), followWorkload(run)]);
+  try {
+    await run.guard();
+    await copyBesideWorkload(run);
+  } finally {
+    run.guard = undefined;
+  }
+}
+
+async function copyBesideWorkload(run: Run): Promise<void> {
   if (run.move.mode !== "discard") {
     await replaceSpentPods(run);
     await createTargetClaim(run);
     await createPods(run, isForOnePod(run.move) ? ["receive"] : ["receive", "send"]);
     await run.until(async () => {
-      const [claim, receiver] = await Promise.all([
-        run.claim(nameOf(run.move)),
-        podOf(run, "receive"),
-        requireClaim(run),
-      ]);
+      const [claim, receiver] = await Promise.all([run.claim(nameOf(run.move)), podOf(run, "receive")]);
       if (!claim) throw new Failure("NotFound", "the move's own claim has been deleted", { fix: "Start again." });
       if (claim.status?.phase === "Bound") return undefined;
       // A class that waits for a consumer makes no volume for a pod that fits no node.
@@ -49,10 +54,10 @@ export async function copying(run: Run): Promise<void> {
     });
     await recordTarget(run);
     if (isForOnePod(run.move)) await started(run, "receive");
-    else await makePass(run, "first", () => requireClaim(run));
+    else await makePass(run, "first");
   }
   await run.until(async () => {
-    const [{ others }] = await Promise.all([findUsers(run.view.client, run.move), requireClaim(run)]);
+    const { others } = await findUsers(run.view.client, run.move);
     if (others.length === 0) return undefined;
     return { what: `the claim is in use by ${describePods(others)}`, fix: "Stop that now, and the move goes on." };
   });
@@ -85,7 +90,7 @@ export async function stopping(run: Run): Promise<void> {
       ? { what: `node ${other} still has the volume`, fix: `See stowage explain pv/${run.pvName}` }
       : undefined;
   });
-  if (hasPods) await makePass(run, "last", async () => undefined);
+  if (hasPods) await makePass(run, "last");
   // Had somebody let the claim go and made another, a pod could have written since the last pass.
   await fence(run);
   await run.record({ phase: "switching" });

@@ -35,6 +35,8 @@ export class Run {
   readonly pvName: string;
   readonly how: How;
   move: Move;
+  /** It runs between the looks of every wait, and throws to end that wait. */
+  guard?: () => Promise<unknown>;
 
   constructor(view: ClusterView, pvName: string, move: Move, how: How) {
     this.view = view;
@@ -113,6 +115,7 @@ export class Run {
       // A look that is slow, as in a namespace with many pods, is not repeated at once.
       await sleep(Math.max(phase === "copying" ? SLOW_POLL_MS : POLL_MS, performance.now() - began));
       await this.source();
+      await this.guard?.();
     }
   }
 
