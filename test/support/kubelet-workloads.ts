@@ -40,8 +40,8 @@ async function relayInto(box, url, address, innerPort) {
 export const SERVICE_NETWORK = "10.96.0";
 
 /** Lets every pod reach the API server where Kubernetes says that it is. `offer` adds a server, and gives its URL. */
-export async function connectSandbox(box, { access }) {
-  const [service, nodeAddress] = [`${SERVICE_NETWORK}.1`, "10.243.0.1"];
+export async function connectSandbox(box, { access }, nodeAddress = "10.243.0.1") {
+  const service = `${SERVICE_NETWORK}.1`;
   for (const address of [service, nodeAddress]) await box.run("ip", "address", "add", `${address}/32`, "dev", "lo");
   await relayInto(box, access.server, service, 443);
   return {

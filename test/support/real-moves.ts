@@ -18,6 +18,8 @@ export const REAL_IMAGE = ["--image", "localhost/stowage:move"];
 export async function startMoveCluster(boxes, cleanUps) {
   debianPackages(["rsync", "socat", "glusterfs-client"]);
   const { sockets, apiServerFlags } = await startKubeletTunnel(boxes[0].folder);
+  // The API server looks a node's name up before it passes a request for statistics on, so it gets addresses.
+  Object.assign(apiServerFlags, { "kubelet-preferred-address-types": "InternalIP" });
   const { info, api, stop } = await startControlPlane({ serviceNetwork: SERVICE_NETWORK, apiServerFlags });
   cleanUps.push(stop, startWorkloadControllers(info, ["deployment", "replicaset", "statefulset"]));
   if (boxes.length > 1) await connectBoxes(boxes);
@@ -25,9 +27,10 @@ export async function startMoveCluster(boxes, cleanUps) {
   async function startNode(box, index) {
     const [name, socket] = [`node-${index}`, join(box.folder, "kubelet.sock")];
     const options = { name, subnet: `10.244.${index}.0/24`, settings: { ...OPEN_KUBELET, volumeStatsAggPeriod: "2s" } };
-    const kubelet = await startKubelet(box, info, api, { ...options, network: await connectSandbox(box, info) });
+    const network = await connectSandbox(box, info, `10.243.0.${index + 1}`);
+    const kubelet = await startKubelet(box, info, api, { ...options, network });
     box.start("tunnel", ["socat", `UNIX-LISTEN:${socket},fork`, `TCP:127.0.0.1:${KUBELET_PORT}`]);
-    sockets.set(name, socket);
+    sockets.set(network.nodeAddress, socket);
     if (boxes.length > 1)
       await box.run("ip", "route", "add", `10.244.${1 - index}.0/24`, "via", `192.0.2.${2 - index}`);
     const addImage = await pluginImages(box, ["rsync", "find", "dd", "blockdev"]);

@@ -5,6 +5,7 @@ import { move } from "../support/played-moves.ts";
 import { cleanUp, REAL_IMAGE, startEngineCluster, startWriter } from "../support/real-moves.ts";
 import { keyOf, unique } from "../support/rig.ts";
 import { report } from "../support/tools.ts";
+import { until } from "../support/wait.ts";
 
 const ON_FIRST = { "kubernetes.io/hostname": "node-0" };
 
@@ -54,6 +55,8 @@ describe.skipIf(skipUnlessRoot).concurrent("with real kubelets", { timeout: 600_
     expect(await writer.goesOn(expect)).toMatch(/ext|xfs/);
 
     const args = [keyOf(writer.claim), "--to", "local", ...REAL_IMAGE];
+    const amount = async () => (await move(rig, ...args)).about("data").detail;
+    await until("kubelet to have measured the volume", async () => /^\d+ MiB will be copied/.test(await amount()));
     expect((await move(rig, ...args, "--apply")).result).toMatchObject({ code: "moved" });
     expect(await writer.goesOn(expect)).toBe("tmpfs");
     expect((await rig.api.get("Pod", `${rig.tenant}/db-0`)).spec.nodeName).toBe("node-1");

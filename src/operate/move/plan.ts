@@ -108,7 +108,7 @@ async function judgeData({ view, move, pv }: Subject, { pods }: Users): Promise<
       ),
     ];
   const amount = bytes === undefined ? `up to ${formatQuantity(capacity)}` : roughly(bytes);
-  const what = `${amount} will be copied from class ${from.className || "(none)"} to a ${to.size} volume of class ${to.className}`;
+  const what = `${amount} will be copied from class ${from.className || "(none)"} to a volume of ${to.size} in class ${to.className}`;
   const attributes = pv.spec?.volumeAttributesClassName;
   return [
     ok(what),

@@ -135,8 +135,7 @@ async function downtime({ runs }) {
         source,
       );
       ours.push(await gapDuring(() => Promise.all([holders[0].delete(), command.exited])));
-      console.error(command.lines.join("\n"));
-      if ((await command.exited) !== 0) throw new Error("The move failed");
+      if ((await command.exited) !== 0) throw new Error(command.lines.join("\n"));
       await rig.cli(["move", keyOf(writer.claim), "--finish", "--apply"]);
       await rig.gone(old);
     }
