@@ -132,3 +132,15 @@ for (const [size, isMoved] of [
     expect((await rig.reread(set.claim)).metadata.labels.added).toBe("later");
   });
 }
+
+scenario("a new volume that a claim has had is never discarded, even once that claim is deleted", async (context) => {
+  const rig = await stageMoves(context);
+  const set = await statefulSet(rig);
+  await atStep(rig, forward(rig, set), "PATCH statefulsets replicas=1", kill);
+  const written = await rig.bound(set.claim);
+  await Promise.all([set.workload, set.claim].map(rig.delete));
+  await rig.gone(set.claim);
+  rig.failPass.first = { code: "Conflict", message: "the volumes differ in orders.db", fix: "Check." };
+  context.expect((await move(rig, ...back(rig, set))).codes).toEqual(["undone"]);
+  context.expect(keyOf(await rig.bound(set.claim))).toBe(keyOf(written));
+});

@@ -9,8 +9,10 @@ import { PVS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
 import { readMove, type Move } from "../../records/move.ts";
 import { describeMove } from "./describe.ts";
-import { copying, hasSwitched, stopping, switching, undoing } from "./phases.ts";
+import { copying, stopping, switching } from "./phases.ts";
 import { Run, Superseded, type How } from "./run.ts";
+import { hasSwitched } from "./target.ts";
+import { undoing } from "./undo.ts";
 
 const PHASES = { copying, stopping, switching, undoing };
 

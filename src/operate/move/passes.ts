@@ -36,6 +36,11 @@ export async function deletePods(run: Run): Promise<void> {
     await view.client.delete({ resource: PODS, namespace: move.claim.namespace, name: nameOf(move, role) });
 }
 
+export async function deleteKeys({ view, move }: Run): Promise<void> {
+  for (const resource of [SECRETS, NETWORK_POLICIES])
+    await view.client.delete({ resource, namespace: move.claim.namespace, name: nameOf(move) });
+}
+
 export function podOf(run: Run, role: Role): Promise<Pod | undefined> {
   return run.get<V1Pod>(PODS, nameOf(run.move, role));
 }

@@ -1,26 +1,25 @@
 // The phases of a move. Each step follows from what the cluster shows, so any phase can start again from its top.
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { parseQuantity } from "../../base/quantity.ts";
-import { CLAIMS, NETWORK_POLICIES, PVS, SECRETS } from "../../kube/resources.ts";
-import { UNINTERRUPTED } from "../../base/async.ts";
-import { endKeeping } from "../../records/kept.ts";
-import { KEYS, KUBERNETES_KEYS, MOVE_FINALIZER } from "../../records/keys.ts";
-import { readMove, type Move } from "../../records/move.ts";
+import { PVS } from "../../kube/resources.ts";
+import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
+import type { Move } from "../../records/move.ts";
+import { claimDeleted, existingPV, fence, recreateClaim, release, reserve } from "./handover.ts";
+import { nameOf } from "./objects.ts";
 import {
-  awaitsBinder,
-  claimDeleted,
-  dropClaim,
-  existingPV,
-  fence,
-  isNamespaceGoing,
-  recreateClaim,
-  release,
-  reserve,
-  specOn,
-} from "./handover.ts";
-import { buildClaim, nameOf } from "./objects.ts";
-import { createPods, deletePods, followWorkload, hasSpentPod, makePass, podOf, started, waitFor } from "./passes.ts";
+  createPods,
+  deleteKeys,
+  deletePods,
+  followWorkload,
+  hasSpentPod,
+  makePass,
+  podOf,
+  started,
+  waitFor,
+} from "./passes.ts";
 import type { RawPV, Run } from "./run.ts";
+import { createTargetClaim, deleteTargetClaim, recordTarget, targetOf } from "./target.ts";
 import { describePods, findUsers, hasNode, merged, podsUsing, scaleWorkloads } from "./workloads.ts";
 
 /** Kubernetes lets no second pod read such a claim, so all of it is copied while the workload is stopped. */
@@ -53,14 +52,15 @@ async function copyBesideWorkload(run: Run): Promise<void> {
       return receiver && waitsForPod ? waitFor(run, "pod", receiver) : waitFor(run, "pvc", claim);
     });
     await recordTarget(run);
-    if (isForOnePod(run.move)) await started(run, "receive");
-    else await makePass(run, "first");
+    if (!isForOnePod(run.move)) await makePass(run, "first");
   }
   await run.until(async () => {
     const { others } = await findUsers(run.view.client, run.move);
     if (others.length === 0) return undefined;
     return { what: `the claim is in use by ${describePods(others)}`, fix: "Stop that now, and the move goes on." };
   });
+  // A pod that has failed meanwhile is found before anything is stopped.
+  if (run.move.mode !== "discard") await started(run, "receive");
   await run.tell(
     "Moving",
     `No pod can use this claim while it is switched to class ${run.move.to.className}. If that lasts, an administrator can see why with: stowage move ${run.claimKey}`,
@@ -100,6 +100,7 @@ export async function switching(run: Run): Promise<void> {
   const { claim, to, mode } = run.move;
   const { name, policy } = targetOf(run);
   const [source, target] = await Promise.all([run.source(), existingPV(run, name)]);
+  if ((source.spec?.claimRef?.uid ?? claim.uid) !== claim.uid) throw overtaken();
   // The files belong to the old volume's group, which kubelet gives to the pods of a PV that names it.
   const gid = source.metadata.annotations?.[KUBERNETES_KEYS.gid];
   if (mode === "copy" && gid && gid !== target.metadata.annotations?.[KUBERNETES_KEYS.gid])
@@ -109,11 +110,7 @@ export async function switching(run: Run): Promise<void> {
   // A claim that a controller makes from its old template gets the old volume, rather than a new and empty one.
   if (!suitsOldClaim(run.move, target)) await reserve(run, run.pvName, claim.name);
   await deleteTargetClaim(run);
-  if ((await recreateClaim(run, name, to)) !== name) {
-    throw new Failure("Conflict", "another program made the claim again first, and it did not fit the new volume", {
-      fix: "Pause the program that makes this claim, or give it the new size and access modes, and start again.",
-    });
-  }
+  if ((await recreateClaim(run, name, to)) !== name) throw overtaken();
   await scaleWorkloads(run, "up");
   await release(run, run.pvName, claim);
   const isRetained = mode === "copy" && run.move.policy === "Retain";
@@ -123,36 +120,6 @@ export async function switching(run: Run): Promise<void> {
   await deleteKeys(run);
   await run.tell("Moved", `Moved from PV ${run.pvName} to PV ${name}, of class ${to.className}`);
   await (mode === "compare" ? run.end() : run.record({ phase: "switched" }));
-}
-
-export async function undoing(run: Run): Promise<void> {
-  await deletePods(run);
-  if (!run.move.target) await recordTarget(run);
-  await withdrawTarget(run);
-  await deleteTargetClaim(run);
-  await restoreClaim(run);
-  await scaleWorkloads(run, "up");
-  await deleteKeys(run);
-  await discardTarget(run);
-  const { failure } = run.move;
-  await run.tell(
-    "MoveUndone",
-    `The claim stays on PV ${run.pvName}${failure ? `, because ${failure.message}. Fix: ${failure.fix}` : ""}`,
-  );
-  await run.end();
-}
-
-/** Once a claim of that name is bound to the target, a pod may have written there, and the only way is forward. */
-export async function hasSwitched(run: Run): Promise<boolean> {
-  const ref = run.move.target && (await run.pv(run.move.target.name))?.spec?.claimRef;
-  if (!ref?.uid || ref.name !== run.move.claim.name) return false;
-  const claim = await run.claim();
-  return ref.uid === claim?.metadata.uid;
-}
-
-function targetOf({ move }: Run): NonNullable<Move["target"]> {
-  if (move.target) return move.target;
-  throw new Failure("NotFound", "the move's record names no new volume", { fix: "Start again." });
 }
 
 async function requireClaim(run: Run): Promise<void> {
@@ -167,28 +134,6 @@ async function replaceSpentPods(run: Run): Promise<void> {
     const left = (await podOf(run, "send")) ?? (await podOf(run, "receive"));
     return left && { what: `pod ${left.metadata.name} has not gone`, fix: "Check its node." };
   });
-}
-
-async function createTargetClaim(run: Run): Promise<void> {
-  const { move } = run;
-  const claim = buildClaim(move, (await run.source()).spec?.volumeMode);
-  if (move.mode === "copy") return move.target ? undefined : run.ensure(CLAIMS, claim);
-  const { name } = targetOf(run);
-  await reserve(run, name, nameOf(move));
-  await run.until(async () => awaitsBinder(await existingPV(run, name)));
-  await run.ensure(CLAIMS, { ...claim, spec: specOn(await existingPV(run, name), move.to) });
-}
-
-/** Notes the PV that the move's own claim has got, if it has one, and makes sure that its volume stays. */
-async function recordTarget(run: Run): Promise<void> {
-  const claim = await run.claim(nameOf(run.move));
-  const pv = claim?.spec?.volumeName ? await run.pv(claim.spec.volumeName) : undefined;
-  if (!claim || pv?.spec?.claimRef?.uid !== claim.metadata.uid) return;
-  const { name } = pv.metadata;
-  const policy = pv.spec.persistentVolumeReclaimPolicy ?? "Retain";
-  const madeFor = name.includes(claim.metadata.uid) ? claim.metadata.uid : undefined;
-  if (!run.move.target) await run.record({ target: { name, policy, madeFor } });
-  if (policy !== "Retain") await run.edit(PVS, pv, { spec: { persistentVolumeReclaimPolicy: "Retain" } });
 }
 
 async function stopWorkloads(run: Run): Promise<void> {
@@ -206,78 +151,8 @@ function suitsOldClaim({ from }: Move, { spec }: RawPV): boolean {
   return isLargeEnough && from.accessModes.every((mode) => spec?.accessModes?.includes(mode));
 }
 
-function deleteTargetClaim({ view, move }: Run): Promise<void> {
-  return view.client.delete({ resource: CLAIMS, namespace: move.claim.namespace, name: nameOf(move) });
-}
-
-async function deleteKeys({ view, move }: Run): Promise<void> {
-  for (const resource of [SECRETS, NETWORK_POLICIES])
-    await view.client.delete({ resource, namespace: move.claim.namespace, name: nameOf(move) });
-}
-
-/** Takes the target's reservation for the claim's name back, unless a claim has just been bound to it. */
-async function withdrawTarget(run: Run): Promise<void> {
-  const pv = run.move.target && (await run.pv(run.move.target.name));
-  if (!pv) return;
-  if (pv.spec?.persistentVolumeReclaimPolicy !== "Retain" && !run.move.target?.madeFor)
-    return run.edit(PVS, pv, { spec: { persistentVolumeReclaimPolicy: "Retain" } }).then(() => withdrawTarget(run));
-  const earlier = readMove(pv)?.claim;
-  const owner = earlier ?? { name: nameOf(run.move), uid: run.move.target?.madeFor ?? run.move.pvUid };
-  const { name, uid } = pv.spec?.claimRef ?? {};
-  if (name === owner.name && (!earlier || uid === owner.uid)) return;
-  if (await hasSwitched(run)) {
-    await run.record({ phase: "switching", failure: undefined });
-    throw new Failure("Busy", "the claim has been switched meanwhile", { fix: "Run this again." });
-  }
-  await run.edit(PVS, pv, { spec: { claimRef: { name: owner.name, uid: owner.uid, resourceVersion: null } } });
-}
-
-async function restoreClaim(run: Run): Promise<void> {
-  const { claim: original, from, saved } = run.move;
-  const claim = await run.claim();
-  const isOriginal = claim?.metadata.uid === original.uid;
-  const isHeld = isOriginal && claim.metadata.finalizers?.includes(MOVE_FINALIZER);
-  if (isOriginal && !(isHeld && claim.metadata.deletionTimestamp)) {
-    if (isHeld) await run.edit(CLAIMS, claim, { removeFinalizers: [MOVE_FINALIZER] });
-    return;
-  }
-  if (!saved) return;
-  if (await isNamespaceGoing(run)) {
-    if (isOriginal) await dropClaim(run, claim);
-    return release(run, run.pvName, original);
-  }
-  // A claim that this move made for the target, and that was never bound, has no data.
-  if (claim && !isOriginal && claim.spec?.volumeName === run.move.target?.name) await deleteUnbound(run);
-  await reserve(run, run.pvName, original.name);
-  const volumeName = await recreateClaim(run, run.pvName, from);
-  if (volumeName === run.pvName) return;
-  throw new Failure("Conflict", `another claim of that name has appeared, and has PV ${volumeName}`, {
-    fix: `PV ${run.pvName} keeps the data. Stop the pods of that claim, and delete it.`,
+function overtaken(): Failure {
+  return new Failure("Conflict", "another program made the claim again first, and it did not fit the new volume", {
+    fix: "Pause the program that makes this claim, or give it the new size and access modes, and start again.",
   });
-}
-
-async function deleteUnbound(run: Run): Promise<void> {
-  const { namespace, name } = run.move.claim;
-  await run.view.client.delete({ resource: CLAIMS, namespace, name });
-  await run.until(async () => {
-    const claim = await run.claim();
-    if (!claim?.metadata.deletionTimestamp) return undefined;
-    await dropClaim(run, claim);
-    return { what: "the unbound claim has not gone", fix: "Check its finalizers." };
-  });
-}
-
-/** Only a volume that was made for this move is destroyed. It holds nothing but a copy, so it need not be kept. */
-async function discardTarget(run: Run): Promise<void> {
-  const { name = "", madeFor } = run.move.target ?? {};
-  if (!madeFor) return;
-  await run.until(async () => {
-    const claim = await run.claim(nameOf(run.move));
-    return claim && { what: `claim ${nameOf(run.move)} has not gone`, fix: "Check the node of the pod that has it." };
-  });
-  const pv = await run.pv(name);
-  if (pv?.spec?.claimRef?.uid !== madeFor || pv.spec.persistentVolumeReclaimPolicy === "Delete") return;
-  const isStowages = KEYS.format in (pv.metadata.annotations ?? {});
-  const spec = { persistentVolumeReclaimPolicy: "Delete" };
-  await run.edit(PVS, pv, { ...(isStowages && endKeeping(madeFor, undefined)), spec });
 }
