@@ -20,7 +20,7 @@ useWorkloadCluster();
 function stepOf({ method, path, body }) {
   const { metadata = {}, spec = {}, reason } = JSON.parse(body);
   const [, collection, name = metadata.name ?? ""] = /v1\/(?:namespaces\/[^/]+\/)?(\w+)(?:\/(.*))?/.exec(path);
-  const text = metadata.annotations?.["stowage.internal/move"];
+  const text = collection === "persistentvolumeclaims" ? undefined : metadata.annotations?.["stowage.internal/move"];
   const { phase, pass, target, workloads, saved } = JSON.parse(text ?? "{}");
   const effects = {
     [name.replace(/^stowage-move-\w+/, "own")]: name.startsWith("stowage-move"),
@@ -38,7 +38,10 @@ function stepOf({ method, path, body }) {
   return [method, collection, ...Object.keys(effects).filter((key) => effects[key])].join(" ");
 }
 
-const { stepsOf, atStep } = toolSteps("move", stepOf);
+const { stepsOf: writesOf, atStep } = toolSteps("move", stepOf);
+/** Only a run that finds the new claim unbound asks Kubernetes to look at it again, so that write has no crash point. */
+const stepsOf = async (rig, args) =>
+  (await writesOf(rig, args)).filter((step) => step !== "PATCH persistentvolumeclaims");
 const forward = (rig, { key }) => [key, "--to", rig.newClass, ...IMAGE, "--apply"];
 const back = (_, { key }) => [key, "--rollback", "--apply"];
 const SLOW = { timeout: 1_200_000 };

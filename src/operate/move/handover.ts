@@ -6,7 +6,7 @@ import { hasStatus } from "../../kube/errors.ts";
 import { targetOf } from "../../kube/objects.ts";
 import { CLAIMS, NAMESPACES, PVS } from "../../kube/resources.ts";
 import { withoutBindingAnnotations } from "../../records/kept.ts";
-import { MOVE_FINALIZER } from "../../records/keys.ts";
+import { KEYS, MOVE_FINALIZER } from "../../records/keys.ts";
 import type { MoveRequest, SavedClaim } from "../../records/move.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import type { RawClaim, RawPV, Run, Wait } from "./run.ts";
@@ -127,12 +127,20 @@ export async function recreateClaim(run: Run, pvName: string, request: MoveReque
       await dropClaim(run, claim);
     } else if (claim) {
       bound = claim.status?.phase === "Bound" ? claim : undefined;
+      if (!bound || KEYS.move in (claim.metadata.annotations ?? {})) await triggerResync(run, claim);
       return bound ? undefined : { what: "the new claim is not bound", fix: CHECK_BINDER };
     }
     return createClaim(run, pv, request);
   });
   if (bound?.spec?.volumeName === pvName) await restoreMetadata(run, bound);
   return bound?.spec?.volumeName;
+}
+
+/** A bind that has met a conflict is tried again only after 15 s, or when the claim changes. */
+export async function triggerResync(run: Run, claim: RawClaim): Promise<void> {
+  const value = claim.status?.phase === "Bound" ? null : new Date().toISOString().slice(0, 19);
+  if (value === claim.metadata.annotations?.[KEYS.move]) return;
+  await run.edit(CLAIMS, claim, { annotations: { [KEYS.move]: value }, unconditional: true });
 }
 
 async function createClaim(run: Run, pv: RawPV, request: MoveRequest): Promise<Wait> {

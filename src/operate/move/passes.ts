@@ -9,12 +9,14 @@ import { EVENTS, NETWORK_POLICIES, pathOf, PODS, SECRETS } from "../../kube/reso
 import { targetOf, type Wire } from "../../kube/objects.ts";
 import { KEYS } from "../../records/keys.ts";
 import { hasEnded, seenAt, type Pod } from "../pods.ts";
+import { poll } from "../poll.ts";
 import { describeProgress } from "./describe.ts";
 import { buildPod, buildPolicy, buildSecret, nameOf, type Role } from "./objects.ts";
 import type { Run, Wait } from "./run.ts";
 import { podsUsing } from "./workloads.ts";
 
 const LOG_TIMEOUT_MS = 2_000;
+const POD_END_MS = 5_000;
 
 export async function createPods(run: Run, roles: readonly Role[]): Promise<void> {
   const { move, view } = run;
@@ -34,6 +36,15 @@ export async function deletePods(run: Run): Promise<void> {
   const { move, view } = run;
   for (const role of ["send", "receive"] as const)
     await view.client.delete({ resource: PODS, namespace: move.claim.namespace, name: nameOf(move, role) });
+}
+
+/**
+ * Kubernetes finds a pod's volume through its claim. If that has changed by the time that the pod goes, the volume stays
+ * attached for up to a minute. A pod on a dead node never goes, so this wait is short.
+ */
+export async function letPodsGo(run: Run): Promise<void> {
+  await deletePods(run);
+  await poll({ timeoutMs: POD_END_MS }, async () => !(await podOf(run, "receive")) && !(await podOf(run, "send")));
 }
 
 export async function deleteKeys({ view, move }: Run): Promise<void> {

@@ -5,7 +5,7 @@ import { parseQuantity } from "../../base/quantity.ts";
 import { PVS } from "../../kube/resources.ts";
 import { KEYS, KUBERNETES_KEYS } from "../../records/keys.ts";
 import type { Move } from "../../records/move.ts";
-import { claimDeleted, existingPV, fence, recreateClaim, release, reserve } from "./handover.ts";
+import { claimDeleted, existingPV, fence, recreateClaim, release, reserve, triggerResync } from "./handover.ts";
 import { nameOf } from "./objects.ts";
 import {
   createPods,
@@ -13,6 +13,7 @@ import {
   deletePods,
   followWorkload,
   hasSpentPod,
+  letPodsGo,
   makePass,
   podOf,
   started,
@@ -46,6 +47,7 @@ async function copyBesideWorkload(run: Run): Promise<void> {
       const [claim, receiver] = await Promise.all([run.claim(nameOf(run.move)), podOf(run, "receive")]);
       if (!claim) throw new Failure("NotFound", "the move's own claim has been deleted", { fix: "Start again." });
       if (claim.status?.phase === "Bound") return undefined;
+      if (run.move.mode === "compare") await triggerResync(run, claim);
       // A class that waits for a consumer makes no volume for a pod that fits no node.
       const isUnschedulable = receiver?.status?.conditions?.some(({ reason }) => reason === "Unschedulable");
       const waitsForPod = run.view.classes.get(run.move.to.className)?.waitsForConsumer && isUnschedulable;
@@ -105,7 +107,7 @@ export async function switching(run: Run): Promise<void> {
   const gid = source.metadata.annotations?.[KUBERNETES_KEYS.gid];
   if (mode === "copy" && gid && gid !== target.metadata.annotations?.[KUBERNETES_KEYS.gid])
     await run.edit(PVS, target, { annotations: { [KUBERNETES_KEYS.gid]: gid } });
-  await deletePods(run);
+  await letPodsGo(run);
   await reserve(run, name, claim.name);
   // A claim that a controller makes from its old template gets the old volume, rather than a new and empty one.
   if (!suitsOldClaim(run.move, target)) await reserve(run, run.pvName, claim.name);

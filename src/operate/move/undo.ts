@@ -3,13 +3,13 @@ import { Failure } from "../../base/failure.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import { MOVE_FINALIZER } from "../../records/keys.ts";
 import { dropClaim, isNamespaceGoing, recreateClaim, release, reserve } from "./handover.ts";
-import { deleteKeys, deletePods } from "./passes.ts";
+import { deleteKeys, letPodsGo } from "./passes.ts";
 import type { Run } from "./run.ts";
 import { deleteTargetClaim, discardTarget, recordTarget, withdrawTarget } from "./target.ts";
 import { scaleWorkloads } from "./workloads.ts";
 
 export async function undoing(run: Run): Promise<void> {
-  await deletePods(run);
+  await letPodsGo(run);
   if (!run.move.target) await recordTarget(run);
   await withdrawTarget(run);
   await deleteTargetClaim(run);
