@@ -14,7 +14,7 @@ import { until } from "../wait.ts";
 import { KUBELET_PORT, OPEN_KUBELET, startKubeletTunnel } from "./kubelet-tunnel.ts";
 import { STORAGE } from "./storage.ts";
 
-/** The scheduler finds a class's driver by its provisioner, so this name has no slash. */
+/** The suite names claims after the provisioner, and the scheduler takes it for the driver, so this name has no slash. */
 const DRIVER = "stowage.example.org";
 const NAMESPACE = "stowage";
 const CONTROLLERS = ["ephemeral-volume", "volumeattributesclass-protection-controller"];
@@ -31,7 +31,7 @@ export async function startCluster(backend, { folder, images, cleanUps }) {
 }
 
 async function inGuest({ images, cleanUps, sockets, controlPlane }) {
-  const options = { controlPlane, controllers: CONTROLLERS, kubeletSettings: OPEN_KUBELET };
+  const options = { controlPlane, controllers: CONTROLLERS, kubeletSettings: OPEN_KUBELET, name: DRIVER };
   const { cluster, guest, rig, hello } = await startLab(cleanUps, options);
   sockets.set(NODE, await guest.forward(KUBELET_PORT));
   await hello.pod.delete();

@@ -20,8 +20,9 @@ const KUBELET_FILE = "etc/kubernetes/kubelet.json";
 /**
  * `cleanUps` gets what has to be stopped, in the order in which it was started. `controlPlane` has further options for
  * it, `controllers` are further ones of Kubernetes to run, and `kubeletSettings` replace those of the guest's kubelet.
+ * `name` is the provisioner's.
  */
-export async function startLab(cleanUps, { controlPlane, controllers = [], kubeletSettings } = {}) {
+export async function startLab(cleanUps, { controlPlane, controllers = [], kubeletSettings, name } = {}) {
   const image = installGuestImage();
   const [cluster, box] = await Promise.all([
     startControlPlane({ serviceNetwork: SERVICE_NETWORK, ...controlPlane }),
@@ -45,13 +46,13 @@ export async function startLab(cleanUps, { controlPlane, controllers = [], kubel
   const sim = await startHeketi({ hosts: PORTALS, blockHooks: targets.blockHooks });
   cleanUps.push(() => sim.stop());
   await guest.shell(commandsOf("heketi-block", 1).join("\n"));
-  const reader = { backend: "heketi-block", block: 2, sim, hasNodes: true, ...heketiReader(sim) };
+  const reader = { backend: "heketi-block", block: 2, sim, name, hasNodes: true, ...heketiReader(sim) };
   const { rig, ...hello } = await followWalkthrough(cluster.info, reader);
   cleanUps.push(rig.close);
 
   const driver = rig.name.replace("/", ".");
   const isRegistered = async () =>
-    (await rig.api.get("CSINode", "node")).spec.drivers?.some(({ name }) => name === driver);
+    (await rig.api.get("CSINode", "node")).spec.drivers?.some((one) => one.name === driver);
   await until("the node plugin", isRegistered, PATIENTLY);
   const ends = [`TCP-LISTEN:${CSI_PORT},fork,reuseaddr,backlog=64`, `UNIX:/var/lib/kubelet/plugins/${driver}/csi.sock`];
   await guest.shell('systemd-run --quiet socat "$@"', ...ends);
