@@ -206,6 +206,20 @@ scenario("a claim that its user deletes during the copy is not brought back", as
   await noLeftovers(rig);
 });
 
+scenario("a claim that is deleted before its move is finished comes back on the new volume", async (context) => {
+  const rig = await stageMoves(context, { env: { KEEP_DELETED_FOR: "1h" } });
+  const { claim } = await rig.provision();
+  await move(rig, keyOf(claim), ...to(rig), "--apply");
+  const newPV = await rig.bound(claim);
+  await rig.delete(claim);
+  await rig.event(newPV, "VolumeKept");
+  context
+    .expect((await move(rig, keyOf(claim), "--finish", "--apply")).result.detail)
+    .toContain("may hold the only copy");
+  context.expect((await report(rig, ["undelete", keyOf(claim), "--apply"])).about("result").code).toBe("undeleted");
+  context.expect(await pvOf(rig, claim)).toBe(keyOf(newPV));
+});
+
 scenario("a ReadWriteOncePod claim moves while its workload is stopped", async (context) => {
   const rig = await stageMoves(context);
   const { workload, key } = await statefulSet(rig, { template: { accessModes: ["ReadWriteOncePod"] } });

@@ -15,6 +15,8 @@ export type RawClaim = Wire<V1PersistentVolumeClaim>;
 const POLL_MS = 100;
 /** Nothing is down during the first pass, which may take hours. */
 const SLOW_POLL_MS = 1_000;
+/** A wait this short is part of normal work, and needs no advice. */
+const ROUTINE_WAIT_MS = 2_000;
 
 export interface How {
   timeoutMs: number;
@@ -101,17 +103,18 @@ export class Run {
   /** Looks until there is nothing to wait for. */
   async until(look: () => Promise<Wait | undefined>): Promise<void> {
     const { timeoutMs, interrupt } = this.how;
-    for (let end = performance.now() + timeoutMs; ;) {
+    for (let since = performance.now(); ;) {
       const began = performance.now();
       const wait = await look();
       if (!wait) return;
       const { what, fix } = wait;
       const { phase } = this.move;
-      this.view.caller.progress(`${this.claimKey}: ${what}${fix ? `. ${fix}` : ""}`);
+      this.view.caller.progress(`${this.claimKey}: ${what}${fix && began - since > ROUTINE_WAIT_MS ? `. ${fix}` : ""}`);
       if (interrupt.aborted && (phase === "copying" || phase === "stopping"))
         throw new Failure("Timeout", "the command was interrupted", { fix: "Run it again when it suits." });
-      if (!fix) end = performance.now() + timeoutMs;
-      else if (performance.now() > end) throw new Failure("Timeout", `after ${timeoutMs / 1000} s, ${what}`, { fix });
+      if (!fix) since = performance.now();
+      else if (performance.now() - since > timeoutMs)
+        throw new Failure("Timeout", `after ${timeoutMs / 1000} s, ${what}`, { fix });
       // A look that is slow, as in a namespace with many pods, is not repeated at once.
       await sleep(Math.max(phase === "copying" ? SLOW_POLL_MS : POLL_MS, performance.now() - began));
       await this.source();

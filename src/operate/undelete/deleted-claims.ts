@@ -11,7 +11,9 @@ export function deletedClaims(cluster: Cluster): DeletedClaim[] {
 }
 
 export function isOfDeletedClaim(cluster: Cluster, pv: PV): boolean {
-  if (!isManaged(pv) || !pv.details.claim || cluster.movesOf(pv.name).length > 0) return false;
+  if (!isManaged(pv) || !pv.details.claim) return false;
+  // The PV that a claim has moved to is an ordinary one, even before that move is finished.
+  if (pv.move || cluster.movesOf(pv.name).some(({ move }) => move?.phase !== "switched")) return false;
   const { claim, phase } = pv.details;
   // A PV that is being deleted gives way to the one that an undelete has made in its place.
   if (pv.deleting && cluster.pvs.get(successorNameOf(pv))) return false;
