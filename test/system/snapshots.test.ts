@@ -340,5 +340,8 @@ scenario("doctor, explain and audit know snapshots", async ({ stage, expect }) =
   // Kubernetes itself refuses a PV that is not a CSI one, so Stowage never gets a content to put the reason on.
   const refused = await requestSnapshot(iscsi, (await iscsi.provision()).claim);
   await iscsi.event(refused, "SnapshotCreateFailed", /Heketi has no snapshots.*Delete the VolumeSnapshot/);
-  expect((await report(iscsi, ["doctor"])).problems).toMatchObject([{ code: "snapshot", subject: keyOf(refused) }]);
+  expect((await report(iscsi, ["doctor"])).problems).toMatchObject([
+    { code: "snapshot-class" },
+    { code: "snapshot", subject: keyOf(refused) },
+  ]);
 });
