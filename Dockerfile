@@ -13,7 +13,7 @@ FROM ${NODE_IMAGE} AS system
 # For `stowage node`, and rsync for `stowage move`. The controller runs no other program.
 RUN apt-get update \
   && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    coreutils e2fsprogs glusterfs-client mount rsync sg3-utils util-linux xfsprogs
+    coreutils e2fsprogs findutils glusterfs-client mount rsync sg3-utils util-linux xfsprogs
 # Nothing here runs npm or Yarn. Python and ICU come along for Gluster's servers and for xfs_scrub.
 RUN rm -rf /var/lib/apt/lists/* /var/cache/* /usr/local/include /usr/local/lib/node_modules /opt/yarn* \
     /usr/local/bin/npm /usr/local/bin/npx /usr/local/bin/corepack /usr/local/bin/yarn* \
