@@ -1,7 +1,5 @@
 import type { CoreV1Event, V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
-import { invalid, type Failure } from "../../base/failure.ts";
 import { formatQuantity } from "../../base/quantity.ts";
-import { nearest } from "../../base/text.ts";
 import {
   failed,
   isFailure,
@@ -30,6 +28,7 @@ import { moveEntries } from "../move/describe.ts";
 import { checkPermissions } from "../permissions.ts";
 import { claimKeysOf, seenAt, type Pod } from "../pods.ts";
 import { contentOf, judgeContent, judgeUnbound } from "../snapshots.ts";
+import { unknownName } from "../unknown-name.ts";
 import { checkWebhooks } from "../webhooks.ts";
 import { explainPods } from "./pods.ts";
 
@@ -80,7 +79,7 @@ function explainSnapshot(view: ClusterView, key: string): Entry[] {
   const snapshot = view.snapshots.get(key);
   const content = snapshot ? contentOf(view, snapshot) : view.contentsNaming(key)[0];
   const verdict = content ? judgeContent(view, content) : snapshot && judgeUnbound(view, snapshot);
-  if (!verdict) throw unknown("VolumeSnapshot", key, view.snapshots.values());
+  if (!verdict) throw unknownName("VolumeSnapshot", key, view.snapshots.values());
   return [{ group: `VolumeSnapshot ${key}`, subject: "state", code: "snapshot", ...verdict }];
 }
 
@@ -95,7 +94,7 @@ async function podMeant(view: ClusterView, { kind, key }: Question): Promise<Pod
   const reading = view.client.get<V1Pod>({ resource: PODS, namespace, name });
   if (kind === "claim") return reading.catch(tolerate(403));
   const pod = await outcomeOf(reading);
-  if (!pod || isFailure(pod)) throw pod ? asCallers(pod) : unknown("pod", key, []);
+  if (!pod || isFailure(pod)) throw pod ? asCallers(pod) : unknownName("pod", key, []);
   return pod;
 }
 
@@ -118,7 +117,7 @@ function missingClaims(view: ClusterView, pod: Pod): Entry[] {
 function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
   if (kind === "attachment") {
     const attachment = view.attachments.get(key);
-    if (!attachment) throw unknown("VolumeAttachment", key, view.attachments.values());
+    if (!attachment) throw unknownName("VolumeAttachment", key, view.attachments.values());
     return { claims: [], volumes: [], attachments: [attachment] };
   }
   const claim = kind === "claim" ? view.claims.get(key) : undefined;
@@ -129,18 +128,11 @@ function objectsOf(view: ClusterView, { kind, key }: Question): Objects {
       : name === claim?.volumeName || (details && claimKeyOf(details) === key) || (move && keyOf(move.claim) === key),
   );
   if (!claim && volumes.length === 0) {
-    throw kind === "pv" ? unknown("PV", key, view.pvs.values()) : unknown("claim", key, view.claims.values());
+    throw kind === "pv" ? unknownName("PV", key, view.pvs.values()) : unknownName("claim", key, view.claims.values());
   }
   const names = new Set([...volumes.map(({ name }) => name), claim?.volumeName ?? (claim && pvNameFor(claim))]);
   const attachments = [...names].flatMap((name) => view.attachmentsOfPV(name ?? ""));
   return { claims: claim ? [claim] : [], volumes, attachments };
-}
-
-function unknown(kind: string, key: string, known: Iterable<{ key: string }>): Failure {
-  const keys = Array.from(known, (one) => one.key);
-  const meant = nearest(key, keys);
-  const fix = meant ? `Check the name; the nearest is ${meant}.` : "Check the name.";
-  return invalid(`there is no ${kind} ${key}`, fix);
 }
 
 async function explainClaim(view: ClusterView, claim: Claim): Promise<Entry[]> {

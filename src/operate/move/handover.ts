@@ -122,7 +122,8 @@ export async function recreateClaim(run: Run, pvName: string, request: MoveReque
   await run.until(async (): Promise<Wait | undefined> => {
     const [pv, claim] = await Promise.all([existingPV(run, pvName), run.claim()]);
     if (claim?.metadata.uid === run.move.claim.uid) {
-      if (awaitsBinder(pv)) return awaitsBinder(pv);
+      const wait = awaitsBinder(pv);
+      if (wait) return wait;
       await run.record({ saved: savedOf(claim) });
       await dropClaim(run, claim);
     } else if (claim) {

@@ -4,7 +4,6 @@ import { isDeepStrictEqual } from "node:util";
 import { mapLimited } from "../../base/async.ts";
 import { Failure, invalid } from "../../base/failure.ts";
 import { parseQuantity } from "../../base/quantity.ts";
-import { nearest } from "../../base/text.ts";
 import { failed, isFailure, note, ok, outcomeOf, type Entry, type Finding } from "../../cluster/findings.ts";
 import { asCallers, type ClusterView } from "../../cluster/view.ts";
 import { keyOf } from "../../kube/objects.ts";
@@ -14,6 +13,7 @@ import type { Move, MoveRequest } from "../../records/move.ts";
 import type { PV } from "../../records/pv.ts";
 import { classNameOf } from "../../records/storage-class.ts";
 import { imageOf, ownPods } from "../own-pods.ts";
+import { unknownName } from "../unknown-name.ts";
 import { carryOut, takeMove, type Result } from "./carry-out.ts";
 import { describeMove } from "./describe.ts";
 import { planMove } from "./plan.ts";
@@ -54,12 +54,7 @@ export async function moveClaims(view: ClusterView, command: Command): Promise<E
 }
 
 function requireKnown(kind: string, name: string | undefined, all: ClusterView["classes" | "nodes"]): void {
-  if (name === undefined || all.get(name)) return;
-  const meant = nearest(
-    name,
-    [...all.values()].map(({ key }) => key),
-  );
-  throw invalid(`there is no ${kind} ${name}`, meant ? `Check the name; the nearest is ${meant}.` : "Check the name.");
+  if (name !== undefined && !all.get(name)) throw unknownName(kind, name, all.values());
 }
 
 async function handleClaim(view: ClusterView, key: string, command: Command): Promise<Finding[]> {

@@ -1,5 +1,6 @@
 // Drives a move's two pods through a pass.
 import type { CoreV1Event, V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
+import { isShared } from "../../access/modes.ts";
 import { Failure } from "../../base/failure.ts";
 import { parseJson } from "../../base/json.ts";
 import { excerpt } from "../../base/text.ts";
@@ -84,7 +85,7 @@ export async function hasSpentPod(run: Run): Promise<boolean> {
 
 /** A workload that has gone to another node waits for the volume that the sending pod holds, so that pod follows it. */
 export async function followWorkload(run: Run): Promise<void> {
-  if (run.move.from.accessModes.some((mode) => mode.endsWith("Many"))) return;
+  if (isShared(run.move.from.accessModes)) return;
   const [sender, pods] = await Promise.all([podOf(run, "send"), podsUsing(run.view.client, run.move)]);
   const nodes = pods.flatMap(({ spec }) => spec?.nodeName ?? []);
   const node = sender?.metadata.deletionTimestamp ? undefined : sender?.spec?.nodeName;

@@ -1,5 +1,6 @@
 // What a move would stop and copy, and what stands in its way. It changes nothing.
 import * as z from "zod/mini";
+import { isShared } from "../../access/modes.ts";
 import { checkModes } from "../../backends/backend-type.ts";
 import { Failure } from "../../base/failure.ts";
 import { formatQuantity, parseQuantity } from "../../base/quantity.ts";
@@ -156,7 +157,7 @@ function judgeModes({ view, move: { to }, pv }: Subject, { pods }: Users): Verdi
   const nodes = new Set(pods.flatMap(({ spec }) => spec?.nodeName ?? []));
   const isTooNarrow = to.accessModes.includes("ReadWriteOncePod")
     ? pods.length > 1
-    : nodes.size > 1 && !to.accessModes.some((mode) => mode.endsWith("Many"));
+    : nodes.size > 1 && !isShared(to.accessModes);
   if (!isTooNarrow) return [];
   const use = `${count(pods.length, "pod")} on ${count(nodes.size, "node")} use the claim`;
   return [

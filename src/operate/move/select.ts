@@ -1,12 +1,12 @@
 // The claims that a command line means. A claim that is being switched is gone for a moment, and its move counts too.
 import { invalid } from "../../base/failure.ts";
-import { nearest } from "../../base/text.ts";
 import { listAll, type ClusterView } from "../../cluster/view.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { keyOf } from "../../kube/objects.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import { KEYS } from "../../records/keys.ts";
 import { classNameOf } from "../../records/storage-class.ts";
+import { unknownName } from "../unknown-name.ts";
 import type { RawClaim } from "./run.ts";
 
 /** Claims by their keys, or else all that the other fields match. */
@@ -22,9 +22,7 @@ export async function selectClaims(
   { keys, namespace, selector, from }: Selection,
 ): Promise<string[]> {
   for (const key of keys) {
-    if (view.claims.get(key) ?? view.movesOf(key)[0]) continue;
-    const meant = nearest(key, Array.from(view.claims.values(), keyOf));
-    throw invalid(`there is no claim ${key}`, meant ? `Check the name; the nearest is ${meant}.` : "Check the name.");
+    if (!view.claims.get(key) && !view.movesOf(key)[0]) throw unknownName("claim", key, view.claims.values());
   }
   if (keys.length > 0) return [...new Set(keys)];
 

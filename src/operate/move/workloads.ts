@@ -3,11 +3,12 @@ import type { V1OwnerReference, V1Pod, V1StatefulSet } from "@kubernetes/client-
 import { Failure } from "../../base/failure.ts";
 import { listAll } from "../../cluster/view.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { keyOf, type Wire } from "../../kube/objects.ts";
+import type { Wire } from "../../kube/objects.ts";
 import { DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS } from "../../kube/resources.ts";
+import { claimsInUse } from "../../records/claim.ts";
 import { FORMAT, KEYS } from "../../records/keys.ts";
 import { readHolds, readMove, type Move, type Workload } from "../../records/move.ts";
-import { claimKeysOf, hasEnded, type Pod } from "../pods.ts";
+import type { Pod } from "../pods.ts";
 import { nameOf } from "./objects.ts";
 import type { Run } from "./run.ts";
 
@@ -26,7 +27,7 @@ export const hasNode = ({ spec }: Pod): boolean => Boolean(spec?.nodeName);
 export async function podsUsing(client: KubeClient, move: Move): Promise<Pod[]> {
   const pods = await listAll<V1Pod>(client, { resource: PODS, namespace: move.claim.namespace });
   return pods
-    .filter((pod) => claimKeysOf(pod).includes(keyOf(move.claim)) && !hasEnded(pod))
+    .filter((pod) => claimsInUse(pod).includes(move.claim.name))
     .filter(({ metadata }) => metadata.name !== nameOf(move, "send"))
     .toSorted((one, other) => Number(hasNode(other)) - Number(hasNode(one)));
 }
