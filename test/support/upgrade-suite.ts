@@ -71,7 +71,11 @@ async function volumesStory(rig, { provision, bound, raise, grown, gone }, expec
       ]);
       await rig.delete(abandoned);
     },
-    resume: () => Promise.all([bound(waiting), grown(growing), gone(abandoned, released.pv)]),
+    resume() {
+      // The abandoned claim's volume is deleted through a PV, which Kubernetes may release 15 s after the claim has gone.
+      const ofAbandoned = { kind: "PersistentVolume", metadata: { name: `pvc-${abandoned.metadata.uid}` } };
+      return Promise.all([bound(waiting), grown(growing), gone(abandoned, ofAbandoned, released.pv)]);
+    },
     async use() {
       expect((await rig.reread(kept.pv)).spec).toEqual(kept.pv.spec);
       await raise(kept);
