@@ -72,7 +72,8 @@ export function iscsiRecovery(lab) {
       pv.metadata.name,
     );
     await expect(second.shell("touch /data/late")).rejects.toThrow();
-    await eventOn(lab, second, "VolumeConditionAbnormal");
+    // This pod may have been warned of a path that was slow to return, which is not the warning that holds back the next.
+    await eventOn(lab, second, "VolumeConditionAbnormal", /ext4 file system has turned read-only/);
     const third = await lab.createPod({ data: claim });
     const isExplained = ([one]) => /mounts it afresh once the pods that had it are gone/.test(one?.fix);
     await problemsOf(lab, ["explain", "--pod", third.key], isExplained);
