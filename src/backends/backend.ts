@@ -117,6 +117,8 @@ export interface Volume extends VolumeRef, Marked {
   isSnapshot?: boolean;
   /** In a listing: why the back end itself takes it for unusable. */
   damage?: Failure;
+  /** In a listing: the back end says that something holds it, or is about to. Its absence proves nothing. */
+  seemsHeld?: boolean;
 }
 
 export interface Call {
@@ -359,9 +361,11 @@ export interface NodeIdentity {
 
 /** An attach or a detach. No other change to the volume runs meanwhile. */
 export interface AttachmentCall extends Call {
+  /** What `holders` has just answered for this volume. The back end need not read again what it saw then. */
+  holders?: readonly Machine[];
   /**
-   * Runs one change to the machine, from its request to its end, while no other runs there. A back end that joins
-   * waiting changes into one request keeps a queue of its own instead.
+   * Runs one change to the machine while no other is being sent there. A back end that joins waiting changes into one
+   * request keeps a queue of its own instead.
    */
   exclusively<T>(change: () => Promise<T>): Promise<T>;
   /** Awaited straight before each request that plugs or unplugs, on each retry too, and throws to veto it. */

@@ -1,6 +1,7 @@
 import type * as k8s from "@kubernetes/client-node";
 import type { AccessMethod } from "../access/access.ts";
 import type { BackendType } from "../backends/backend-type.ts";
+import type { Attacher } from "../backends/backend.ts";
 import type { ClassLocation, ParsedClass } from "../backends/class-config.ts";
 import { UNINTERRUPTED } from "../base/async.ts";
 import { Failure } from "../base/failure.ts";
@@ -117,6 +118,7 @@ export class Cluster implements Deployment {
 
   readonly #client: KubeClient;
   readonly #pvsByReference: Lookup<PV>;
+  readonly #nodesByMachine = new Map<Attacher["machineIdsOf"], Lookup<Node>>();
   #deletedEntries: Readonly<Record<string, string>> = {};
   #id?: string;
 
@@ -243,6 +245,13 @@ export class Cluster implements Deployment {
   /** Whoever made them. `references` are those of records/references.ts. */
   pvsReferringTo(references: readonly string[]): PV[] {
     return [...new Set(references.flatMap(this.#pvsByReference))];
+  }
+
+  /** The Nodes that may run on a machine. Each kind of back end reads a Node in its own way, and so has its own index. */
+  nodesOn({ machineIdsOf }: Attacher, machineId: string): readonly Node[] {
+    const lookup = this.#nodesByMachine.get(machineIdsOf) ?? this.nodes.index(machineIdsOf);
+    this.#nodesByMachine.set(machineIdsOf, lookup);
+    return lookup(machineId);
   }
 
   /** The id of the volume that a content's snapshot is of, if the content says. */

@@ -9,10 +9,6 @@ import type { Cluster } from "./cluster.ts";
 import { TOPICS } from "./topics.ts";
 import { usersOf, type Users } from "./users.ts";
 
-export function nodesOn(cluster: Cluster, attacher: Attacher, machineId: string): Node[] {
-  return [...cluster.nodes.values()].filter((node) => attacher.machineIdsOf(node).includes(machineId));
-}
-
 export function outOfServiceCommand({ name, taints }: Node): string {
   const isTainted = taints.some(({ key }) => key === OUT_OF_SERVICE);
   return `kubectl taint node ${name} ${OUT_OF_SERVICE}=nodeshutdown:NoExecute${isTainted ? " --overwrite" : ""}`;
@@ -134,7 +130,7 @@ export function onFreshNodes(
   let disk: Disk | undefined = aliases && { volumeId, aliases };
   return async (machine) => {
     disk ??= await identifyDisk(attacher, volumeId, { signal: task.interrupt });
-    const cached = nodesOn(cluster, attacher, machine.id);
+    const cached = cluster.nodesOn(attacher, machine.id);
     for (const { name } of cached) task.dependsOn(TOPICS.node(name));
     // Each read also brings the cache up to date, which is where the check finds the volume's users.
     const fresh = await Promise.all(cached.map((node) => cluster.nodes.fetch(node, options)));

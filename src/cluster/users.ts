@@ -14,6 +14,9 @@ import type { Cluster } from "./cluster.ts";
 import { keptUntil } from "./keeping.ts";
 import { decideSource } from "./sources.ts";
 
+/** No message names more. */
+const NAMED_COPIES = 5;
+
 /** A volume or a snapshot, by all the names that the caller knows. A cached `PV` is one too. */
 export interface Identity {
   /** Ids, paths, iSCSI targets and Gluster volumes, as records/references.ts spells them. */
@@ -37,7 +40,7 @@ export interface Users {
   contents: readonly SnapshotContent[];
   /** The contents of snapshots that are being taken of it, or that the back end keeps as a part of it. */
   snapshots: readonly SnapshotContent[];
-  /** The claims that are being cloned or restored from it. */
+  /** The first few claims that are being cloned or restored from it. */
   copies: readonly Claim[];
   /** The PVs that record a move from it or to it, for as long as the claim may end up on it. */
   moves: readonly PV[];
@@ -88,11 +91,17 @@ export function isUsed({ pvs, claims, attachments, nodes, contents, snapshots, c
   return [pvs, claims, attachments, nodes, contents, snapshots, copies].some(({ length }) => length > 0);
 }
 
-/** The claims that may be reading a claim or a VolumeSnapshot, given by its `sourceKey`, or are about to. */
+/**
+ * The first few claims that may be reading a claim or a VolumeSnapshot, given by its `sourceKey`, or are about to. This
+ * is asked at each change to one of them, so judging them all would take quadratic time.
+ */
 export function unfinishedCopies(cluster: Cluster, source: string): Claim[] {
-  return cluster
-    .claimsCopying(source)
-    .filter((claim) => !cluster.pvs.get(pvNameFor(claim)) && (claim.intent || mayBeginCopy(cluster, claim)));
+  const copies: Claim[] = [];
+  for (const claim of cluster.claimsCopying(source)) {
+    const isUnfinished = !cluster.pvs.get(pvNameFor(claim)) && (claim.intent || mayBeginCopy(cluster, claim));
+    if (isUnfinished && copies.push(claim) === NAMED_COPIES) break;
+  }
+  return copies;
 }
 
 /** Calls the listener with a source's `sourceKey` whenever its unfinished copies may have changed. */

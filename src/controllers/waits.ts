@@ -5,6 +5,8 @@ import { failedTo, type Reason, type Reporter } from "./events.ts";
 
 /** Longer than the back-off between two tries, and than a request's time limit. */
 const WARNING_LASTS_MS = 20_000;
+/** That a step has begun is news only if it is still running after this long. */
+const ANNOUNCE_AFTER_MS = 700;
 
 /**
  * What one run tells the user while it waits. A warning is to stay the latest event while its cause lasts, so progress
@@ -18,6 +20,7 @@ export class Waits {
   readonly #doing: string;
   #warning?: { message?: string; until: number };
   #held?: NodeJS.Timeout;
+  #beginning?: { message: string; timer: NodeJS.Timeout };
 
   /** `doing` completes "Failed to …". */
   constructor(
@@ -36,6 +39,7 @@ export class Waits {
   }
 
   readonly progress = (message: string): void => {
+    this.#tellBeginning();
     clearTimeout(this.#held);
     const quietMs = (this.#warning?.until ?? 0) - performance.now();
     if (quietMs > 0) {
@@ -55,11 +59,25 @@ export class Waits {
     this.#warning = { message: explanation, until: performance.now() + WARNING_LASTS_MS };
   };
 
-  /** Says that the work has begun, which can wait and is dropped if it has failed by then. */
+  /** Says that the work has begun, unless it ends quickly. */
+  begin(message: string): void {
+    clearTimeout(this.#beginning?.timer);
+    const timer = setTimeout(() => this.#tellBeginning(), ANNOUNCE_AFTER_MS).unref();
+    this.#beginning = { message, timer };
+  }
+
+  /** Gives news that can wait, and that is dropped if the work has failed by then. */
   announce(message: string): void {
     if (this.#warning) return;
     for (const subject of this.#subjects()) {
       this.#report.tell(subject, this.#reasons.progress, message, { routine: true, yieldsToWarning: true });
     }
+  }
+
+  #tellBeginning(): void {
+    const { message, timer } = this.#beginning ?? {};
+    clearTimeout(timer);
+    this.#beginning = undefined;
+    if (message && this.#task.isRunning) this.announce(message);
   }
 }

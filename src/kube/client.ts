@@ -1,10 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import * as z from "zod/mini";
 import { pause, UNINTERRUPTED } from "../base/async.ts";
 import { Failure, messageOf } from "../base/failure.ts";
+import { readBody } from "../base/http-body.ts";
 import { parseJson } from "../base/json.ts";
 import { retryAfterMs } from "../base/retry-after.ts";
 import { Connection, type Login } from "./connection.ts";
@@ -21,6 +21,8 @@ export interface RequestOptions {
   lane?: Lane;
   signal?: AbortSignal;
   timeoutMs?: number;
+  /** For a create: who is recorded as the writer of its fields, if not the user agent. */
+  fieldManager?: string;
   /** Runs straight before the request is sent, and throws to veto it. */
   guard?(): void;
 }
@@ -60,7 +62,8 @@ export class KubeClient {
   }
 
   create<T>(target: Target, object: object, options: RequestOptions = {}): Promise<Wire<T>> {
-    return this.#request("create", { ...target, name: undefined }, options, typed(target, object));
+    const query = options.fieldManager ? { fieldManager: options.fieldManager } : undefined;
+    return this.#request("create", { ...target, name: undefined }, options, typed(target, object), query);
   }
 
   /** Resolves if validation and admission would let the object be created, once its name is free. */
@@ -171,7 +174,7 @@ export class KubeClient {
         const exchange = { method: METHODS[verb], path, headers, body, timeoutMs, signal, guard };
         const reply = await this.#connection.open(exchange);
         await this.#requireSuccess(reply, verb, target);
-        return JSON.parse(await text(reply)) as T;
+        return JSON.parse(await readBody(reply)) as T;
       } catch (error) {
         throw this.#classify(error, verb, target, signal);
       }
@@ -182,7 +185,7 @@ export class KubeClient {
     const status = reply.statusCode ?? 0;
     if (status < 300) return;
     if (status === 401) this.#connection.forgetCredentials();
-    const body = await text(reply);
+    const body = await readBody(reply);
     const waitMs = retryAfterMs(reply.headers);
     // The API server's flow control answers in plain text, and not with a Status.
     if (status === 429 && waitMs > 0) throw new KubeError(status, "too many requests", verb, target, waitMs);

@@ -58,7 +58,6 @@ export class Connection {
         method,
         path: `${this.#base.path}${path}`,
         headers: { accept: "application/json", "user-agent": USER_AGENT, ...options.headers, ...headers },
-        signal,
       });
       let reply: http.IncomingMessage | undefined;
       const deadline = setTimeout(() => {
@@ -70,7 +69,16 @@ export class Connection {
         // Whatever silenced this connection has probably silenced the idle ones too.
         for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
       }, timeoutMs);
-      request.on("close", () => clearTimeout(deadline));
+      // Node's own `signal` option watches the whole stream for its end, which costs several listeners a request.
+      const abort = (): void => {
+        (reply ?? request).destroy(signal?.reason as Error);
+        reject(signal?.reason);
+      };
+      signal?.addEventListener("abort", abort);
+      request.on("close", () => {
+        clearTimeout(deadline);
+        signal?.removeEventListener("abort", abort);
+      });
       request
         .on("error", reject)
         .on("response", (begun) => resolve((reply = begun)))

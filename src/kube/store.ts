@@ -24,10 +24,10 @@ export class ObjectStore<T extends Stored> {
     signal.addEventListener("abort", () => this.#listeners.delete(listener), { once: true });
   }
 
-  /** A look-up by derived values, of which an item may have several. Make it before the store is filled. */
+  /** A look-up by derived values, of which an item may have several. */
   index<V>(valuesOf: (item: T) => readonly (V | undefined)[]): (value: V) => readonly T[] {
     const groups = new Map<V | undefined, T[]>();
-    this.#indexers.push((_, after, before) => {
+    const update: Listener<T> = (_, after, before) => {
       for (const value of before ? valuesOf(before) : []) {
         const others = groups.get(value)?.filter((item) => item !== before) ?? [];
         if (others.length > 0) groups.set(value, others);
@@ -36,7 +36,9 @@ export class ObjectStore<T extends Stored> {
       for (const value of after ? valuesOf(after) : []) {
         if (after && value !== undefined) groups.set(value, (groups.get(value) ?? []).concat(after));
       }
-    });
+    };
+    for (const [key, item] of this.#items) update(key, item, undefined);
+    this.#indexers.push(update);
     return (value) => groups.get(value) ?? [];
   }
 

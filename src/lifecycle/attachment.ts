@@ -62,13 +62,15 @@ export function attach(
 ): Promise<PublishContext> {
   const { volumeId, aliases, machineId, readOnly, isShared } = target;
   return withVolumeLock({ attacher }, { id: volumeId, aliases }, call, async () => {
+    const change = { ...changeTo(machineId, call), readOnly, isShared };
     if (checkHolder) {
       const holders = await attacher.holders(volumeId, call);
       if (!holders) throw await explainMissing(attacher, target, call);
       const others = isShared ? [] : holders.filter(({ id }) => id !== machineId);
-      await freeFrom(attacher, volumeId, others, call, checkHolder);
+      if (others.length > 0) await freeFrom(attacher, volumeId, others, call, checkHolder);
+      else change.holders = holders;
     }
-    const context = await attacher.attach(volumeId, machineId, { ...changeTo(machineId, call), readOnly, isShared });
+    const context = await attacher.attach(volumeId, machineId, change);
     if (!isShared || readOnly) return context;
     // Of the machines that have a disk at one time, at most one can have found itself alone with it.
     const isAlone = (await attacher.holders(volumeId, call))?.every(({ id }) => id === machineId);
@@ -101,7 +103,7 @@ export function detach(
     const holder = holders?.find(({ id }) => id === machineId);
     if (holder) await check?.(holder);
     // Even with no holder, since an attach that was sent before a crash may still be running.
-    await unplug(attacher, target, call, check);
+    await unplug(attacher, target, call, check, holders);
     if (holder) return { is: "detached" };
     const isVisible = await attacher.machine(machineId, call);
     if (holders) {
@@ -143,12 +145,13 @@ function unplug(
   { volumeId, machineId }: Target,
   call: LifecycleCall,
   check?: DetachCheck,
+  holders?: readonly Machine[],
 ): Promise<void> {
   const checkAfresh = async (): Promise<void> => {
     const machine = check && (await attacher.machine(machineId, call));
     if (machine) await check?.(machine);
   };
-  return attacher.detach(volumeId, machineId, changeTo(machineId, call, checkAfresh));
+  return attacher.detach(volumeId, machineId, { ...changeTo(machineId, call, checkAfresh), holders });
 }
 
 function changeTo(machineId: string, call: LifecycleCall, check?: () => Promise<void>): AttachmentCall {

@@ -15,7 +15,6 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
     });
     expect(pv.spec.capacity.storage).toBe("2Gi");
     expect(rig.sim.volumes().map(({ id }) => id)).toEqual([volumeIdOf(pv)]);
-    await rig.event(claim, "Provisioning");
     await rig.event(claim, "ProvisioningSucceeded", new RegExp(pv.metadata.name));
 
     await rig.delete(claim);

@@ -1,13 +1,15 @@
 // Attaches and detaches through Nova. Both wait until the volume and the server are ready, send one request, and then
 // check its result.
 import { Failure } from "../../base/failure.ts";
-import type { Attacher, AttachmentCall, AttachOptions } from "../backend.ts";
+import type { Attacher, AttachmentCall, AttachOptions, Call, Machine } from "../backend.ts";
+import type { HttpReply } from "../shared/http.ts";
 import { Pending, waitFor } from "../shared/polling.ts";
 import { explained } from "../shared/progress.ts";
 import type { Cloud } from "./cloud.ts";
-import { clearLeftovers, describeHolders, readHolds, type Holder } from "./holds.ts";
+import { clearLeftovers, describeHolders, readHolds, type Holder, type Holds } from "./holds.ts";
 import { requireSameProject } from "./remove.ts";
 import { isRefusal } from "./replies.ts";
+import { inServersTurn } from "./server-turns.ts";
 import { objectionOf, serverIdsOf, type Server } from "./servers.ts";
 import { missingVolume, type CinderVolume } from "./volumes.ts";
 import { broken, forgetInNova, isBroken, stillBusy, TIMING, waitWhile } from "./statuses.ts";
@@ -20,7 +22,22 @@ const DONE = "done";
 /** The state of an attachment: as wanted, still changing, or ready for a request about this server. */
 type Finding = typeof DONE | Pending | Server;
 
+/** A volume and its holders, as one look found them. */
+type Look = Holds & { volume: CinderVolume };
+
 export function createAttacher(cloud: Cloud): Attacher {
+  const looks = new WeakMap<readonly Machine[], Look>();
+  async function lookAt(volumeId: string, call: Call): Promise<Look | undefined> {
+    const volume = await cloud.volumes.get(volumeId, call);
+    return volume && { volume, ...(await readHolds(cloud, volume, call)) };
+  }
+  /** The look that gave the caller its holders serves once more, and every later one is new. */
+  async function nextLook(volumeId: string, call: AttachmentCall): Promise<Look | undefined> {
+    const { holders = [] } = call;
+    const earlier = looks.get(holders);
+    looks.delete(holders);
+    return earlier ?? lookAt(volumeId, call);
+  }
   return {
     machineIdsOf: serverIdsOf,
     machine: (id, call) => cloud.servers.find(id, call),
@@ -28,47 +45,52 @@ export function createAttacher(cloud: Cloud): Attacher {
     wasDeleted: ({ machineId }, call) => cloud.servers.wasDeleted(machineId, call),
     requireGone: (volume, call) => requireSameProject(cloud, "volume", volume, call),
     async holders(volumeId, call) {
-      const volume = await cloud.volumes.get(volumeId, call);
-      return volume && (await readHolds(cloud, volume, call)).holders;
+      const look = await lookAt(volumeId, call);
+      if (look) looks.set(look.holders, look);
+      return look?.holders;
     },
     async attach(volumeId, serverId, call) {
-      const look = (): Promise<Finding> => lookBeforeAttach(cloud, volumeId, serverId, call);
-      await reach(call, look, (server) => sendAttach(cloud, volumeId, server, call));
+      const find = async (): Promise<Finding> => {
+        const look = await nextLook(volumeId, call);
+        if (!look) throw missingVolume(volumeId);
+        return judgeAttach(cloud, look, serverId, call);
+      };
+      await reach(call, find, (server) => sendAttach(cloud, volumeId, server, call));
       // The node finds the disk by its serial, which is the volume's id. Nova's `device` is only a guess.
       return {};
     },
     detach(volumeId, serverId, call) {
-      const look = (): Promise<Finding> => lookBeforeDetach(cloud, volumeId, serverId, call);
-      return reach(call, look, (server) => sendDetach(cloud, volumeId, server, call));
+      const find = async (): Promise<Finding> => {
+        const look = await nextLook(volumeId, call);
+        return look ? judgeDetach(cloud, look, serverId, call) : DONE;
+      };
+      return reach(call, find, (server) => sendDetach(cloud, volumeId, server, call));
     },
   };
 }
 
 async function reach(
   call: AttachmentCall,
-  look: () => Promise<Finding>,
+  find: () => Promise<Finding>,
   send: (server: Server) => Promise<void>,
 ): Promise<void> {
-  const server = await waitFor(call, TIMING, look);
+  const server = await waitFor(call, TIMING, find);
   if (server === DONE) return;
   try {
-    await call.exclusively(() => send(server));
+    await send(server);
   } catch (error) {
     // Nova answers nearly every conflict with the same 400. Reading the state again gives a better cause, or shows that
     // the work is done.
-    if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, TIMING, look)) !== DONE) throw error;
+    if (!isRefusal(error, 400, 404, 409) || (await waitFor(call, TIMING, find)) !== DONE) throw error;
   }
 }
 
-async function lookBeforeAttach(
+async function judgeAttach(
   cloud: Cloud,
-  volumeId: string,
+  { volume, holders, leftovers }: Look,
   serverId: string,
   call: AttachmentCall & AttachOptions,
 ): Promise<Finding> {
-  const volume = await cloud.volumes.get(volumeId, call);
-  if (!volume) throw missingVolume(volumeId);
-  const { holders, leftovers } = await readHolds(cloud, volume, call);
   const here = holders.find(({ id }) => id === serverId);
   if (here?.isListed && volume.attachedTo.includes(serverId) && volume.status !== "detaching") return DONE;
   if (isBroken(volume)) throw broken(volume);
@@ -88,42 +110,44 @@ async function lookBeforeAttach(
       fix: "Check that the node is a server of the Secret's project and region.",
     });
   }
-  if (server.volumeIds.includes(volumeId)) return awaitNova(volume, server);
+  if (server.volumeIds.includes(volume.id)) return awaitNova(volume, server);
   return objectionOf(server) ?? server;
 }
 
 async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: AttachmentCall): Promise<void> {
   const body = { volumeAttachment: { volumeId } };
   const request = { route: ATTACHMENTS, ids: [server.id], body, timeoutMs: ATTACH_TIMEOUT_MS };
-  const answer = cloud.nova.change({ method: "POST", ...request, guard: () => call.confirm() }, call);
-  const accepted = await explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch(
-    (error) => {
-      // Nova can list a volume on a server while Cinder has no record of that. Only this refusal names the server.
-      const [, holder] = (isRefusal(error, 400) && /attached to instances: ([\da-f-]{36})/.exec(error.message)) || [];
-      throw holder
-        ? Object.assign(error, {
-            fix: `If Cinder goes on calling it available, only Nova holds it. ${forgetInNova(volumeId, holder)}`,
-          })
-        : error;
-    },
+  const send = (): Promise<HttpReply> => {
+    const answer = cloud.nova.change({ method: "POST", ...request, guard: () => call.confirm() }, call);
+    return explained(call, `Waiting for the compute host of server ${server.name}.`, answer).catch((error: unknown) => {
+      throw withNovaHolder(error, volumeId);
+    });
+  };
+  const [accepted, after] = await inServersTurn(server, call, send, () =>
+    waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call, server.id),
   );
-  const after = await waitWhile(cloud.volumes, volumeId, ["reserved", "attaching"], call, server.id);
   if (after?.attachedTo.includes(server.id)) return;
   throw await cloud.servers.failedAction(`attach volume ${volumeId} to server ${server.name}`, server, accepted, call);
 }
 
-async function lookBeforeDetach(
+/** Nova can list a volume on a server while Cinder has no record of that. Only its refusal names the server. */
+function withNovaHolder(error: unknown, volumeId: string): unknown {
+  if (!isRefusal(error, 400)) return error;
+  const [, holder] = /attached to instances: ([\da-f-]{36})/.exec(error.message) ?? [];
+  const fix = holder && `If Cinder goes on calling it available, only Nova holds it. ${forgetInNova(volumeId, holder)}`;
+  return fix ? Object.assign(error, { fix }) : error;
+}
+
+async function judgeDetach(
   cloud: Cloud,
-  volumeId: string,
+  { volume, holders }: Look,
   serverId: string,
   call: AttachmentCall,
 ): Promise<Finding> {
-  const volume = await cloud.volumes.get(volumeId, call);
-  if (!volume) return DONE;
-  const here = (await readHolds(cloud, volume, call)).holders.find(({ id }) => id === serverId);
+  const here = holders.find(({ id }) => id === serverId);
   if (!here) {
     const server = await cloud.servers.find(serverId, call);
-    return server?.volumeIds.includes(volumeId) ? awaitNova(volume, server) : DONE;
+    return server?.volumeIds.includes(volume.id) ? awaitNova(volume, server) : DONE;
   }
   if (!here.server || !here.isListed) {
     if (here.power !== "down") throw unknownToNova(volume, here);
@@ -137,8 +161,12 @@ async function lookBeforeDetach(
 
 async function sendDetach(cloud: Cloud, volumeId: string, server: Server, call: AttachmentCall): Promise<void> {
   const request = { route: `${ATTACHMENTS}/:id`, ids: [server.id, volumeId], guard: () => call.confirm() };
-  const accepted = await cloud.nova.change({ method: "DELETE", ...request }, call);
-  const after = await waitWhile(cloud.volumes, volumeId, ["detaching"], call);
+  const [accepted, after] = await inServersTurn(
+    server,
+    call,
+    () => cloud.nova.change({ method: "DELETE", ...request }, call),
+    () => waitWhile(cloud.volumes, volumeId, ["detaching"], call),
+  );
   if (after?.attachedTo.includes(server.id)) {
     throw await cloud.servers.failedAction(
       `detach volume ${volumeId} from server ${server.name}`,

@@ -60,6 +60,7 @@ function createBackend(cloud: Cloud, limiter: Limiter): Backend<Settings> {
         const listed = lasting.map(async (volume) => ({
           ...(await volumes.toVolume(volume, call)),
           ...(isBroken(volume) && { damage: broken(volume) }),
+          ...((volume.status !== "available" || volume.attachedTo.length > 0) && { seemsHeld: true }),
         }));
         return { items: await Promise.all(listed), unreadable };
       },

@@ -1,13 +1,19 @@
 // Waits for a volume's status to change, and says what to do about one that does not.
+import { pause } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Call } from "../backend.ts";
-import { onSharedTicks, Pending, waitFor } from "../shared/polling.ts";
+import { onSharedTicks, Pending, QUIET_MS, waitFor } from "../shared/polling.ts";
 import { missingVolume, type CinderVolume, type Volumes } from "./volumes.ts";
 
 /** After `limitMs` the caller gives up its turn in the queue, and tries again later. */
 export const TIMING = { warnAfterMs: 20_000, limitMs: 120_000 };
 /** A claim or a pod waits for the end of its own change, so that is polled more often. */
-const OWN_CHANGE_TIMING = { ...TIMING, gapMs: onSharedTicks(1 / 8) };
+const OWN_CHANGE_GAP = onSharedTicks(1 / 6);
+/** A poll that comes long before a change usually ends only slows that change down. */
+const FIRST_POLL_SHARE = 0.8;
+const FIRST_GUESS_MS = 150;
+/** It leaves time to explain a wait within a second. */
+const LATEST_FIRST_POLL_MS = 600;
 
 /** The statuses that last for as long as a volume's data is being copied. Resetting one would not stop that. */
 const LONG_TASKS: Readonly<Record<string, string>> = {
@@ -20,22 +26,35 @@ const LONG_TASKS: Readonly<Record<string, string>> = {
 };
 
 /** Resolves with the volume once it has none of these statuses; `undefined` if it has gone. */
-export function waitWhile(
+export async function waitWhile(
   volumes: Volumes,
   id: string,
   statuses: readonly [string, ...string[]],
   call: Call,
   serverId?: string,
 ): Promise<CinderVolume | undefined> {
+  const started = performance.now();
   let [status] = statuses;
+  const waits = volumes.waitsFor(status);
   const step = async (): Promise<CinderVolume | Pending | undefined> => {
     const volume = await volumes.again({ id, status }, call);
     if (!volume || !statuses.includes(volume.status)) return volume;
-    status = volume.status;
+    volumes.waitsFor(status).count--;
+    volumes.waitsFor((status = volume.status)).count++;
     return stillBusy(volume, serverId);
   };
-  volumes.awaited.add(id);
-  return waitFor(call, OWN_CHANGE_TIMING, step).finally(() => volumes.awaited.delete(id));
+  waits.count++;
+  try {
+    await pause(Math.min(LATEST_FIRST_POLL_MS, waits.usualMs * FIRST_POLL_SHARE), call.signal);
+    const headStartMs = performance.now() - started;
+    const gapMs = (polls: number, ageMs: number): number => OWN_CHANGE_GAP(polls, headStartMs + ageMs);
+    const volume = await waitFor(call, { ...TIMING, quietMs: Math.max(0, QUIET_MS - headStartMs), gapMs }, step);
+    // One slow change must not make the next quick one late, so the estimate falls at once and rises slowly.
+    waits.usualMs = Math.min(performance.now() - started, Math.max(waits.usualMs * 1.5, FIRST_GUESS_MS));
+    return volume;
+  } finally {
+    volumes.waitsFor(status).count--;
+  }
 }
 
 /** Cinder refuses a snapshot or a clone of a volume that is in the middle of a change. */

@@ -1,6 +1,6 @@
 // Reads Cinder's volumes.
 import * as z from "zod/mini";
-import { pause, UNINTERRUPTED } from "../../base/async.ts";
+import { UNINTERRUPTED } from "../../base/async.ts";
 import { Failure } from "../../base/failure.ts";
 import { GIB } from "../../base/quantity.ts";
 import { excerpt } from "../../base/text.ts";
@@ -10,7 +10,7 @@ import { markOf, nameOf, pendingRestore, SOURCE_KEY, volumeMarks } from "./ident
 import { listAll } from "./lists.ts";
 import type { Service } from "./service.ts";
 
-/** Polls slow down the work that they wait for, so there is a pause between them unless only one volume is awaited. */
+/** Polls slow down the work that they wait for, so there is a pause between those that many volumes share. */
 const REST_BETWEEN_POLLS_MS = 200;
 const MOST_POLLED_ONE_BY_ONE = 3;
 const REST_BETWEEN_SEARCHES_MS = 100;
@@ -59,11 +59,17 @@ export interface CinderVolume {
   unchangedForMs: number;
 }
 
+interface StatusWaits {
+  count: number;
+  /** How long such a wait has lately taken at the least. */
+  usualMs: number;
+  list: SharedRead<Listing<CinderVolume>>;
+}
+
 export class Volumes {
-  /** The ids of those that are being polled. */
-  readonly awaited = new Set<string>();
+  /** By status: the waits for its end. */
+  readonly #waits = new Map<string, StatusWaits>();
   readonly #cinder: Service;
-  readonly #polls = new Map<string, SharedRead<Listing<CinderVolume>>>();
   /**
    * A new leader may search for hundreds of owners at once. This lists the whole project when that is cheaper for
    * Cinder than one filtered request each, and otherwise gives `undefined`.
@@ -86,20 +92,22 @@ export class Volumes {
     return reply && this.from(reply.volume);
   }
 
-  /**
-   * Like `get`, for polling. When many volumes are awaited, their callers share one list of those that still have that
-   * status.
-   */
-  async again({ id, status }: Pick<CinderVolume, "id" | "status">, call: Call): Promise<CinderVolume | undefined> {
-    if (this.awaited.size <= MOST_POLLED_ONE_BY_ONE) {
-      if (this.awaited.size > 1) await pause(REST_BETWEEN_POLLS_MS, call.signal);
-      return this.get(id, call);
-    }
+  waitsFor(status: string): StatusWaits {
     const list = (): Promise<Listing<CinderVolume>> => this.list({ status }, { signal: UNINTERRUPTED });
-    const poll = this.#polls.get(status) ?? new SharedRead(REST_BETWEEN_POLLS_MS, list);
-    this.#polls.set(status, poll);
-    const { items } = await poll.get(undefined, call.signal);
-    return items.find((volume) => volume.id === id) ?? this.get(id, call);
+    const waits = this.#waits.get(status) ?? {
+      count: 0,
+      usualMs: 0,
+      list: new SharedRead(REST_BETWEEN_POLLS_MS, list),
+    };
+    this.#waits.set(status, waits);
+    return waits;
+  }
+
+  /** Like `get`, for polling. When many volumes wait for one status to end, they share a list of those that have it. */
+  async again({ id, status }: Pick<CinderVolume, "id" | "status">, call: Call): Promise<CinderVolume | undefined> {
+    const { count, list } = this.waitsFor(status);
+    const listed = count > MOST_POLLED_ONE_BY_ONE ? await list.get(undefined, call.signal) : undefined;
+    return listed?.items.find((volume) => volume.id === id) ?? this.get(id, call);
   }
 
   /** A volume that is restored from a backup loses its mark for a while, so a copy is sought by its name too. */

@@ -1,5 +1,6 @@
 // Failures for requests that got no reply, or none from the API itself.
 import { Failure, messageOf, type Outcome } from "../../base/failure.ts";
+import { BodyTooLarge } from "../../base/http-body.ts";
 import { MIB } from "../../base/quantity.ts";
 import { WRONG_THUMBPRINT } from "./tls.ts";
 
@@ -81,7 +82,7 @@ export function brokenExchange(
     new Failure(code, `${product} at ${origin} ${what}`, { fix, outcome });
   if (timedOutAfterMs)
     return failure("Timeout", `did not finish answering ${operation} in ${timedOutAfterMs / 1000} s`);
-  if (messageOf(error).includes("maxContentLength")) {
+  if (error instanceof BodyTooLarge) {
     const cause = `${product} at ${origin} answered ${operation} with more than ${MAX_REPLY_BYTES / MIB} MiB`;
     return new ReplyTooLarge("BadReply", cause, { fix, outcome });
   }

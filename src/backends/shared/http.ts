@@ -1,18 +1,11 @@
 import http from "node:http";
-import https from "node:https";
-import type { AxiosInstance, CreateAxiosDefaults } from "axios";
+import type { Axios } from "axios";
 import pLimit, { type LimitFunction } from "p-limit";
 import { inTurn } from "../../base/async.ts";
 import { retryAfterMs } from "../../base/retry-after.ts";
-import {
-  brokenExchange,
-  MAX_REPLY_BYTES,
-  noConnection,
-  toldToWait,
-  type HttpReply,
-  type Server,
-} from "./http-failures.ts";
-import { forwarded, proxyFor, tunnelled, type HttpProxy } from "./http-proxy.ts";
+import { adaptersFor } from "./http-adapter.ts";
+import { brokenExchange, noConnection, toldToWait, type HttpReply, type Server } from "./http-failures.ts";
+import { proxyFor, tunnelled, type HttpProxy } from "./http-proxy.ts";
 import { createHttpsAgent, type TlsSettings } from "./tls.ts";
 
 const CONNECT_TIMEOUT_MS = 5_000;
@@ -48,7 +41,8 @@ export type { HttpReply };
 export class HttpClient {
   readonly #target: HttpTarget;
   /** axios is loaded on first use, so that a replica does not wait for it to become ready. */
-  readonly #axios: Promise<AxiosInstance>;
+  readonly #axios: Promise<Axios>;
+  readonly #adapterWith: ReturnType<typeof adaptersFor>;
   readonly #reads: LimitFunction;
   readonly #proxy?: HttpProxy;
   /** The last reply that had a Retry-After. Nothing is sent until that has passed. */
@@ -60,19 +54,11 @@ export class HttpClient {
     this.#proxy = proxyFor(target.origin, environment);
     this.#reads = pLimit(target.parallelReads ?? PARALLEL_READS);
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_MS };
-    const httpsAgent = createHttpsAgent(target, pooling);
-    const settings: CreateAxiosDefaults = {
-      httpAgent: new http.Agent(pooling),
-      httpsAgent: this.#proxy ? tunnelled(httpsAgent, this.#proxy, CONNECT_TIMEOUT_MS) : httpsAgent,
-      proxy: false,
-      maxRedirects: 0,
-      maxContentLength: MAX_REPLY_BYTES,
-      responseType: "text",
-      validateStatus: null,
-      // Bodies are text already, and must leave as they are.
-      transformRequest: [],
-    };
-    this.#axios = import("axios").then(({ default: axios }) => axios.create(settings));
+    const secure = target.origin.startsWith("https:") && createHttpsAgent(target, pooling);
+    const agent = secure && this.#proxy ? tunnelled(secure, this.#proxy, CONNECT_TIMEOUT_MS) : secure;
+    this.#adapterWith = adaptersFor(target.origin, agent || new http.Agent(pooling), this.#proxy);
+    // With no defaults, axios has none to merge into each request, and bodies stay the text that they are.
+    this.#axios = import("axios").then(({ Axios }) => new Axios({}));
   }
 
   /** Resolves with any HTTP reply. A failed change has a `known` outcome only if no connection was made. */
@@ -88,8 +74,9 @@ export class HttpClient {
     const started = performance.now();
     if (started < this.#pause.until) throw toldToWait(this.#target, this.#pause.status, this.#pause.until - started);
     const timeoutMs = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    const cancel = new AbortController();
-    const stop = (): void => cancel.abort();
+    let giveUp: (() => void) | undefined;
+    let isStopped = false;
+    const stop = (): void => ((isStopped = true), giveUp?.());
     const timers = [setTimeout(stop, timeoutMs)];
     let connected = false;
     let result = "Aborted";
@@ -97,11 +84,11 @@ export class HttpClient {
     try {
       const reply = await axios.request<string>({
         method: request.method,
-        url: this.#target.origin + request.path,
-        headers: request.headers,
+        url: request.path,
+        headers: { "User-Agent": "stowage", ...request.headers },
         data: request.body,
-        signal: cancel.signal,
-        transport: watchConnection(this.#target.origin, this.#proxy, {
+        adapter: this.#adapterWith({
+          started: (end) => (isStopped ? end() : (giveUp = end)),
           connecting: () => timers.push(setTimeout(() => connected || stop(), CONNECT_TIMEOUT_MS)),
           connected: () => (connected = true),
         }),
@@ -118,7 +105,7 @@ export class HttpClient {
       return { status, headers, text };
     } catch (error) {
       request.signal?.throwIfAborted();
-      const timedOutAfterMs = cancel.signal.aborted ? timeoutMs : undefined;
+      const timedOutAfterMs = isStopped ? timeoutMs : undefined;
       const failure = connected
         ? brokenExchange(
             this.#target,
@@ -127,7 +114,7 @@ export class HttpClient {
             timedOutAfterMs,
             isChange(request) ? "unknown" : "known",
           )
-        : noConnection(this.#target, error, cancel.signal.aborted, this.#proxy?.origin);
+        : noConnection(this.#target, error, isStopped, this.#proxy?.origin);
       result = failure.code;
       throw failure;
     } finally {
@@ -140,24 +127,4 @@ export class HttpClient {
 
 function isChange({ method, isRead }: HttpRequest): boolean {
   return method !== "GET" && !isRead;
-}
-
-/** An axios transport that reports when the request could first have left this process. */
-function watchConnection(
-  origin: string,
-  proxy: HttpProxy | undefined,
-  on: { connecting(): void; connected(): void },
-): { request: unknown } {
-  return {
-    request: (direct: https.RequestOptions, onReply: (reply: http.IncomingMessage) => void): http.ClientRequest => {
-      const options = proxy && direct.protocol === "http:" ? forwarded(direct, origin, proxy) : direct;
-      const secure = options.protocol === "https:";
-      const request = (secure ? https : http).request(options, onReply);
-      return request.once("socket", (socket) => {
-        if (!socket.connecting && !socket.destroyed) return on.connected();
-        on.connecting();
-        socket.once(secure ? "secureConnect" : "connect", () => socket.destroyed || on.connected());
-      });
-    },
-  };
 }

@@ -18,7 +18,8 @@ export interface Timing {
   limitMs: number;
 }
 
-const DEFAULTS: Timing = { gapMs: onSharedTicks(1 / 2), quietMs: 300, warnAfterMs: Infinity, limitMs: Infinity };
+export const QUIET_MS = 300;
+const DEFAULTS: Timing = { gapMs: onSharedTicks(1 / 2), quietMs: QUIET_MS, warnAfterMs: Infinity, limitMs: Infinity };
 
 /** What a poll returns while the wait has to go on. */
 export class Pending {

@@ -57,7 +57,10 @@ function createBackend(inventory: Inventory, limiter: Limiter): Backend<Settings
       },
       async list(call): Promise<Listing<Volume>> {
         const { items, unreadable } = await disks.list(call);
-        return { items: items.map(volumeOf), unreadable };
+        return {
+          items: items.map((disk) => ({ ...volumeOf(disk), ...(disk.consumers.length > 0 && { seemsHeld: true }) })),
+          unreadable,
+        };
       },
       remove: (volume, job) => removeDisk(inventory, volume, job),
     },

@@ -29,6 +29,7 @@ const Page = z.union([
 export interface Selection<T> {
   type: string;
   properties: z.ZodMiniType<T> & { shape: object };
+  pageSize?: number;
 }
 
 export type Found<T> = T & { ref: Ref };
@@ -100,14 +101,14 @@ function viewOf(type: string, { views, viewManager, rootFolder }: Session, send:
 
 async function collect<T>(
   vcenter: Vcenter,
-  { type, properties }: Selection<T>,
+  { type, properties, pageSize = PAGE_SIZE }: Selection<T>,
   { propertyCollector: _this }: Session,
   send: Send,
   filter: Fields,
 ): Promise<Found<T>[]> {
   const specSet = { propSet: { type, pathSet: Object.keys(properties.shape) }, ...filter };
   const found: Found<T>[] = [];
-  let page = await send("RetrievePropertiesEx", { _this, specSet, options: { maxObjects: PAGE_SIZE } }, Page);
+  let page = await send("RetrievePropertiesEx", { _this, specSet, options: { maxObjects: pageSize } }, Page);
   for (;;) {
     for (const { obj, propSet } of page.objects.filter((object) => exists(vcenter, object))) {
       const { data } = properties.safeParse(Object.fromEntries(propSet.map(({ name, val }) => [name, val])));

@@ -29,6 +29,9 @@ const Entry = z.object({
   "config.changeVersion": z.optional(z.string()),
   "runtime.host": z.optional(ref),
 });
+const Version = z.pick(Entry, { "config.changeVersion": true });
+/** A VM's version takes so little room that a page can hold many. */
+const VERSIONS_PER_PAGE = 2_000;
 const Hardware = z.extend(Entry, {
   "config.hardware.device": many(Device),
   "layoutEx.snapshot": many(z.object({ key: ref })),
@@ -107,7 +110,10 @@ export class Vms {
   }
 
   async list({ signal, withDisks }: Call & { withDisks: boolean }): Promise<ListedMachine[]> {
-    const entries = await (withDisks ? this.#refreshed : this.#entries).get(undefined, signal);
+    const [entries] = await Promise.all([
+      this.#entries.get(undefined, signal),
+      withDisks && this.#refreshed.get(undefined, signal),
+    ]);
     return entries.map((entry) => ({
       ...summaryOf(entry),
       volumeIds: withDisks ? (this.#disks.get(entry.ref.id)?.devices.flatMap(namesOfDevice) ?? []) : [],
@@ -177,8 +183,8 @@ export class Vms {
     });
   }
 
-  async #refreshDisks(call: Call): Promise<Found<z.infer<typeof Entry>>[]> {
-    const entries = await this.#entries.get(undefined, call.signal);
+  async #refreshDisks(call: Call): Promise<void> {
+    const entries = await readAll(this.#vcenter, { ...select(Version), pageSize: VERSIONS_PER_PAGE }, call);
     const present = new Set(entries.map((vm) => vm.ref.id));
     const changed = entries.filter((vm) => this.#disks.get(vm.ref.id)?.changeVersion !== vm["config.changeVersion"]);
     const fetched = await this.#withSnapshotDisks(
@@ -191,7 +197,6 @@ export class Vms {
       const devices = diskDevicesOf(rest["config.hardware.device"]);
       this.#disks.set(vm.id, { ref: vm, changeVersion, devices, snapshotDisks });
     }
-    return entries;
   }
 }
 

@@ -2,7 +2,7 @@
 import type { Attacher, Machine } from "../../backends/backend.ts";
 import { Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
-import { nodesOn, usersOfDisk, type Disk } from "../../cluster/holders.ts";
+import { usersOfDisk, type Disk } from "../../cluster/holders.ts";
 import type { Attachment } from "../../records/attachment.ts";
 import type { Node } from "../../records/node.ts";
 import type { PV } from "../../records/pv.ts";
@@ -65,7 +65,7 @@ export function judgeHolder(cluster: Cluster, attacher: Attacher, disk: Disk, ho
   if (pvs.some(({ leftDisks }) => leftDisks?.some(({ machineId }) => machineId === holder.id))) {
     return { is: "recorded", failure: freed };
   }
-  const [node] = nodesOn(cluster, attacher, holder.id);
+  const [node] = cluster.nodesOn(attacher, holder.id);
   // A hand-written PV can name a disk that the node's VM has for its own use, such as its boot disk.
   const pv = pvs.find(({ source, details }) => details?.record?.id === source && !details?.isStatic);
   if (node && pv) return { is: "freeable", failure: freed, pv, node };

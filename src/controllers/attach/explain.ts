@@ -1,6 +1,6 @@
 import type { Attacher } from "../../backends/backend.ts";
 import { failed, next, note, ok, problem, type Finding, type Verdict } from "../../cluster/findings.ts";
-import { checkDetach, checkForceDetach, identifyDisk, nodesOn } from "../../cluster/holders.ts";
+import { checkDetach, checkForceDetach, identifyDisk } from "../../cluster/holders.ts";
 import { reach } from "../../cluster/probe.ts";
 import type { ClusterView } from "../../cluster/view.ts";
 import { checkGone, explainMissing, findMachine, lostDisk } from "../../lifecycle/attachment.ts";
@@ -96,7 +96,7 @@ async function checkHolders(
     .filter((holder) => (holder.id === machineId) === deleting)
     .flatMap((holder) => {
       const check = holder.id === record?.machineId || deleting ? checkDetach : checkForceDetach;
-      const failure = check(view, holder, nodesOn(view, attacher, holder.id), names);
+      const failure = check(view, holder, view.nodesOn(attacher, holder.id), names);
       return failure ? [failed(failure)] : [];
     });
 }

@@ -4,7 +4,7 @@ import type { Attacher } from "../../backends/backend.ts";
 import { SharedRead } from "../../backends/shared/shared-read.ts";
 import type { Failure } from "../../base/failure.ts";
 import type { Cluster } from "../../cluster/cluster.ts";
-import { identifyDisk, isWantedOn, nodesOn, usersOfDisk, type Disk } from "../../cluster/holders.ts";
+import { identifyDisk, isWantedOn, usersOfDisk, type Disk } from "../../cluster/holders.ts";
 import { TOPICS } from "../../cluster/topics.ts";
 import type { Result, Task } from "../../kube/work-queue.ts";
 import { dropLeftDisk, type LeftDisk } from "../../records/left-disks.ts";
@@ -24,7 +24,7 @@ export function decideLeftDisk(cluster: Cluster, attacher: Attacher, left: LeftD
   const users = usersOfDisk(cluster, left);
   if (users.attachments.some(({ record, deleting }) => !deleting && record?.machineId === machineId))
     return "taken-over";
-  return nodesOn(cluster, attacher, machineId).some((node) => isWantedOn(users, node)) ? "wait" : "unplug";
+  return cluster.nodesOn(attacher, machineId).some((node) => isWantedOn(users, node)) ? "wait" : "unplug";
 }
 
 /** Owns each disk that is plugged in with no VolumeAttachment, until a new one takes it over or it is unplugged. */

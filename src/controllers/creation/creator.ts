@@ -75,7 +75,7 @@ export class Creator<O extends Stored, Spec, T extends Item> {
       // An attempt that was written off may have arrived since.
       mayExist: order.mayExist || shared(LateCreates).has(this.#owner),
       spec: () => order.spec(this.#owner),
-      queued: (ahead) => this.#waits.announce(order.announcement(ahead)),
+      queued: (ahead) => this.#waits.begin(order.announcement(ahead)),
       guard: () => {
         leader.assertHeld();
         this.stillWanted();

@@ -23,7 +23,7 @@ import { Creator, type Order, type Provisionable, type Sought } from "../creatio
 import { about } from "../events.ts";
 import { Zones } from "../zones/controller.ts";
 import { blameAttributes, ensureAttributes } from "./attributes.ts";
-import { createPV } from "./create-pv.ts";
+import { confirmOriginal, createPV } from "./create-pv.ts";
 import { decideClaim, type ClaimStep } from "./decide.ts";
 import { Intents } from "./intents.ts";
 import { watchLateVolumes } from "./late-twins.ts";
@@ -125,6 +125,7 @@ export class ProvisionController implements Controller<Claim> {
       case "settle":
         return this.#settle(claim, step.backendRef, task);
       case "release":
+        await confirmOriginal(this.#context, claim);
         return this.#intents.removeFinalizer(claim);
     }
   }

@@ -11,6 +11,7 @@ import { tolerate } from "../../kube/errors.ts";
 import { CLAIMS } from "../../kube/resources.ts";
 import { isUnwanted, pvNameFor, type Claim } from "../../records/claim.ts";
 import { buildPV, type PVTerms } from "../../records/new-pv.ts";
+import { AS_CREATED, CREATOR, provenanceAnnotations } from "../../records/provenance.ts";
 import type { StorageClass } from "../../records/storage-class.ts";
 import type { Context } from "../controller.ts";
 import { about } from "../events.ts";
@@ -42,7 +43,7 @@ export async function createPV(
   if (reserved?.do === "refuse") throw reserved.failure;
   if (reserved) return false;
 
-  const provenance = { ownerTag, address: addressOf(cluster, backendRef.endpoint) };
+  const provenance = { boundUid: AS_CREATED, ownerTag, address: addressOf(cluster, backendRef.endpoint) };
   const { isHotPlugged, needsNodePlugin } = methodOf(volume.access);
   const isEmptyDisk = isJustMade && !claim.request?.dataSource && isHotPlugged;
   const ofClass = termsFor(cluster, claim, backendRef, begunWith);
@@ -52,8 +53,9 @@ export async function createPV(
   // Nothing will mount an unwanted volume, so a refused Secret need not keep its claim from going.
   const mounted = isUnwanted(claim) ? { ...volume, access: withoutChap(volume.access) } : volume;
   await ensureChapSecret(context, mounted);
+  const wanted = buildPV(cluster.names, cluster.namespace, mounted, terms);
   const created = await report.step("publish", `create PV ${name} for volume ${volume.id}`, () =>
-    cluster.pvs.create(buildPV(cluster.names, cluster.namespace, mounted, terms), leaderGuard).catch(tolerate(409)),
+    cluster.pvs.create(wanted, { ...leaderGuard, fieldManager: CREATOR }).catch(tolerate(409)),
   );
   if (!created || claim.deleting || claim.volumeName) return created !== undefined;
   const message = `Provisioned ${name}: ${formatQuantity(volume.bytes)}, ${backendRef.backend} volume ${volume.id}`;
@@ -62,6 +64,17 @@ export async function createPV(
   const unmountable = needsNodePlugin && missingPlugin(cluster);
   if (unmountable) report.fail([about(CLAIMS, claim)], "NodePluginMissing", unmountable);
   return true;
+}
+
+/**
+ * A slow admission webhook makes a new PV look like a copy. Call this while the claim still has its intent, which
+ * proves that the PV is the one that was made for it.
+ */
+export async function confirmOriginal({ cluster, leaderGuard }: Context, claim: Claim): Promise<void> {
+  const pv = cluster.pvs.get(pvNameFor(claim));
+  if (!claim.intent || pv?.details?.provenance.boundUid !== AS_CREATED) return;
+  const annotations = provenanceAnnotations({ boundUid: pv.uid });
+  await cluster.pvs.edit(pv, { annotations, unconditional: true }, leaderGuard);
 }
 
 function termsFor(cluster: Cluster, claim: Claim, backendRef: BackendRef, begunWith?: StorageClass): PVTerms {

@@ -1,5 +1,5 @@
 import { failed, isFailure, next, note, ok, outcomeOf, type Finding } from "../../cluster/findings.ts";
-import { checkForceDetach, identifyDisk, nodesOn } from "../../cluster/holders.ts";
+import { checkForceDetach, identifyDisk } from "../../cluster/holders.ts";
 import { describeKept } from "../../cluster/keeping.ts";
 import { obstaclesAt, reach } from "../../cluster/probe.ts";
 import type { ClusterView } from "../../cluster/view.ts";
@@ -55,7 +55,7 @@ async function deletionObstacles(view: ClusterView, pv: PV, record: VolumeRecord
   const holders = (await attacher?.holders(record.id, view.call)) ?? [];
   const disk = attacher && (await identifyDisk(attacher, record.id, view.call));
   return holders.flatMap((holder) => {
-    const failure = disk && checkForceDetach(view, holder, nodesOn(view, attacher, holder.id), disk);
+    const failure = disk && checkForceDetach(view, holder, view.nodesOn(attacher, holder.id), disk);
     return failure ? [{ subject: "holder", code: "holder", ...failed(failure) }] : [];
   });
 }

@@ -6,6 +6,7 @@ import type { BackendRef } from "../../cluster/endpoints.ts";
 import { referencesTo } from "../../records/references.ts";
 import type { ClusterView } from "../../cluster/view.ts";
 import { isFailure, outcomeOf } from "../../cluster/findings.ts";
+import { listHolders } from "./holders.ts";
 
 export const PARALLEL_READS = 8;
 
@@ -49,9 +50,10 @@ export async function takeInventory(view: ClusterView): Promise<Inventory> {
       else if (volume) listing.items.push(volume);
     });
     let done = 0;
+    const holdersOf = await listHolders(view, backend);
     return mapLimited(listing.items, PARALLEL_READS, async (volume) => {
       const mayBeOurs = volume.owner ?? view.pvsReferringTo(referencesTo(volume)).some(({ details }) => details);
-      const holders = mayBeOurs ? await backend.attacher?.holders(volume.id, view.call).catch(asFailure) : undefined;
+      const holders = mayBeOurs ? await holdersOf(volume).catch(asFailure) : undefined;
       if (isFailure(holders) && isOutage(holders)) throw holders;
       count(++done, listing.items.length, "volumes' holders");
       return {

@@ -1,6 +1,5 @@
 import type { Attacher } from "../../backends/backend.ts";
 import { mapLimited } from "../../base/async.ts";
-import { nodesOn } from "../../cluster/holders.ts";
 import { findMachine } from "../../lifecycle/attachment.ts";
 import type { Node } from "../../records/node.ts";
 import type { ClusterView } from "../../cluster/view.ts";
@@ -33,7 +32,7 @@ export async function checkNodes(view: ClusterView, attachers: readonly Attacher
 async function judge(view: ClusterView, node: Node, attachers: readonly Attacher[]): Promise<Verdict | string> {
   const [firstId] = attachers.flatMap((attacher) => attacher.machineIdsOf(node));
   if (!firstId) return "it reports no system UUID";
-  const twins = new Set(attachers.flatMap((attacher) => nodesOn(view, attacher, firstId).map(({ name }) => name)));
+  const twins = new Set(attachers.flatMap((attacher) => view.nodesOn(attacher, firstId).map(({ name }) => name)));
   if (twins.size > 1) {
     return problem(
       `nodes ${[...twins].join(" and ")} share system UUID ${firstId}`,

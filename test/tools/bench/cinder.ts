@@ -10,7 +10,7 @@ import { growthOfPolls } from "./polls.ts";
 import { alternate, LONG, timed, trial } from "./trial.ts";
 
 /** Cinder's default. The tests set a far smaller one. */
-const PAGE_SIZE = 1_000;
+export const CINDER_PAGE_SIZE = 1_000;
 const VOLUMES = 50;
 const CREATES_AT_ONCE = 8;
 /** Polls take CPU from OpenStack itself, so a batch is quickest with few. A lone change is watched closely. */
@@ -110,7 +110,7 @@ async function moves({ rig, burst, pvsOf, attach, move }, script, count) {
 }
 
 export async function cinder({ runs }) {
-  const cloud = await startOpenStack({ pageSize: PAGE_SIZE });
+  const cloud = await startOpenStack({ pageSize: CINDER_PAGE_SIZE });
   const sim = await startProject(cloud.info);
   await sim.setQuota({ volumes: -1, gigabytes: -1 });
   await sim.admin.compute("PUT", `/os-quota-sets/${sim.projectId}`, {

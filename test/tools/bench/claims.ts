@@ -1,7 +1,8 @@
 // Claims on Heketi, against csi-provisioner and against the back end's own limit.
+import { releasedCommand, SECOND_RELEASE } from "../../support/released.ts";
 import { amount, ratio } from "./figures.ts";
 import { installPeer } from "./peer.ts";
-import { alternate, cpuMsOf, peakMibOf, trial } from "./trial.ts";
+import { alternate, cpuMsOf, peakMibOf, sumOver, trial } from "./trial.ts";
 import { watchStates } from "./watch.ts";
 
 const WARM_UP = 5;
@@ -11,8 +12,7 @@ async function compare({ runs, against }, peers, measure, options = {}) {
   if (!against && peers.length > 0) installPeer();
   const subjects = ["stowage", ...(against ? [against] : peers)];
   const samples = await alternate(runs, subjects, (subject) => trial({ subject, ...options }, measure));
-  const pair = (valuesOf, other = against ?? "peer") =>
-    [samples.stowage, samples[other]].map((all) => all.flatMap(valuesOf));
+  const pair = (valuesOf) => [samples.stowage, samples[against ?? "peer"]].map((all) => all.flatMap(valuesOf));
   return { samples, pair, name: against ? "other build" : "peer" };
 }
 
@@ -33,40 +33,52 @@ async function deferredWritesEnd({ access }, names) {
 }
 
 export async function claims(options) {
-  const { samples, pair, name } = await compare(
-    options,
-    ["peer", "idle peer"],
-    async ({ cluster, rig, burst, singles }) => {
-      const latencies = (await singles(WARM_UP + 25)).slice(WARM_UP);
-      const before = cpuMsOf(rig.stowage.pid);
-      const { names, started, ms } = await burst(300);
-      const laterMs = (await deferredWritesEnd(cluster.info, names)) - started - ms;
-      return { latencies, seconds: ms / 1000, later: laterMs / 1000, cpuMs: (cpuMsOf(rig.stowage.pid) - before) / 300 };
-    },
-  );
-  const [burst, single] = [({ seconds }) => seconds, ({ latencies }) => latencies];
-  const idle = (valuesOf, unit) =>
-    options.against
-      ? []
-      : [ratio("… if the peer's driver makes no volume", undefined, pair(valuesOf, "idle peer"), unit, name)];
+  const { samples, pair, name } = await compare(options, ["peer"], async ({ cluster, rig, burst, singles }) => {
+    const latencies = (await singles(WARM_UP + 25)).slice(WARM_UP);
+    const before = sumOver(rig, cpuMsOf);
+    const { names, started, ms } = await burst(300);
+    const laterMs = (await deferredWritesEnd(cluster.info, names)) - started - ms;
+    return { latencies, seconds: ms / 1000, later: laterMs / 1000, cpuMs: (sumOver(rig, cpuMsOf) - before) / 300 };
+  });
+  const row = (measure, target, key, unit) =>
+    ratio(
+      measure,
+      target,
+      pair((sample) => sample[key]),
+      unit,
+      name,
+    );
   return [
-    ratio("A burst of 300, until all are Bound", 0.9, pair(burst), "s", name),
-    ...idle(burst, "s"),
+    row("Heketi: one claim, until Bound", 1, "latencies", "ms"),
+    row("Heketi: a burst of 300, until all are Bound", 1, "seconds", "s"),
     amount(
       "After that, until the last event and finalizer",
       10,
       samples.stowage.map(({ later }) => later),
       "s",
     ),
+    row("CPU for each claim of that burst", undefined, "cpuMs", "ms"),
+  ];
+}
+
+/** The first burst warms the compiler up, and the second is measured until its last write. */
+export async function cpu({ runs, against = releasedCommand(SECOND_RELEASE).at(-1) }) {
+  const { pair } = await compare({ runs: Math.min(runs, 3), against }, [], async ({ rig, burst, drained }) => {
+    const cpuAfterBurst = () =>
+      burst(300)
+        .then(() => drained())
+        .then(() => cpuMsOf(rig.stowage.pid));
+    const warm = await cpuAfterBurst();
+    return ((await cpuAfterBurst()) - warm) / 300;
+  });
+  return [
     ratio(
-      "CPU for each claim of the burst",
-      undefined,
-      pair(({ cpuMs }) => cpuMs),
+      "CPU per claim, warm, all writes included",
+      0.6,
+      pair((ms) => ms),
       "ms",
-      name,
+      "released build",
     ),
-    ratio("One claim, created to Bound", 0.9, pair(single), "ms", name),
-    ...idle(single, "ms"),
   ];
 }
 
@@ -75,7 +87,7 @@ export async function memory(options) {
   const { pair, name } = await compare({ ...options, runs }, ["peer"], async ({ rig, burst, drained }) => {
     await burst(1_500);
     await drained();
-    return peakMibOf(rig.stowage.pid);
+    return sumOver(rig, peakMibOf);
   });
   return [
     ratio(

@@ -1,5 +1,4 @@
 // The least CSI driver that gets a claim a Heketi block volume: it keeps no record, never retries, and cannot delete.
-// With no HEKETI_URL it does less still, and answers at once with a volume that does not exist.
 package main
 
 import (
@@ -48,9 +47,6 @@ func send(method, path, body string) (*http.Response, []byte, error) {
 }
 
 func create(name string, gib int64) (string, error) {
-	if heketi == "" {
-		return name, nil
-	}
 	path := "/blockvolumes"
 	reply, text, err := send("POST", path, fmt.Sprintf(`{"name":%q,"size":%d,"hacount":3}`, name, gib))
 	// Heketi points at the job, which is pending until it points at the volume.

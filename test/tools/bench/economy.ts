@@ -12,7 +12,6 @@ const count = (measure, value, target, detail) => amount(measure, target, [value
 
 export function requests() {
   return trial({}, async ({ cluster, rig, burst, singles, drained }) => {
-    await rig.putClass();
     const proxy = await proxyApiServer(cluster.info);
     await rig.start({ KUBECONFIG: rig.kubeconfig(proxy.url) });
     const during = async (activity) => {
@@ -29,7 +28,7 @@ export function requests() {
     await proxy.close();
     const reads = busy.filter(({ method }) => method === "GET").length;
     return [
-      count("API writes per claim, with CHAP", (busy.length - reads) / 100, undefined, "100 claims at once"),
+      count("API writes per claim, without CHAP", (busy.length - reads) / 100, 4, "100 claims at once"),
       count("API reads per claim", reads / 100, 0, "100 claims at once"),
       count("Idle requests besides watches and the Lease", idle.length, undefined, "over 25 s"),
     ];

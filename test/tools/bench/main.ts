@@ -4,17 +4,20 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { setup as build } from "../../support/build.ts";
 import { KUBERNETES_VERSION } from "../../support/kubernetes-programs.ts";
+import { cinderCsi } from "./cinder-csi.ts";
 import { cinder } from "./cinder.ts";
-import { claims, jobs, memory } from "./claims.ts";
+import { claims, cpu, jobs, memory } from "./claims.ts";
 import { COPYING } from "./copying.ts";
 import { footprint, isolation, recovery, requests, startUp } from "./economy.ts";
 import { chartOf, tableOf } from "./figures.ts";
 import { drain, moves } from "./moves.ts";
 import { polls } from "./polls.ts";
 import { SCALE } from "./scale.ts";
+import { PLUGINS, WIDE } from "./wide.ts";
 
-const USUAL = { claims, jobs, cinder, moves, drain, polls, memory, ...SCALE };
-const MEASURES = { ...USUAL, requests, footprint, isolation, recovery, start: startUp, ...COPYING };
+const USUAL = { "cinder-csi": cinderCsi, claims, cpu, requests, jobs, drain };
+const COSTS = { cinder, moves, polls, memory, footprint, isolation, recovery, start: startUp };
+const MEASURES = { ...USUAL, ...COSTS, ...SCALE, ...WIDE, ...PLUGINS, ...COPYING };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -86,6 +86,6 @@ export function drain({ runs }) {
       attachments = moved.map(({ attachment }) => attachment);
       all.push(Math.max(...moved.map(({ ms }) => ms)) / 1000);
     }
-    return [ratio("A drain of 20 vSphere disks", 4, [all, one], "s", "one disk")];
+    return [ratio("A drain of 20 vSphere disks", 2, [all, one], "s", "one disk")];
   });
 }

@@ -22,6 +22,9 @@ export function peakMibOf(pid) {
   return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
 }
 
+/** A driver and its sidecars count together. */
+export const sumOver = ({ processes }, read) => processes.reduce((sum, { pid }) => sum + read(pid), 0);
+
 export async function timed(work) {
   const started = performance.now();
   await work();
@@ -35,8 +38,7 @@ const THEIR_RBAC = ["failover", "storage-capacity"].map((option) => `manifests/$
 /** What can provision in a trial. Any other subject is the path of another build of Stowage. */
 const SUBJECTS = {
   stowage: (rig) => rig.spawn().working(),
-  peer: (rig) => startPeer(rig, { makesVolumes: true }),
-  "idle peer": (rig) => startPeer(rig, { makesVolumes: false }),
+  peer: startPeer,
 };
 
 /** With no `subject`, nothing is started. The other options are those of `deploy`. */
@@ -88,23 +90,34 @@ export async function trial({ subject, ...options }, measure) {
       rig.bound({ kind: "PersistentVolumeClaim", metadata: { namespace: rig.tenant, name } }),
     );
 
-  // These two stand in for Kubernetes' attach controller, whose own pauses are no part of what is measured.
-  async function attach(pv, { node }) {
-    const { name } = (await requestAttachment(rig, pv, node)).metadata;
-    await attachments.reached(name, true);
+  // These two stand in for Kubernetes' attach controller, whose own pauses are no part of what is measured. A driver
+  // that needs csi-attacher comes with an `attacher`.
+  async function attach(pv, { node }, attacher?) {
+    const attachment = await requestAttachment(rig, pv, node);
+    const { name } = attachment.metadata;
+    await Promise.all([attachments.reached(name, true), attacher && asAttacherWould(attacher, attachment)]);
     return name;
   }
-  async function detach(name) {
-    await rig.api.delete("VolumeAttachment", name);
-    await attachments.reached(name, "gone");
+  async function detach(name, attacher?) {
+    const attachment = await rig.api.delete("VolumeAttachment", name);
+    await Promise.all([attachments.reached(name, "gone"), attacher && asAttacherWould(attacher, attachment)]);
+  }
+
+  /** csi-attacher repeats a failed call after a second, then after two, and so on. */
+  async function asAttacherWould(attacher, attachment, waitMs = 1_000) {
+    await attacher.reconcile(attachment).catch(async (error) => {
+      if (waitMs > 60_000) throw error;
+      await sleep(waitMs);
+      await asAttacherWould(attacher, await rig.api.get("VolumeAttachment", attachment.metadata.name), 2 * waitMs);
+    });
   }
 
   /** The time that a volume takes to leave one machine for another, and its new attachment. */
-  async function move(pv, attachment, machine) {
+  async function move(pv, attachment, machine, attacher?) {
     let moved;
     const ms = await timed(async () => {
-      await detach(attachment);
-      moved = await attach(pv, machine);
+      await detach(attachment, attacher);
+      moved = await attach(pv, machine, attacher);
     });
     return { ms, attachment: moved };
   }
