@@ -14,7 +14,7 @@ logLevel: ""
 commonLabels: {}
 
 image:
-  # Where you pushed the image.
+  # A chart that `npm run release` has pushed names the image that was pushed with it.
   repository: stowage
   # Empty for the chart's appVersion.
   tag: ""

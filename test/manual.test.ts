@@ -69,3 +69,16 @@ test("every link leads to a file and a heading", () => {
   );
   expect(broken).toEqual([]);
 });
+
+test("the changelog, the chart and the manifests have the package's version", () => {
+  const { version } = JSON.parse(read("package.json"));
+  const named = (file, pattern) => read(file).match(pattern);
+  const versions = [
+    named("CHANGELOG.md", /(?<=^## )\d.*/m),
+    named("chart/Chart.yaml", /(?<=^version: |^appVersion: ).*/gm),
+    ...["controller/deployment", "node/daemonset"].map((file) =>
+      named(`manifests/${file}.yaml`, /(?<=image: stowage:).*/),
+    ),
+  ];
+  expect(versions.flat()).toEqual(Array(5).fill(version));
+});

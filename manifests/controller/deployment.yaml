@@ -40,7 +40,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: stowage
-          image: stowage:0.1.0
+          image: stowage:0.2.0
           imagePullPolicy: IfNotPresent
           args: [run]
           env:

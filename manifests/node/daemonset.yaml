@@ -35,7 +35,7 @@ spec:
         - operator: Exists
       containers:
         - name: stowage
-          image: stowage:0.1.0
+          image: stowage:0.2.0
           imagePullPolicy: IfNotPresent
           args: [node]
           env:

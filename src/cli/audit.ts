@@ -50,13 +50,13 @@ export function define(command: Command): void {
     )
     .option(
       "--accept-tag <TAG>",
-      "give this cluster all volumes and snapshots with another owner tag; it destroys no unbound copy",
+      "make this cluster the owner of all volumes and snapshots that the cluster with this owner tag made",
       repeated,
     )
     .option("--take-back <ID>", "print a PV, with policy Retain, for a volume that has none; see also stowage import")
     .option("--claim <NAMESPACE/NAME>", "the claim that the PV is reserved for")
     .option("--class <NAME>", "the PV's class (the claim's, or the one that names the back end)")
-    .addOption(choice("--volume-mode <MODE>", "the PV's, if its claim does not exist yet", VOLUME_MODES));
+    .addOption(choice("--volume-mode <MODE>", "the PV's volume mode, if its claim does not exist yet", VOLUME_MODES));
   addToolFlags(command);
 }
 

@@ -1,6 +1,8 @@
+import { open, type FileHandle } from "node:fs/promises";
 import type { Command } from "commander";
-import { invalid } from "../base/failure.ts";
+import { invalid, messageOf } from "../base/failure.ts";
 import { clean } from "../base/text.ts";
+import { gatherBundle } from "../operate/doctor/bundle.ts";
 import { doctor } from "../operate/doctor/doctor.ts";
 import { smokeClass } from "../operate/doctor/smoke/smoke.ts";
 import { printReport, problemsFirst, sharedOnce } from "./report.ts";
@@ -16,20 +18,28 @@ interface Flags extends ToolFlags {
   image?: string;
   timeout?: string;
   serviceAccount?: string;
+  bundle?: string;
 }
 
 export function define(command: Command): void {
   command
-    .usage("[--smoke CLASS [--full]] [FLAGS]")
+    .usage("[--smoke CLASS [--full]] [--bundle FILE] [FLAGS]")
     .description(HELP)
     .option(
       "--smoke <CLASS>",
       "make a real 1Gi claim in the storage namespace, have a pod write a file, and remove both",
     )
     .option("--full", "also grow, snapshot, clone, restore and move that volume, and check its data each time")
-    .option("--image <IMAGE>", "for the pods; it needs sh, and for --full sync, stat and sleep (Stowage's own)")
+    .option(
+      "--image <IMAGE>",
+      "the image for the test's pods, which needs sh, and for --full also sync, stat and sleep (Stowage's own)",
+    )
     .option("--timeout <TIME>", "how long --smoke waits for each step (120s)")
-    .option("--service-account <NAME>", "the controller's (that of its pod, or else stowage)");
+    .option("--bundle <FILE>", "also write what a bug report needs to this file, as JSON and with no secret in it")
+    .option(
+      "--service-account <NAME>",
+      "the service account whose rights to check (that of the controller's pod, or else stowage)",
+    );
   addToolFlags(command);
 }
 
@@ -41,10 +51,29 @@ export async function main(command: Command): Promise<number> {
   const image = clean(values.image ?? "") || undefined;
   const serviceAccount = values.serviceAccount && objectName(values.serviceAccount);
 
-  const outcome = await new Toolbox(values).use((view) => {
+  const outcome = await new Toolbox(values).use(async (view) => {
     const storageClass = values.smoke === undefined ? undefined : smokeClass(view, objectName(values.smoke));
     const smoke = storageClass && { storageClass, isFull, timeoutMs, image, trapInterrupt: shutdownSignal };
-    return doctor(view, { serviceAccount, smoke });
+    // It is opened first, so that a wrong path does not waste a long smoke test.
+    const bundle = values.bundle === undefined ? undefined : await openBundle(values.bundle);
+    const entries = await doctor(view, { serviceAccount, smoke });
+    await bundle?.writeFile(`${JSON.stringify(await gatherBundle(view, entries), undefined, 2)}\n`);
+    await bundle?.close();
+    return entries;
   });
+  if (values.bundle !== undefined) {
+    console.error(
+      `Wrote ${values.bundle}. It names your hosts, namespaces and claims, so read it before you share it.`,
+    );
+  }
   return printReport("doctor", values, outcome, problemsFirst(sharedOnce(outcome.result)));
+}
+
+function openBundle(file: string): Promise<FileHandle> {
+  return open(file, "w", 0o600).catch((error: unknown) => {
+    throw invalid(
+      `cannot write the bundle: ${messageOf(error)}`,
+      "Give --bundle a file in a folder that you may write to.",
+    );
+  });
 }

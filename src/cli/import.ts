@@ -29,7 +29,7 @@ interface Flags extends ToolFlags {
 }
 
 export function define(command: Command): void {
-  const accessMode = "the claim's (ReadWriteMany for a Gluster file volume, or else ReadWriteOnce)";
+  const accessMode = "the claim's access mode (ReadWriteMany for a Gluster file volume, or else ReadWriteOnce)";
   command
     .usage("VOLUME --class CLASS --claim NAMESPACE/NAME [--apply] [FLAGS]")
     .description(HELP)

@@ -69,7 +69,8 @@ export class Backends {
     const found = await this.locate(legacy, pv.details.className, task);
     if (isSameVolume(pv, legacy, found.volume)) return found;
     const cause = `volume ${legacy.id} is named ${found.volume.name}, which is not what this PV records`;
-    const fix = "Correct the PV's annotations, or delete the volume and the PV by hand.";
+    const fix =
+      "Correct the volume's id in the PV's annotations. If you no longer need the PV, set its reclaim policy to Retain and delete it, which keeps the volume.";
     throw new Failure("NotOwned", cause, { fix });
   }
 
@@ -82,7 +83,7 @@ export class Backends {
     task.dependsOn(TOPICS.allowlist);
     const backendRefs = candidateBackends(this.#cluster, legacy, className);
     if (backendRefs.length === 0) {
-      throw new Failure("NotOwned", `no StorageClass of ours has named the back end of volume ${legacy.id}`, {
+      throw new Failure("NotOwned", `none of Stowage's StorageClasses has named the back end of volume ${legacy.id}`, {
         fix: `Create a StorageClass for ${this.#cluster.names.provisioner} with the address and Secret of that back end. Stowage records it in ${allowlistName(this.#cluster)}.`,
       });
     }

@@ -36,7 +36,7 @@ export function placeRule(
       const names = excerpt([...new Set(strangers.map((node) => node.name))].join(", "), 120);
       const advice = ["Check that the class's Secret leads to their VMs.", surroundings.adviceOnOtherNodes];
       const fix = advice.filter(Boolean).join(" ");
-      return new Failure("Conflict", `${limit}, and those (${names}) are no machines of its back end`, { fix });
+      return new Failure("Conflict", `${limit}, and those (${names}) are not VMs of its back end`, { fix });
     }
     if (objections.includes("no node yet")) {
       return new Failure("NotFound", `${limit}, and there is no such node to show where the volume belongs`, {

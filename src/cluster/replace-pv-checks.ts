@@ -20,7 +20,7 @@ export function requireMovable(volume: MigratingPV, resuming: boolean): void {
     const retain = `kubectl patch pv ${name} -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`;
     throw refusal(
       `the PV is ${phase} with policy ${policy}, so whoever took it over would destroy its volume`,
-      `Make it Retain and migrate it; setting Delete afterwards destroys it. To begin: ${retain}`,
+      `Set its policy to Retain, and run this again. If you set the policy back to Delete afterwards, the volume is destroyed. To set Retain: ${retain}`,
     );
   }
   if (details?.expansion) throw refusal("the volume is being expanded", "Let that finish.");

@@ -64,7 +64,7 @@ function cloneOf(cluster: Cluster, key: string, claim: Claim, type: BackendType)
   if (pv.details.claim?.uid !== source.uid) {
     return invalid(
       `PV ${pv.name} is not bound to ${what}`,
-      "Fix that binding; stowage explain on the source says how.",
+      "Run stowage explain on the source claim, which says how to bind the two again.",
     );
   }
   return checkFit(claim, type, what, pv.details) ?? { kind: "volume", id: pv.source, claim: source, pvName: pv.name };

@@ -89,6 +89,19 @@ export class KubeClient {
     await this.#request("delete", target, options, { preconditions }).catch(tolerate(404));
   }
 
+  /** The log of a pod's container. */
+  async readLog(pod: Target, query: Query): Promise<string> {
+    const target = { ...pod, subresource: "log" } as const;
+    const path = `${pathOf(target)}?${new URLSearchParams(query)}`;
+    try {
+      const reply = await this.#connection.open({ method: "GET", path, timeoutMs: LIST_TIMEOUT_MS });
+      await this.#requireSuccess(reply, "get", target);
+      return await readBody(reply);
+    } catch (error) {
+      throw this.#classify(error, "get", target, undefined);
+    }
+  }
+
   /** Hands over one consistent listing page by page, and resolves with its resource version. */
   async list<T>(target: Target, query: Query, signal: AbortSignal, onItem: (item: Wire<T>) => void): Promise<string> {
     const options = { signal, timeoutMs: LIST_TIMEOUT_MS };

@@ -15,7 +15,7 @@ export interface Target {
   resource: Resource;
   namespace?: string;
   name?: string;
-  subresource?: "status";
+  subresource?: "status" | "log";
 }
 
 const resource = (group: string, plural: string, kind: string): Resource => ({ group, plural, kind });

@@ -49,7 +49,7 @@ export async function findMachine(attacher: Attacher, node: NodeIdentity, call: 
 export function lostDisk(volumeId: string): Failure {
   const cause = `disk ${volumeId} no longer exists; removing a VM can remove the disks attached to it`;
   return new Failure("NotFound", cause, {
-    fix: "Restore the disk from a backup, or delete the claim. Stowage never puts an empty disk in its place.",
+    fix: "Look in the back end's log for who removed the disk. If it is really gone, restore it from a backup, or recreate the claim to start with an empty one. Stowage never puts an empty disk in its place.",
   });
 }
 

@@ -1,3 +1,5 @@
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { outOfReach } from "../../src/cluster/probe.ts";
 import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
@@ -216,4 +218,47 @@ scenario("a controller that runs as some other user is not blamed for a guessed 
     spec,
   });
   expect((await report(rig, ["doctor"])).about("permissions").status).toBe("problem");
+});
+
+describe.each(LIGHT_BACK_ENDS)("%s", (backend) => {
+  scenario("a bundle has the checks, classes, volumes and events, and no secret", async ({ stage, expect }) => {
+    const rig = await stage({ backend });
+    const { claim, pv } = await rig.provision();
+    await rig.event(claim, "ProvisioningSucceeded");
+    const careless = await rig.putClass({
+      name: unique("careless"),
+      parameters: { restuserkey: "typed-into-a-class" },
+    });
+    const file = join(rig.cluster.folder, unique("bundle"));
+    const { entries } = await report(rig, ["doctor", "--bundle", file]);
+
+    const text = readFileSync(file, "utf8");
+    const { checks, kubernetes, classes, volumes, events: told, secrets } = JSON.parse(text);
+    expect(checks).toEqual(entries);
+    expect(kubernetes).toContain(rig.cluster.version);
+    expect(classes).toContainEqual({
+      name: careless.metadata.name,
+      parameters: expect.arrayContaining(["restuserkey"]),
+    });
+    expect(volumes).toMatchObject([{ pv: pv.metadata.name }]);
+    expect(told).toContainEqual(
+      expect.objectContaining({ reason: "ProvisioningSucceeded", name: claim.metadata.name }),
+    );
+    expect(secrets).toMatchObject([{ name: "credentials" }]);
+    const hidden = [...rig.sim.secrets(), "typed-into-a-class"].flatMap((secret) => [secret, btoa(secret)]);
+    expect(hidden.filter((secret) => text.includes(secret))).toEqual([]);
+    expect(statSync(file).mode & 0o077).toBe(0);
+  });
+});
+
+scenario("a bundle says what its maker may not read, and needs a folder that exists", async ({ stage, expect }) => {
+  const rig = await stage();
+  const file = join(rig.cluster.folder, unique("bundle"));
+  await rig.cli(["doctor", "--bundle", file], asController(rig));
+  expect(JSON.parse(readFileSync(file, "utf8"))).toMatchObject({
+    controllers: { unread: expect.stringContaining("may not list pods") },
+    volumes: [],
+  });
+  const refused = await rig.cli(["doctor", "--bundle", join(file, "inside")]);
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("cannot write the bundle") });
 });

@@ -21,6 +21,8 @@ describe.concurrent.each(LIGHT_BACK_ENDS)("%s", (backend) => {
     await rig.gone(pv);
     expect(rig.sim.volumes()).toEqual([]);
     expect(rig.stowage.lines.filter((line) => JSON.parse(line).level !== "info")).toEqual([]);
+    const { time } = JSON.parse(rig.stowage.lines[0]);
+    expect(time).toBe(new Date(time).toISOString());
   });
 });
 

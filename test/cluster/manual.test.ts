@@ -11,7 +11,7 @@ const recipe = (heading) =>
 test("the heketi-block walkthrough binds its claim, and the recipes rebind its PV and import its volume", async () => {
   const sim = await startHeketi();
   onTestFinished(() => sim.stop());
-  const reader = { backend: "heketi-block", block: 2, sim, ...heketiReader(sim) };
+  const reader = { backend: "heketi-block", sim, ...heketiReader(sim) };
   const { rig, claim, pv } = await followWalkthrough(inject("cluster"), reader);
   onTestFinished(rig.close);
   expect(pv.spec.iscsi.secretRef.namespace).toBe(rig.namespace);

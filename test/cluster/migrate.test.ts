@@ -78,7 +78,7 @@ scenario("the plan tells PVs and classes that work from those that do not", asyn
   const plan = await report(rig, ["migrate", ours.name, theirs.name, file.name]);
   expect(plan.about(ours.name)).toMatchObject({ code: "works", status: "ok" });
   expect(plan.about(theirs.name)).toMatchObject({ code: "other-deployment", status: "note" });
-  expect(plan.about(file.name).detail).toMatch(/cannot be replaced yet: no StorageClass of ours has named/);
+  expect(plan.about(file.name).detail).toMatch(/cannot be replaced yet: none of Stowage's StorageClasses has named/);
   expect(plan.about(rig.className).code).toBe("class-works");
   expect(plan.about(className).fix).toContain(`provisioner ${rig.name} and the parameter "backend: heketi-file"`);
 

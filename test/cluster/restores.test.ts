@@ -6,6 +6,7 @@ import { deployProxied } from "../support/proxy-rig.ts";
 import { unique, volumeIdOf } from "../support/rig.ts";
 import { scenario } from "../support/scenario.ts";
 import { report } from "../support/tools.ts";
+import { until } from "../support/wait.ts";
 
 const BOUND_UID = "stowage.internal/bound-uid";
 const withoutNotes = ({ metadata, ...manifest }) => {
@@ -296,3 +297,63 @@ scenario("a new claim of a restored PV's name is offered that PV first", async (
   expect(volumeIdOf(await rig.bound(claim))).toBe(id);
   expect(rig.sim.volumes()).toHaveLength(1);
 });
+
+scenario(
+  "a new PV needs no further write, and a copy with its managed fields is known for one",
+  async ({ stage, expect }) => {
+    const rig = await stage();
+    const made = await rig.provision();
+    await rig.event(made.claim, "ProvisioningSucceeded");
+    const { metadata, spec } = await rig.reread(made.pv);
+    expect(metadata.annotations[BOUND_UID]).toBe("as-created");
+    expect(metadata.managedFields.map(({ manager }) => manager)).not.toContain("stowage");
+    await lose(rig, made);
+
+    // Velero gives a restored object the original's managed fields.
+    const { name, annotations, finalizers, managedFields } = metadata;
+    await until("a later time", () => Date.now() > Date.parse(metadata.creationTimestamp) + 2_000);
+    await rig.stowage.stop();
+    const copy = await rig.api.create(persistentVolume({ name, annotations, finalizers }, spec));
+    await rig.patch(copy, { metadata: { managedFields } });
+    await rig.start();
+    await rig.event(copy, "VolumeFailedDelete", /is a copy that no claim has bound/);
+    expect(destroyed(rig.sim)).toEqual([]);
+    rig.expected.retained.push(volumeIdOf(made.pv));
+  },
+);
+
+scenario("an original whose managed fields were cleared is still deleted with its claim", async ({ stage, expect }) => {
+  const rig = await stage();
+  const { claim, pv } = await rig.provision();
+  await rig.patch(pv, { metadata: { managedFields: [{}] } });
+  await rig.when(pv, ({ metadata }) => metadata.annotations[BOUND_UID] === metadata.uid);
+  await rig.delete(claim);
+  await rig.gone(pv);
+  expect(destroyed(rig.sim)).toEqual([volumeIdOf(pv)]);
+});
+
+scenario(
+  "a new PV that looks like a copy still takes an abandoned claim's volume with it",
+  async ({ stage, expect }) => {
+    const rig = await deployProxied(inject("cluster"), {}, stage);
+    rig.sim.holdJobs();
+    const claim = await rig.claim();
+    await until("the create", () => rig.sim.operations().length > 0);
+    await rig.delete(claim);
+    const pv = { kind: "PersistentVolume", metadata: { name: `pvc-${claim.metadata.uid}` } };
+    // The process dies once the PV is written, and the PV loses its proof, as behind a slow admission webhook.
+    const killed = new Promise((resolve) =>
+      rig.kube.intercept(
+        ({ method, path }) =>
+          method === "POST" &&
+          path.endsWith("/persistentvolumes") && { before: async () => resolve(await rig.stowage.kill()) },
+      ),
+    );
+    rig.sim.releaseJobs();
+    await killed;
+    await until("the PV", () => rig.patch(pv, { metadata: { managedFields: [{}] } }));
+    await rig.start();
+    await Promise.all([claim, pv].map((object) => rig.gone(object)));
+    expect(rig.sim.volumes()).toEqual([]);
+  },
+);

@@ -11,6 +11,7 @@ import { startGuest } from "../support/openstack/guest.ts";
 import { cloudConf } from "../support/openstack/project.ts";
 import { PATIENCE } from "../support/openstack/servers.ts";
 import { runStowage } from "../support/process.ts";
+import { startChartRegistry } from "../support/registry.ts";
 import { deploy, unique } from "../support/rig.ts";
 import { startSnapshotController } from "../support/snapshot-controller.ts";
 import { fromSnapshot, requestSnapshot, snapshotClass, whenReady } from "../support/snapshots.ts";
@@ -54,7 +55,9 @@ test.skipIf(skipUnlessRoot)("there and back", { timeout: 1_500_000 }, async ({ e
   const conf = cloudConf(sim);
   onTestFinished(() => guest.stop().then(stop));
   onTestFinished(await startSnapshotController(info));
-  const shell = await openShell(info, api, "shop", {});
+  const registry = await startChartRegistry();
+  onTestFinished(registry.stop);
+  const shell = await openShell(info, api, "shop", {}, registry);
   const nothingOfStowage = { namespace: "shop", rbac: shellOnly, secret: false, storageClass: false, start: false };
   const rig = await deploy(info, { backend: "cinder", sim, name: DRIVER, tenant: "shop", ...nothingOfStowage });
   rig.className = "cinder";
@@ -91,7 +94,7 @@ test.skipIf(skipUnlessRoot)("there and back", { timeout: 1_500_000 }, async ({ e
   }
   async function follow(command) {
     expect(read("docs/migration.md")).toContain(command);
-    return command.startsWith("stowage") ? stowage(command) : shell(command.replace("REGISTRY", "localhost"));
+    return command.startsWith("stowage") ? stowage(command) : shell(command);
   }
 
   // cinder-csi makes volumes, a snapshot and a backup.

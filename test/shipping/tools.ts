@@ -1,12 +1,11 @@
 // The real tools that install and watch Stowage, and what they make of the shipped files.
-import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { ROOT } from "../support/build.ts";
-import { CACHE, condaPrograms, onPath } from "../support/components.ts";
+import { condaPrograms, unpackedProgram } from "../support/components.ts";
 import { kubernetesPrograms } from "../support/kubernetes-programs.ts";
 import { runCommand } from "../support/process.ts";
 
@@ -41,29 +40,11 @@ export async function succeed(program, args, options) {
 const reaching = (cluster) => ({ env: { HOME: scratch, KUBECONFIG: cluster?.kubeconfig ?? join(scratch, "none") } });
 
 export const kubectl = (args, cluster) => succeed(kubernetesPrograms().kubectl, args, reaching(cluster));
-export const helm = (args, cluster) =>
-  succeed(condaPrograms("helm", ["kubernetes-helm"], ["helm"]).helm, args, reaching(cluster));
+export const helmPath = () => condaPrograms("helm", ["kubernetes-helm"], ["helm"]).helm;
+export const helm = (args, cluster) => succeed(helmPath(), args, reaching(cluster));
 
-/** conda-forge's prometheus has no promtool, and installing Debian's would start a server, so that one is unpacked. */
-export function promtoolPath() {
-  const program = onPath("promtool") ?? join(CACHE, "promtool");
-  if (existsSync(program)) return program;
-  if (!onPath("apt-get")) throw new Error("Missing promtool. Put it on PATH.");
-  console.error(`Unpacking promtool from Debian's prometheus into ${CACHE}`);
-  mkdirSync(CACHE, { recursive: true });
-  const cwd = mkdtempSync(join(CACHE, "unpack-"));
-  // Package lists of its own need no root, and no lock that another test could hold.
-  const script = `mkdir partial
-    apt-get -qq -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" update
-    apt-get -qq -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" download prometheus
-    dpkg-deb -x prometheus_*.deb . && mv usr/bin/promtool "$0"`;
-  try {
-    execFileSync("sh", ["-ec", script, program], { cwd, stdio: "pipe" });
-  } finally {
-    rmSync(cwd, { recursive: true });
-  }
-  return program;
-}
+/** conda-forge's prometheus has no promtool. */
+export const promtoolPath = () => unpackedProgram("prometheus", "promtool");
 
 export const kustomize = async (folder) => parseObjects(await kubectl(["kustomize", folder]));
 export const renderChart = async (values, namespace = "stowage", ...flags) =>
@@ -85,7 +66,7 @@ export function editedManifests({ namespace = "stowage", name, components = [], 
 /** Copies what a commit of the working tree would hold, so that nothing runs in the checkout itself. */
 export function copyOfProject() {
   const folder = newFolder();
-  const ignored = new Set([".git", "node_modules", "dist", ".env"].map((name) => join(ROOT, name)));
+  const ignored = new Set([".git", "node_modules", "dist", "release", ".env"].map((name) => join(ROOT, name)));
   cpSync(ROOT, folder, { recursive: true, filter: (path) => !ignored.has(path) });
   return folder;
 }

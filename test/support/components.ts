@@ -59,5 +59,23 @@ export function debianPackages(packages) {
   installAlone(script, missing, { ...process.env, DEBIAN_FRONTEND: "noninteractive" });
 }
 
+/** The path of a program from a Debian package that is only unpacked, since installing it would start a server. */
+export function unpackedProgram(debianPackage, name) {
+  const program = onPath(name) ?? join(CACHE, name);
+  if (existsSync(program)) return program;
+  if (!onPath("apt-get")) throw new Error(`Missing ${name}. Put it on PATH.`);
+  console.error(`Unpacking ${name} from Debian's ${debianPackage} into ${CACHE}`);
+  // Package lists of its own need no root.
+  const script = `package=$1 program=$2 folder=$2.unpacking
+    [ -e "$program" ] && exit
+    rm -rf "$folder"; mkdir -p "$folder/partial"; cd "$folder"
+    apt-get -qq -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" update
+    apt-get -qq -o Dir::State::Lists="$PWD" -o Dir::Cache="$PWD" download "$package"
+    dpkg-deb -x "$package"_*.deb . && mv "usr/bin/\${program##*/}" "$program"
+    cd /; rm -r "$folder"`;
+  installAlone(script, [debianPackage, program]);
+  return program;
+}
+
 /** Tests that mount or run pods need root on Linux. Elsewhere they are skipped, except in CI, where they fail. */
 export const skipUnlessRoot = !process.env.CI && !(process.platform === "linux" && process.getuid() === 0);

@@ -3,7 +3,7 @@ import { BaseSequencer } from "vitest/node";
 /** The unit tests go last, since their many short files leave no core idle at the end. */
 const PROJECTS = ["openstack", "system", "cluster", "unit"];
 /** These begin first in their project. Vitest would take a small file for a quick one, and end with it running alone. */
-const SLOW = /crash|csi|pods|failover|kills|package|conformance|there-and-back/;
+const SLOW = /crash|csi|pods|failover|kills|package|conformance|release|there-and-back/;
 
 export class FileOrder extends BaseSequencer {
   async sort(files) {

@@ -28,7 +28,7 @@ createServer((client) => require("node:stream").pipeline(client, connect(process
   .listen(process.argv[3], process.argv[2]);`;
 
 /** Offers a server that the test has started at an address inside the sandbox. */
-async function relayInto(box, url, address, innerPort) {
+export async function relayInto(box, url, address, innerPort) {
   const socket = join(box.folder, `relay-${innerPort}.sock`);
   const { hostname, port } = new URL(url);
   const relay = createServer((client) => pipeline(client, connect(port, hostname), client, () => {}));

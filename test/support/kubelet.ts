@@ -28,24 +28,29 @@ build config --env PATH=/bin --cmd "sleep 86400" $container
 build commit -q $container docker-archive:image.tar:$0
 ctr -n k8s.io images import image.tar`;
 
-const containerdConfig = (folder) => `version = 2
+const trusting = ({ host, caFile }) => `
+  registry.mirrors."${host}".endpoint = ["https://${host}"]
+  registry.configs."${host}".tls.ca_file = "${caFile}"`;
+
+const containerdConfig = (folder, registry) => `version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "${IMAGE}"
   restrict_oom_score_adj = true
   disable_apparmor = true
   cni = { bin_dir = "/usr/lib/cni", conf_dir = "${folder}/cni" }
-  containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"`;
+  containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"${registry ? trusting(registry) : ""}`;
 
 /**
  * `cluster` is a control plane's `info`. It ends with the sandbox. `network`, from `connectSandbox`, puts kubelet in
- * the sandbox's network, where it can probe pods. `settings` replace those of kubelet's configuration.
+ * the sandbox's network, where it can probe pods. `settings` replace those of kubelet's configuration, and
+ * `registry` is one to pull images from.
  */
 export async function startKubelet(
   box,
   cluster,
   api,
-  { name = "worker", network, settings, subnet = "10.244.0.0/24" } = {},
+  { name = "worker", network, settings, registry, subnet = "10.244.0.0/24" } = {},
 ) {
   debianPackages(["containerd", "runc", "containernetworking-plugins", "busybox-static", "buildah"]);
   const { version } = cluster;
@@ -65,7 +70,7 @@ export async function startKubelet(
     routes: [{ dst: "0.0.0.0/0" }],
   };
   write("cni/pods.conf", { cniVersion: "0.3.1", name: "pods", type: "ptp", ipam });
-  const runtimeConfig = write("containerd.toml", containerdConfig(box.folder));
+  const runtimeConfig = write("containerd.toml", containerdConfig(box.folder, registry));
   // So the "host network" of its pods is the sandbox's, where Gluster is.
   box.start("containerd", ["containerd", "--config", runtimeConfig]);
   await until("containerd", () => existsSync(box.path(RUNTIME_SOCKET)));
@@ -120,6 +125,8 @@ export async function startKubelet(
   };
   const ctr = (...args) => box.run("ctr", "-n", "k8s.io", ...args);
 
+  const standInFor = (image) => ctr("images", "tag", "--force", IMAGE, `docker.io/library/${image}`);
+
   async function runPod(key, { container, ...spec }) {
     const [namespace, podName] = key.split("/");
     await api.create({
@@ -142,7 +149,7 @@ export async function startKubelet(
   /** Does the scheduler's part for a pod that exists, and lets busybox stand for its image. */
   async function adoptPod(key) {
     const { metadata, spec } = await api.get("Pod", key);
-    await ctr("images", "tag", "--force", IMAGE, `docker.io/library/${spec.containers[0].image}`);
+    await standInFor(spec.containers[0].image);
     const binding = { metadata: { name: metadata.name }, target: { kind: "Node", name } };
     await api.request("POST", `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}/binding`, binding);
     return started(key);
@@ -185,6 +192,8 @@ export async function startKubelet(
   return {
     runPod,
     adoptPod,
+    started,
+    standInFor,
     ctr,
     async restart() {
       await daemon.stop("SIGKILL");

@@ -1,37 +1,47 @@
 // Runs the commands under "From nothing to a pod" on a back end's page, with real kubectl and Helm.
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { runDeployment } from "../shipping/installed.ts";
-import { CHART, containerOf, newFolder, read, succeed } from "../shipping/tools.ts";
-import { condaPrograms } from "./components.ts";
+import { containerOf, helmPath, newFolder, read, succeed } from "../shipping/tools.ts";
 import { writeKubeconfig } from "./control-plane.ts";
 import { kubeApi } from "./kube-api.ts";
+import { startChartRegistry } from "./registry.ts";
 import { deploy, unique } from "./rig.ts";
 import { until } from "./wait.ts";
 
 const POD_FILE = "docs/first-pod.yaml";
 
-/** The commands of one shell block in that section. */
-export function commandsOf(backend, block) {
-  const [section] = /^## From nothing to a pod\n[^]*?(?=^## )/m.exec(read(`docs/${backend.split("-")[0]}.md`));
-  return section.match(/(?<=```sh\n)[^`]+(?=\n```)/g)[block].split(/(?<!\\)\n/);
+/** The lines of the code blocks in one language under a heading of a back end's page. */
+function linesOf(
+  backend,
+  language,
+  heading = `From nothing to a pod${backend === "heketi-block" ? " with a block volume" : ""}`,
+) {
+  const [section] = new RegExp(`^## ${heading}\\n[^]*?(?=^## )`, "m").exec(read(`docs/${backend.split("-")[0]}.md`));
+  const blocks = section.replace(/^ +/gm, "").match(new RegExp(`(?<=\`{3}${language}\\n)[^\`]+(?=\\n\`{3})`, "g"));
+  return blocks.flatMap((block) => block.split(/(?<!\\)\n/));
 }
+export const commandsOf = (backend, heading?) => linesOf(backend, "sh", heading);
+/** What the page says that those commands print. */
+export const outputOf = (backend) => linesOf(backend, "text");
 
-/** Creates the reader's namespace, and returns a function that runs a command there, in a folder with `files`. */
-export async function openShell(cluster, api, tenant, files) {
+/**
+ * Creates the reader's namespace, and returns a function that runs a command there, in a folder with `files`. The
+ * manual's REGISTRY is the one that is given.
+ */
+export async function openShell(cluster, api, tenant, files, { host, caFile }) {
   await api.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: tenant } });
   await until("the service account", () => api.get("ServiceAccount", `${tenant}/default`));
   const cwd = newFolder();
-  symlinkSync(CHART, join(cwd, "chart"));
   mkdirSync(join(cwd, "docs"));
   for (const [file, text] of Object.entries(files)) writeFileSync(join(cwd, file), text);
-  const programs = [cluster.programs.kubectl, condaPrograms("helm", ["kubernetes-helm"], ["helm"]).helm];
   const env = {
     HOME: cwd,
     KUBECONFIG: writeKubeconfig(join(cwd, "kubeconfig"), cluster.access, tenant),
-    PATH: [...programs.map(dirname), process.env.PATH].join(":"),
+    PATH: [...[cluster.programs.kubectl, helmPath()].map(dirname), process.env.PATH].join(":"),
+    SSL_CERT_FILE: caFile,
   };
-  return (command) => succeed("bash", ["-c", command], { cwd, env });
+  return (command) => succeed("bash", ["-c", command.replaceAll("REGISTRY", host)], { cwd, env });
 }
 
 /**
@@ -39,25 +49,32 @@ export async function openShell(cluster, api, tenant, files) {
  * The control plane runs no workloads, so this starts the chart's containers and assigns the pod to its node.
  * - `files`: those that the page tells the reader to save
  * - `replace`: the reader's own values for the page's examples
- * - `name`: the provisioner's; `block`: which of the section's shell blocks
+ * - `name`: the provisioner's
  * - `kubelet`, `nodeVariables`: without them, the last command, which waits for the pod, is left out
  * - `hasNodes`: the cluster schedules and runs pods and DaemonSets by itself, so only the controller is started
  */
 export async function followWalkthrough(cluster, { backend, sim, files, kubelet, nodeVariables, ...options }) {
   const [namespace, tenant] = [unique("storage"), unique("tenant")];
-  const { name = `example.org/${namespace}`, replace = {}, block = 0 } = options;
+  const { name = `example.org/${namespace}`, replace = {} } = options;
   // The pages call the namespace and the class "stowage", and several deployments may share this cluster.
-  const own = Object.entries({ "example.org/stowage": name, REGISTRY: "localhost", ...replace });
+  const own = Object.entries({ "example.org/stowage": name, ...replace });
   const adapt = (text) =>
     own
       .reduce((result, [example, value]) => result.replaceAll(example, value), text)
-      .replace(/(?<=-n |namespace |classes\.|storageClassName: )stowage/g, namespace);
-  const api = kubeApi(cluster.access);
-  const run = await openShell(cluster, api, tenant, { ...files, [POD_FILE]: adapt(read(POD_FILE)) }).finally(api.close);
+      .replace(/(?<=-n |namespace[ /]|classes\.|storageClassName: )stowage/g, namespace);
+  const [api, registry] = [kubeApi(cluster.access), await startChartRegistry()];
+  const saved = { ...files, [POD_FILE]: adapt(read(POD_FILE)) };
+  const run = await openShell(cluster, api, tenant, saved, registry).finally(api.close);
 
-  const commands = commandsOf(backend, block).map(adapt);
+  const commands = commandsOf(backend).map(adapt);
   const waitForPod = commands.pop();
-  for (const command of commands) await run(command);
+  let printed = "";
+  for (const command of commands) printed += await run(command);
+  registry.stop();
+  const unseen = outputOf(backend)
+    .slice(0, -1)
+    .filter((line) => !printed.includes(adapt(line)));
+  if (unseen.length > 0) throw new Error(`The page promises ${unseen}, but the commands printed:\n${printed}`);
 
   const nothingMore = { rbac: () => [], secret: false, storageClass: false, start: false };
   const rig = await deploy(cluster, { backend, sim, name, namespace, tenant, ...nothingMore });

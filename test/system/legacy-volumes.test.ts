@@ -119,7 +119,7 @@ scenario("an old PV's address gets no request unless a class names it", async ({
   const elsewhere = await startHeketi({ auth: false });
   const Blockstring = `url:${elsewhere.url},user:admin,secret:credentials,secretnamespace:${rig.namespace}`;
   const { claim, pv, volume } = await oldBlockVolume(rig, { annotations: { Blockstring } });
-  await rig.event(claim, "VolumeNeedsAttention", /no StorageClass of ours has named/);
+  await rig.event(claim, "VolumeNeedsAttention", /none of Stowage's StorageClasses has named/);
   await rig.delete(claim);
   await rig.event(pv, "VolumeFailedDelete");
 

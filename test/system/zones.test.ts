@@ -177,7 +177,7 @@ scenario("a pod ends up in its disk's data center, away from a node that is no V
   await rig.event(
     claim,
     "ProvisioningFailed",
-    new RegExp(`${nameOf(metal)} is no machine of the ovirt back end.*handed back`),
+    new RegExp(`${nameOf(metal)} is not a VM of the ovirt back end.*handed back`),
   );
   await rig.bound(claim);
 

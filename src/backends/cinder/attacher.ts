@@ -134,7 +134,9 @@ async function sendAttach(cloud: Cloud, volumeId: string, server: Server, call: 
 function withNovaHolder(error: unknown, volumeId: string): unknown {
   if (!isRefusal(error, 400)) return error;
   const [, holder] = /attached to instances: ([\da-f-]{36})/.exec(error.message) ?? [];
-  const fix = holder && `If Cinder goes on calling it available, only Nova holds it. ${forgetInNova(volumeId, holder)}`;
+  const fix =
+    holder &&
+    `If Cinder keeps showing the volume as available, only Nova still has a record of that attachment. ${forgetInNova(volumeId, holder)}`;
   return fix ? Object.assign(error, { fix }) : error;
 }
 

@@ -122,7 +122,7 @@ async function clearAway(cloud: Cloud, volume: CinderVolume, call: FindCall): Pr
   if (volume.status === "error_deleting") throw broken(volume);
   if (!volume.pendingBackupId && !(await causeOf(cloud, volume.id, call))?.isFailedCreate) {
     throw new Failure("Refused", `the claim's volume ${volume.id} is in status error, and may hold data`, {
-      fix: `Have an administrator repair it and run \`openstack volume set --state available ${volume.id}\`. Or delete it, and Stowage makes another.`,
+      fix: `Have an administrator repair it and run \`openstack volume set --state available ${volume.id}\`. Only if you know that it holds nothing that you need, delete it instead, and Stowage makes another.`,
     });
   }
   if (call.earlier && !volume.marks.isRenamed) await deleteAndWait(cloud, volume.id, call);

@@ -39,7 +39,7 @@ async function plan(cloud: Cloud, { id }: VolumeRef, wanted: Attribute, call: Ca
   return {
     send: (change) => retype(cloud, volume, type, change),
     ifIgnored: new Failure("Refused", kept, {
-      fix: `Cinder tells only its own logs why. Usually the new type needs other storage or other encryption, and Stowage moves no volume. Choose another type, or have Cinder copy the data with \`openstack volume set --type ${type.id} --retype-policy on-demand ${id}\`. Stowage then finishes by itself.`,
+      fix: `Cinder gives the reason only in its own logs. Usually the new type needs other storage or other encryption, and Stowage moves no volume. Choose another type, or have Cinder copy the data with \`openstack volume set --type ${type.id} --retype-policy on-demand ${id}\`. Stowage then finishes by itself.`,
       retryAfterMs: RETRY_IGNORED_RETYPE_MS,
     }),
   };

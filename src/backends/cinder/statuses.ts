@@ -105,7 +105,7 @@ function restingStatus(attachedTo: readonly string[]): string {
 /** Nova cannot detach a volume that it never connected, and has no request that makes it forget one. */
 export function forgetInNova(volumeId: string, serverId: string): string {
   const row = `volume_id='${volumeId}' AND instance_uuid='${serverId}' AND deleted=0`;
-  return `Replace that server, or have an administrator run this in Nova's cell database: \`UPDATE block_device_mapping SET deleted=id WHERE ${row}\`.`;
+  return `Drain that server's node and replace the server, or have an administrator run this in Nova's cell database: \`UPDATE block_device_mapping SET deleted=id WHERE ${row}\`.`;
 }
 
 /** For a volume that a failed task has left in a status from which only an administrator can move it. */

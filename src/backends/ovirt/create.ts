@@ -65,7 +65,7 @@ function firstFree(found: readonly Generation[]): number | undefined {
   const [foreign] = disksIn(found, "foreign");
   if (!foreign) return found.find(({ state }) => state === "free")?.number;
   throw new Failure("NotOwned", `disk ${foreign.id} has this volume's id, but not its alias and description`, {
-    fix: "If someone edited that disk, restore them or remove the disk. Stowage neither uses it nor makes a second.",
+    fix: "If someone has edited that disk, give it its old alias and description back. Otherwise recreate the claim, whose disk then gets another id. Stowage leaves this disk alone.",
   });
 }
 

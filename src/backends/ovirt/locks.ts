@@ -20,7 +20,7 @@ export function whileLocked<T>(
 ): Promise<T> {
   const message = `Waiting for the oVirt engine to ${what}. If this lasts, see the engine's Tasks list.`;
   const overdue = new Failure("Busy", `the oVirt engine took more than ${limitMs / 60_000} minutes to ${what}`, {
-    fix: "See the engine's Tasks list. If no task is running, free the disk with the engine's unlock_entity.sh.",
+    fix: "See the engine's Tasks list. If no task is running, free the disk with the engine's unlock_entity.sh. If the disk was being created, do that only once its claim is Bound or deleted.",
     outcome: "unknown-delivered",
   });
   return waitFor<T>(call, { limitMs }, () =>

@@ -11,7 +11,7 @@ const PAUSE_AFTER_USELESS_SESSION_MS = 10_000;
 
 /** Ends the advice for a rejected login. */
 export const RETRIED_RARELY =
-  "Unchanged, they are retried rarely, to keep the account from being locked: restart Stowage after a repair on the server's side.";
+  "While the Secret stays as it is, Stowage retries rarely, so that the account is not locked. If you repair the account on the server, restart Stowage.";
 
 export interface LoginSteps<Session> {
   /** Throws `Credentials` only for a rejection that counts towards a lockout. */

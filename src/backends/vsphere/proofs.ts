@@ -96,7 +96,7 @@ export async function requireDisk(inventory: Inventory, id: string, call: Call):
   const disk = await inventory.disks.get(id, call);
   if (disk) return disk;
   const lost = new Failure("NotFound", `disk ${id} is on none of the datastores`, {
-    fix: "Restore the disk from a backup, or delete the claim. Stowage never puts an empty disk in its place.",
+    fix: "Look in the back end's log for who removed the disk. If it is really gone, restore it from a backup, or recreate the claim to start with an empty one. Stowage never puts an empty disk in its place.",
   });
   throw (await checkGone(inventory, id, undefined, call)) ?? lost;
 }

@@ -164,7 +164,11 @@ function requireChangeable({ name, power, status }: Vm): void {
 }
 
 function noRoom({ name }: Vm): Failure {
-  return new Failure("NodeFull", `VM ${name} has no free SCSI unit, and all four SCSI controllers that a VM can have`, {
-    fix: "Move some pods with volumes to other nodes.",
-  });
+  return new Failure(
+    "NodeFull",
+    `VM ${name} has no free SCSI unit, and already has all four SCSI controllers that a VM can have`,
+    {
+      fix: "Move some pods with volumes to other nodes.",
+    },
+  );
 }

@@ -178,7 +178,7 @@ export class AttachController implements Controller<Attachment> {
     if (!pv) return false;
     await cluster.pvs.edit(pv, addLeftDisk(pv, { ...record, nodeName }), leaderGuard);
     await this.#removeFinalizers(attachment);
-    const message = `Left the disk plugged in, since node ${nodeName} wants it again. It is detached if that ends.`;
+    const message = `Left the disk plugged in, since node ${nodeName} wants it again. Kubernetes can take two minutes to start the pod. If the pod goes away, Stowage detaches the disk.`;
     for (const subject of this.#subjects(attachment)) report.tell(subject, "Detaching", message);
     return true;
   }

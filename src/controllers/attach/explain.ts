@@ -17,10 +17,16 @@ export async function attachmentSteps(view: ClusterView, attachment: Attachment)
     const drift = await driftOf(view, attachment);
     return drift.length > 0 ? drift : [next(step.do, ok(`Stowage has nothing to do: ${step.why}`), false)];
   }
-  if (step.do === "adopt") return [next(step.do, note("Stowage records which disk and VM the old driver joined"))];
+  if (step.do === "adopt")
+    return [next(step.do, note("Stowage records which disk the old driver attached to which VM"))];
   if (step.do === "release") {
     return [
-      next(step.do, note(`Stowage lets it go and leaves the disk plugged in, since node ${nodeName} wants it again`)),
+      next(
+        step.do,
+        note(
+          `Stowage removes the VolumeAttachment and leaves the disk plugged in, since node ${nodeName} wants it again`,
+        ),
+      ),
     ];
   }
   const what = step.do === "attach" ? `attaches the volume to node ${nodeName}` : `detaches it from node ${nodeName}`;

@@ -181,7 +181,7 @@ export class ProvisionController implements Controller<Claim> {
       }),
       announcement(ahead) {
         const place = endpoint.url ? ` at ${endpoint.url}` : "";
-        const queue = ahead > 0 ? "; waiting for a job slot, as earlier jobs fill them all" : "";
+        const queue = ahead > 0 ? "; it waits for its turn, because the back end is busy with earlier jobs" : "";
         return `Creating a ${formatQuantity(bytes)} ${backendRef.backend} volume${place}${queue}`;
       },
     };

@@ -107,7 +107,7 @@ function decideAssigned(cluster: Cluster, claim: Claim, request: ClaimRequest, s
   if (existing) {
     return refuse(
       `a PV named ${existing.name} exists, but Stowage did not make it`,
-      "Delete that PV, or recreate the claim.",
+      "Recreate the claim. Its PV then gets another name.",
     );
   }
   const reserved = decideReserved(cluster, claim);

@@ -34,7 +34,8 @@ export async function whyNeverBound({ client }: ClusterView, claim: Claim, pv: P
     (classNameOf(volume) ?? "") !== (claim.className ?? "") && `storageClassName "${classNameOf(volume) ?? ""}"`,
     attributesClass !== claim.attributes?.wanted && `volumeAttributesClassName "${attributesClass ?? ""}"`,
   ].filter(Boolean);
-  if (misfits.length > 0) return never(`has ${misfits.join(" and ")}`, "Recreate the claim to ask for just that.");
+  if (misfits.length > 0)
+    return never(`has ${misfits.join(" and ")}`, "Recreate the claim so that it asks for what the PV has.");
   if (!other || (other === claim.key && !claimRef.uid)) return undefined;
   return never(
     `is ${volume.status?.phase} and still names ${other === claim.key ? "an earlier claim of this name" : `claim ${other}`}`,

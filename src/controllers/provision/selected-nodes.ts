@@ -34,7 +34,7 @@ export class SelectedNodes {
     const { topology } = backend;
     // A Node that has not said which machine it is cannot be shown to be the wrong one.
     if (!topology || !node || !(node.systemUuid ?? node.providerId)) return node;
-    const labels = await report.step("locate", `find the machine of node ${node.name}`, async () => {
+    const labels = await report.step("locate", `find the VM of node ${node.name}`, async () => {
       await awaitReady(backend, call);
       return this.#context.shared(Zones).labelsOf(node, backendRef, topology, call);
     });
@@ -42,7 +42,7 @@ export class SelectedNodes {
     // If the scheduler chooses that node again, the volume is made anyway, and its PV's affinity steers the pod.
     if (this.#handedBack.has(claim.uid)) return undefined;
     this.#handedBack.add(claim.uid);
-    const cause = `the selected node ${node.name} is no machine of the ${backendRef.backend} back end`;
+    const cause = `the selected node ${node.name} is not a VM of the ${backendRef.backend} back end`;
     const advice = "Keep this pod on nodes that are, or check that the Secret's user may see the node's VM.";
     const fix = [advice, topology.adviceOnOtherNodes].filter(Boolean).join(" ");
     return this.handBack(claim, new Failure("NotFound", cause, { fix }));

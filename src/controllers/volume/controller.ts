@@ -149,7 +149,7 @@ export class VolumeController implements Controller<PV> {
           "Refused",
           `volume ${pv.volumeId} is kept, but is not marked as retained: ${cause}`,
           {
-            fix: "Note its id, since stowage audit will take it for a leak.",
+            fix: "Note the volume's id, because stowage audit will report it as leaked.",
           },
         );
         report.fail([about(PVS, pv)], "VolumeNeedsAttention", failure);

@@ -59,7 +59,7 @@ export function decideVolume(cluster: Cluster, pv: PV, found?: Volume): VolumeSt
     if (!isDue) return { do: "nothing", why: "it does not record its volume" };
     return refuse(
       "the PV does not record which volume it stands for",
-      "Delete the volume in the back end by hand, and then the PV.",
+      "Find the volume with stowage audit --all. If you are sure that nothing uses it, delete it in the back end. Then delete the PV.",
     );
   }
   if (!pv.deleting && !finalizers.includes(VOLUME_FINALIZER)) return { do: "protect" };

@@ -108,6 +108,6 @@ async function gather(
 
 /** A back end that did not answer may be the one that has it. */
 export function notSeen(id: string, { silent: [first] }: Inventory): Failure {
-  const fix = "Take the id from stowage audit --all, and check that a class of ours names its back end.";
-  return first?.failure ?? new Failure("NotFound", `no back end of ours shows a volume ${id}`, { fix });
+  const fix = "Take the id from stowage audit --all, and check that one of Stowage's classes names its back end.";
+  return first?.failure ?? new Failure("NotFound", `none of Stowage's back ends shows a volume ${id}`, { fix });
 }

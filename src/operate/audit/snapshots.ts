@@ -100,7 +100,10 @@ function judgeMissing({ name, handle, snapshot, velero }: SnapshotContent, isSti
   }
   return {
     code: "missing-snapshot",
-    ...problem(`its snapshot ${handle} is not at the back end`, "It cannot be restored. Delete its VolumeSnapshot."),
+    ...problem(
+      `its snapshot ${handle} is not at the back end`,
+      "Check that the Secret still leads to the back end that took it. If the snapshot is really gone, delete its VolumeSnapshot.",
+    ),
   };
 }
 

@@ -66,7 +66,7 @@ export function judgeVolume(volume: Volume, ownership: Ownership, holdsMarks = f
       const why = holdsMarks
         ? "It is not marked as retained or imported, so it leaked, unless its PV went while Stowage could not mark it"
         : "It leaked, or a Retain PV was deleted; nothing tells which, so it may hold data";
-      return judge(problem(`${what}: ours, with no PV. ${why}`, choice));
+      return judge(problem(`${what}: Stowage made it, but it has no PV. ${why}`, choice));
     }
   }
 }

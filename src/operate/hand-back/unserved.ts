@@ -22,7 +22,7 @@ export function unserved(view: ClusterView, volumes: readonly MigratingPV[], ter
     ...volumes.flatMap((pv) => entry(`PV ${pv.name}`, judgeVolume(view, pv, terms))),
     ...ours.flatMap((content) => entry(`VolumeSnapshotContent ${content.name}`, judgeSnapshot(view, content, terms))),
     ...[...new Set(caveats)].flatMap((caveat) =>
-      entry("New volumes", note(caveat, "Move no pod of theirs until then.")),
+      entry("New volumes", note(caveat, "Until then, do not move the pods that use those disks.")),
     ),
   ];
 }

@@ -108,7 +108,6 @@ function installCommand({ names, namespace }: ClusterView, { workloads, secrets,
     (secret) => secret.namespace,
   );
   const all: Review["values"] = {
-    "image.repository": "REGISTRY/stowage",
     provisionerName: names.provisioner,
     "node.kubeletRoot": kubeletRoot === DEFAULT_KUBELET_ROOT ? undefined : kubeletRoot,
     ...values,
@@ -123,7 +122,7 @@ function installCommand({ names, namespace }: ClusterView, { workloads, secrets,
     const listed = [...new Set(there.map(({ name }) => name))].join(",");
     return `--set 'rbac.credentials.${home}={${listed}}'`;
   });
-  return [`helm install stowage ./chart -n ${namespace}`, ...settings, ...readable].join(" ");
+  return [`helm install stowage oci://REGISTRY/charts/stowage -n ${namespace}`, ...settings, ...readable].join(" ");
 }
 
 function shellWord(text: string): string {

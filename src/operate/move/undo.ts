@@ -45,7 +45,7 @@ async function restoreClaim(run: Run): Promise<void> {
   const volumeName = await recreateClaim(run, run.pvName, from);
   if (volumeName === run.pvName) return;
   throw new Failure("Conflict", `another claim of that name has appeared, and has PV ${volumeName}`, {
-    fix: `PV ${run.pvName} keeps the data. Stop the pods of that claim, and delete it.`,
+    fix: `PV ${run.pvName} keeps the data. If the other claim has no data that you need, stop its pods and delete it.`,
   });
 }
 

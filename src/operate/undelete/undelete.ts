@@ -241,7 +241,7 @@ async function carryOut(view: ClusterView, pv: DeletedClaim, plan: Plan, timeout
   const volumeName = await bindReserved(view, { pvName, claimKey: keyOf(claim), newClaim }, timeoutMs);
   if (volumeName === pvName) return;
   throw new Failure("Conflict", `another claim of that name has appeared, and has PV ${volumeName}`, {
-    fix: `PV ${pvName} keeps the data. Delete that claim, and run this again.`,
+    fix: `PV ${pvName} keeps the data. If the other claim has no data that you need, delete it, and run this again.`,
   });
 }
 

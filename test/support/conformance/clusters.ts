@@ -1,9 +1,7 @@
 // The clusters that the suite runs in, each with the chart installed.
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { runDeployment } from "../../shipping/installed.ts";
 import { CHART, helm, newFile } from "../../shipping/tools.ts";
-import { debianPackages } from "../components.ts";
 import { startControlPlane } from "../control-plane.ts";
 import { startLab } from "../guest/lab.ts";
 import { NODE } from "../guest/node.ts";
@@ -11,7 +9,7 @@ import { connectSandbox, SERVICE_NETWORK, startWorkloadControllers } from "../ku
 import { startKubelet } from "../kubelet.ts";
 import { startSnapshotController } from "../snapshot-controller.ts";
 import { until } from "../wait.ts";
-import { KUBELET_PORT, OPEN_KUBELET, startKubeletTunnel } from "./kubelet-tunnel.ts";
+import { KUBELET_PORT, OPEN_KUBELET, socketToKubelet, startKubeletTunnel } from "./kubelet-tunnel.ts";
 import { STORAGE } from "./storage.ts";
 
 /** The suite names claims after the provisioner, and the scheduler takes it for the driver, so this name has no slash. */
@@ -44,7 +42,6 @@ async function inGuest({ images, cleanUps, sockets, controlPlane }) {
 }
 
 async function onTwoNodes({ backend, images, cleanUps, sockets, controlPlane }) {
-  debianPackages(["socat"]);
   const { info, api, stop } = await startControlPlane({ serviceNetwork: SERVICE_NETWORK, ...controlPlane });
   cleanUps.push(stop, startWorkloadControllers(info, CONTROLLERS), await startSnapshotController(info));
   const storage = await STORAGE[backend](cleanUps);
@@ -53,17 +50,10 @@ async function onTwoNodes({ backend, images, cleanUps, sockets, controlPlane }) 
   cleanUps.push(controller.kill);
 
   async function startNode(box, index) {
-    const [name, socket] = [`node-${index}`, join(box.folder, "kubelet.sock")];
+    const name = `node-${index}`;
     const settings = { ...OPEN_KUBELET, nodeStatusUpdateFrequency: "2s", syncFrequency: "10s" };
     const kubelet = await startKubelet(box, info, api, { name, settings, network: await connectSandbox(box, info) });
-    box.start("tunnel", [
-      "socat",
-      "-t",
-      "3600",
-      `UNIX-LISTEN:${socket},fork,backlog=64`,
-      `TCP:127.0.0.1:${KUBELET_PORT}`,
-    ]);
-    sockets.set(name, socket);
+    sockets.set(name, socketToKubelet(box));
     for (const image of images) await kubelet.ctr("images", "import", image);
     // The node lifecycle controller, which would lift the taint that a new Node gets, does not run.
     await api.patch("Node", name, { spec: { taints: null } });

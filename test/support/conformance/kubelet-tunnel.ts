@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
+import { debianPackages } from "../components.ts";
 
 export const KUBELET_PORT = 10_250;
 
@@ -29,4 +30,18 @@ export async function startKubeletTunnel(folder) {
   const kind = { apiVersion: "apiserver.k8s.io/v1beta1", kind: "EgressSelectorConfiguration" };
   writeFileSync(file, JSON.stringify({ ...kind, egressSelections: [{ name: "cluster", connection }] }));
   return { sockets, apiServerFlags: { "egress-selector-config-file": file } };
+}
+
+/** Returns the Unix socket that leads to the kubelet in a sandbox. */
+export function socketToKubelet(box) {
+  debianPackages(["socat"]);
+  const socket = join(box.folder, "kubelet.sock");
+  box.start("tunnel", [
+    "socat",
+    "-t",
+    "3600",
+    `UNIX-LISTEN:${socket},fork,backlog=64`,
+    `TCP:127.0.0.1:${KUBELET_PORT}`,
+  ]);
+  return socket;
 }

@@ -45,8 +45,8 @@ export async function startLab(cleanUps, { controlPlane, controllers = [], kubel
 
   const sim = await startHeketi({ hosts: PORTALS, blockHooks: targets.blockHooks });
   cleanUps.push(() => sim.stop());
-  await guest.shell(commandsOf("heketi-block", 1).join("\n"));
-  const reader = { backend: "heketi-block", block: 2, sim, name, hasNodes: true, ...heketiReader(sim) };
+  await guest.shell(commandsOf("heketi-block", "Preparing nodes for block volumes").join("\n"));
+  const reader = { backend: "heketi-block", sim, name, hasNodes: true, ...heketiReader(sim) };
   const { rig, ...hello } = await followWalkthrough(cluster.info, reader);
   cleanUps.push(rig.close);
 
