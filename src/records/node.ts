@@ -53,7 +53,7 @@ export function matches({ labels }: Node, affinity: Affinity): boolean {
 }
 
 /** Set by this deployment or another. */
-export function isFailoverTaint({ key, value }: V1Taint): boolean {
+function isFailoverTaint({ key, value }: V1Taint): boolean {
   return key === OUT_OF_SERVICE && value?.startsWith(TAINT_VALUE_PREFIX) === true;
 }
 

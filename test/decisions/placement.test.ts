@@ -39,8 +39,8 @@ describe("a class's allowedTopologies and a place", () => {
     ["meet in no node", [RACK], AZ1, [node({ rack: "a" }, "az2"), node({}, "az1")], /rack=a, and no node has both/],
     ["meet only in a stale label", [AZ1], AZ1, [node({ zone: "az1" }, "az2")], /no node has both/],
     ["have no node to relate them", [RACK], AZ1, [node({}, "az1")], /no such node.*WaitForFirstConsumer/],
-    ["are of different clouds", [RACK], ANYWHERE, [node({ rack: "a" })], /\(worker\) are no machines.*Set cloud/],
-    ["are of clouds with a zone of one name", [AZ1], AZ1, [node({ zone: "az1" })], /are no machines/],
+    ["are of different clouds", [RACK], ANYWHERE, [node({ rack: "a" })], /\(worker\) are not VMs.*Set cloud/],
+    ["are of clouds with a zone of one name", [AZ1], AZ1, [node({ zone: "az1" })], /are not VMs/],
   ])("conflict if they %s", async (_, topologies, reach, nodes, cause) => {
     expect((await check(topologies, reach, nodes, true)).explanation).toMatch(cause);
   });

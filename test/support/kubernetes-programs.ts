@@ -8,7 +8,7 @@ export const KUBERNETES_VERSION = process.env.KUBERNETES_VERSION ?? "1.34.3";
 const LAST_ON_CONDA = 34;
 const COMMANDS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet"];
 
-export function minorOf(version) {
+function minorOf(version) {
   const [, minor] = /^1\.(\d+)\.\d+$/.exec(version) ?? [];
   if (!minor) throw new Error(`KUBERNETES_VERSION must be a whole version, such as 1.37.2, and not "${version}"`);
   return Number(minor);

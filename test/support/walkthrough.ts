@@ -23,7 +23,7 @@ function linesOf(
 }
 export const commandsOf = (backend, heading?) => linesOf(backend, "sh", heading);
 /** What the page says that those commands print. */
-export const outputOf = (backend) => linesOf(backend, "text");
+const outputOf = (backend) => linesOf(backend, "text");
 
 /**
  * Creates the reader's namespace, and returns a function that runs a command there, in a folder with `files`. The

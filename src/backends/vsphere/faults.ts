@@ -7,7 +7,7 @@ export const VCENTER = "vCenter";
 export const CHECK_ADDRESS = "Check the VirtualCenter name and port in csi-vsphere.conf, and any proxy in between.";
 const SEE_TASKS = "vCenter's task console and vpxd.log have the details.";
 
-export const MethodFault = z.object({
+const MethodFault = z.object({
   $type: z.optional(z.string()),
   faultMessage: many(z.object({ message: z.optional(z.string()) })),
   privilegeId: z.optional(z.string()),

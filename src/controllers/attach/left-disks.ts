@@ -17,9 +17,9 @@ import { attacherOf, unplug, withLocation } from "./unplug.ts";
 /** A change to the Node or to an attachment ends the wait sooner. */
 const RECHECK_MS = 60_000;
 
-export type LeftDiskStep = "taken-over" | "wait" | "unplug";
+type LeftDiskStep = "taken-over" | "wait" | "unplug";
 
-export function decideLeftDisk(cluster: Cluster, attacher: Attacher, left: LeftDisk & Disk): LeftDiskStep {
+function decideLeftDisk(cluster: Cluster, attacher: Attacher, left: LeftDisk & Disk): LeftDiskStep {
   const { machineId } = left;
   const users = usersOfDisk(cluster, left);
   if (users.attachments.some(({ record, deleting }) => !deleting && record?.machineId === machineId))

@@ -16,7 +16,7 @@ const OWN_FINALIZERS = [MOVE_FINALIZER, "kubernetes.io/pvc-protection"];
 const MOST_SAVED_CHARACTERS = 100_000;
 const CHECK_BINDER = "Check kube-controller-manager.";
 
-export function savedOf({ metadata, spec }: RawClaim): SavedClaim {
+function savedOf({ metadata, spec }: RawClaim): SavedClaim {
   const ownerReferences = metadata.ownerReferences?.map((owner) => ({ ...owner }));
   const annotations = withoutBindingAnnotations(metadata.annotations);
   return { metadata: { labels: metadata.labels, annotations, ownerReferences }, spec: { ...spec } };

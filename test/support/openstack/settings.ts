@@ -8,7 +8,7 @@ export const DATABASES = ["keystone", "placement", "cinder", "nova", "nova_api",
 /** Compute hosts and their zones. Each spare one is for one test, which freezes it. */
 export const HOSTS = { host1: "az1", host2: "az2", spare1: "az1", spare2: "az1" };
 /** Nova calls a host down once it has been silent for this long. */
-export const HOST_DOWN_SECONDS = 25;
+const HOST_DOWN_SECONDS = 25;
 
 /** Far below the usual 1,000, so that tests meet lists of several pages. */
 export const PAGE_SIZE = 20;
