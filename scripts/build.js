@@ -4,19 +4,33 @@ import { build } from "esbuild";
 
 const outdir = process.argv[2] ?? "dist";
 
-// Stowage uses the Kubernetes client for kubeconfigs and credentials only. Its generated API classes would cost 80 MiB
-// and most of a second to load. package.json pins its minor version, since this leans on how it is laid out.
+// By package: the imports in it that Stowage never uses, and what stands in for each. package.json pins the minor
+// version of both packages, since this leans on how they are laid out.
 const UNUSED = {
-  "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
-  "node-fetch": "export const Headers = undefined;",
+  // Only its kubeconfigs and credentials are used. Its generated API classes would cost 80 MiB and most of a second.
+  "@kubernetes/client-node": {
+    "./gen/index.js": "export const createConfiguration = undefined, ServerConfiguration = undefined;",
+    "node-fetch": "export const Headers = undefined;",
+  },
+  // Stowage brings its own adapter. Those of axios would load Node's fetch, HTTP/2 and a table of MIME types.
+  axios: {
+    "./http.js": "export default undefined;",
+    "./xhr.js": "export default undefined;",
+    "./fetch.js": "export const getFetch = undefined, isFetchAdapter = () => false;",
+    "form-data": "export default undefined;",
+  },
 };
 const dropUnused = {
   name: "drop-unused",
   setup(bundle) {
-    bundle.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
-      importer.includes("/@kubernetes/client-node/") ? { path, namespace: "unused" } : undefined,
+    bundle.onResolve(
+      { filter: /^(\.\/(gen\/index|http|xhr|fetch)\.js|node-fetch|form-data)$/ },
+      ({ path, importer }) => {
+        const [, imports] = Object.entries(UNUSED).find(([name]) => importer.includes(`/node_modules/${name}/`)) ?? [];
+        return imports?.[path] ? { path, namespace: "unused", pluginData: imports[path] } : undefined;
+      },
     );
-    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ path }) => ({ contents: UNUSED[path] }));
+    bundle.onLoad({ filter: /./, namespace: "unused" }, ({ pluginData: contents }) => ({ contents }));
   },
 };
 

@@ -42,6 +42,8 @@ export interface Holds {
  * record that Nova knows nothing of. A disagreement therefore counts only if Cinder says the same again afterwards.
  */
 export async function readHolds(cloud: Cloud, first: CinderVolume, call: Call): Promise<Holds> {
+  const sole = await soleHolder(cloud, first, call);
+  if (sole) return { holders: [sole], leftovers: [] };
   let [volume, records] = [first, await readRecords(cloud, first.id, call)];
   for (let looks = 0; looks < MOST_LOOKS; looks++) {
     const holds = await compareWithNova(cloud, volume, records, call);
@@ -57,6 +59,21 @@ export async function readHolds(cloud: Cloud, first: CinderVolume, call: Call): 
   throw new Failure("Busy", `the attachments of volume ${first.id} change each time that they are read`, {
     fix: "Stowage retries by itself. If this lasts, find what else attaches and detaches the volume.",
   });
+}
+
+/** Cinder gives a volume that is not multiattach to one server, so if Nova agrees, its records could add no other. */
+async function soleHolder(cloud: Cloud, volume: CinderVolume, call: Call): Promise<Holder | undefined> {
+  const {
+    id,
+    status,
+    isMultiattach,
+    attachedTo: [serverId],
+    attachmentIds,
+  } = volume;
+  if (status !== "in-use" || isMultiattach || attachmentIds.length !== 1 || !serverId) return undefined;
+  const server = await cloud.servers.find(serverId, call);
+  if (!server?.volumeIds.includes(id)) return undefined;
+  return { ...server, server, isListed: true, recordIds: attachmentIds, detachCommand: removeCommand(serverId, id) };
 }
 
 async function readRecords({ cinder }: Cloud, volumeId: string, call: Call): Promise<AttachmentRecord[]> {
@@ -86,7 +103,7 @@ async function compareWithNova(
     if (isVoid) holds.leftovers.push(...recordIds);
     else {
       const machine = server ?? { id, name: id, power: "up", status: "not visible to this project" };
-      const detachCommand = isListed ? `openstack server remove volume ${id} ${volume.id}` : deleteCommand(recordIds);
+      const detachCommand = isListed ? removeCommand(id, volume.id) : deleteCommand(recordIds);
       holds.holders.push({ ...machine, server, isListed, recordIds, detachCommand });
     }
   }
@@ -97,6 +114,10 @@ async function compareWithNova(
 function outsideNova({ id, status }: AttachmentRecord): Holder {
   const name = "a host outside Nova";
   return { id, name, power: "up", status, isListed: false, recordIds: [id], detachCommand: deleteCommand([id]) };
+}
+
+function removeCommand(serverId: string, volumeId: string): string {
+  return `openstack server remove volume ${serverId} ${volumeId}`;
 }
 
 function deleteCommand(recordIds: readonly string[]): string {

@@ -14,15 +14,11 @@ import { alternate, LONG, peakMibOf, sumOver, timed, trial } from "./trial.ts";
 const SINGLES = 3;
 const BATCH = 10;
 const RIVAL = "cinder-csi";
-/** Each service logs a request once as it is answered, in one of these two forms. */
-const REQUEST_LINES = {
-  "cinder-api": /eventlet\.wsgi\.server .*"(\w+ \S+) HTTP/g,
-  "nova-api": /requestlog .*"(\w+ \S+)" status/g,
-};
 
+/** Every request that the two APIs have answered so far, also those that Nova sent to Cinder. */
 const requestsIn = ({ folder }) =>
-  Object.entries(REQUEST_LINES).flatMap(([service, line]) =>
-    Array.from(readFileSync(join(folder, `${service}.log`), "utf8").matchAll(line), ([, request]) => request),
+  ["cinder-api", "nova-api"].flatMap(
+    (service) => readFileSync(join(folder, `${service}.log`), "utf8").match(/(?<=")[A-Z]+ \S+(?= HTTP\/1)/g) ?? [],
   );
 
 /** Resolves with what stands in for csi-attacher. */
