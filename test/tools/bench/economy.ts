@@ -23,13 +23,15 @@ export function requests() {
     };
     await singles(1);
     // The look for the snapshot CRDs goes on whether there are claims or not, and is counted as idle.
-    const busy = (await during(() => burst(100))).filter(({ path }) => path !== "/apis");
+    const callsFor = async (activity) => (await during(activity)).filter(({ path }) => path !== "/apis");
+    const [single, busy] = [await callsFor(() => singles(20)), await callsFor(() => burst(100))];
     const idle = await during(() => sleep(25_000));
     await proxy.close();
-    const reads = busy.filter(({ method }) => method === "GET").length;
+    const writesIn = (calls) => calls.filter(({ method }) => method !== "GET").length;
     return [
-      count("API writes per claim, without CHAP", (busy.length - reads) / 100, 4, "100 claims at once"),
-      count("API reads per claim", reads / 100, 0, "100 claims at once"),
+      count("API writes per claim, without CHAP", writesIn(single) / 20, 4, "20 claims, one at a time"),
+      count("API writes per claim of a burst", writesIn(busy) / 100, 4, "100 claims at once"),
+      count("API reads per claim", (busy.length - writesIn(busy)) / 100, 0, "100 claims at once"),
       count("Idle requests besides watches and the Lease", idle.length, undefined, "over 25 s"),
     ];
   });
