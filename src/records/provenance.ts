@@ -1,5 +1,5 @@
 // Whether a PV is the object that Stowage wrote, or a copy of it from a backup or another cluster.
-import type { V1PersistentVolume } from "@kubernetes/client-node";
+import type { V1ManagedFieldsEntry, V1PersistentVolume } from "@kubernetes/client-node";
 import { USER_AGENT } from "../kube/connection.ts";
 import { timeOf, type Wire } from "../kube/objects.ts";
 import { KEYS } from "./keys.ts";
@@ -26,12 +26,14 @@ export interface Provenance {
 
 export function readProvenance({ metadata }: Wire<V1PersistentVolume>): Provenance {
   const annotations = metadata.annotations ?? {};
-  const writers = (metadata.managedFields ?? []).filter(({ fieldsV1 }) => {
-    const fields = fieldsV1 as { "f:metadata"?: { "f:annotations"?: object } } | undefined;
-    return `f:${KEYS.format}` in (fields?.["f:metadata"]?.["f:annotations"] ?? {});
-  });
+  const writersOf = (key: string): V1ManagedFieldsEntry[] =>
+    (metadata.managedFields ?? []).filter(({ fieldsV1 }) => {
+      const fields = fieldsV1 as { "f:metadata"?: { "f:annotations"?: object } } | undefined;
+      return `f:${key}` in (fields?.["f:metadata"]?.["f:annotations"] ?? {});
+    });
+  const writers = writersOf(KEYS.format);
   // A copy has another writer, or else it was given the original's managed fields, which are older than the copy.
-  const isAsCreated = writers.some(
+  const isAsCreated = writersOf(KEYS.boundUid).some(
     ({ manager, time }) => manager === CREATOR && timeOf(metadata.creationTimestamp) - timeOf(time) <= ROUNDING_MS,
   );
   const boundUid = annotations[KEYS.boundUid];

@@ -42,6 +42,8 @@ scenario("an oVirt disk that cannot be read is reported by id, beside the others
   const rig = await stage({ backend: "ovirt" });
   const [{ pv: sound }, { pv: broken }] = [await rig.provision(), await rig.provision()];
   const garbled = rig.sim.plant({ name: "garbled", size: "many" });
+  // Only a disk about which the listings and the cluster disagree is read by itself.
+  await rig.sim.attachBehindBack(volumeIdOf(broken), rig.sim.addVm().id);
   rig.sim.inject({
     method: "GET",
     path: new RegExp(volumeIdOf(broken)),

@@ -133,7 +133,7 @@ scenario("a PV that is in use, doomed, held or not what it claims is left as it 
     { detail: expect.stringMatching(/missing permission/), fix: expect.stringMatching(/administrator/) },
   ]);
 
-  expect((await rig.shell(result.about(doomed.name).fix.split("To begin: ")[1])).code).toBe(0);
+  expect((await rig.shell(result.about(doomed.name).fix.split("To set Retain: ")[1])).code).toBe(0);
   expect((await report(rig, ["migrate", "--apply", used.name, doomed.name])).problems).toEqual([]);
   expect(policyOf(await rig.reread(doomed.pv))).toBe("Retain");
   expect(rig.sim.volumes()).toHaveLength(6);
