@@ -14,6 +14,8 @@ import type { Fields, Ref } from "./xml.ts";
 const BUSY_TIMING = { gapMs: (polls: number) => backOffMs(1 + (polls - 1) / 4, 200, 750) };
 /** Someone else can start a task on the VM between our check and our request. The change is then tried again. */
 const MOST_COLLISIONS = 3;
+/** How often a reconfigure is put off because more changes have just arrived. The limit keeps a stream from starving it. */
+const MOST_DELAYS = 5;
 /** The tasks that keep a VM from being reconfigured. Others, such as a backup product's own, can run for hours. */
 const EXCLUSIVE_TASK =
   /^(Drm\.|VirtualMachine\.(reconfig|relocate|migrate|clone|power|reset|suspend|destroy|unregister|reload|upgrade|\w*(snapshot|disk))|vm\.Snapshot\.)/i;
@@ -62,6 +64,7 @@ export class Reconfigurer {
 
   async #drain({ ref, name }: Vm, queue: Set<Waiter>): Promise<void> {
     this.#queues.set(ref.id, queue);
+    let delays = 0;
     while (queue.size > 0) {
       let batch: Waiter[] = [];
       try {
@@ -76,6 +79,9 @@ export class Reconfigurer {
         });
         // The VM is read after its tasks, since a task that ended in between could have changed it.
         const vm = await this.#vms.read(ref, SHARED);
+        // Reading again takes far less time than the second reconfigure that the newcomers would need.
+        if (queue.size > batch.length && ++delays <= MOST_DELAYS) continue;
+        delays = 0;
         const alone = batch.find(({ goesAlone }) => goesAlone);
         if (vm) await this.#reconfigure(vm, (batch = alone ? [alone] : batch), queue);
         else for (const waiter of batch) settle(queue, waiter).resolve(undefined);

@@ -64,6 +64,13 @@ describe("changes that wait for one VM", () => {
     expect(vcenter.volumes()).toHaveLength(60);
   });
 
+  test("go as one if they are asked for at once, though the VM is idle", async () => {
+    const { vcenter, attach } = await setUp();
+    const [vm, disks] = [await vcenter.addVm(), await times(3, vcenter.plant)];
+    await Promise.all(disks.map((disk) => attach(disk, vm)));
+    expect(reconfigures(vcenter)).toMatchObject([{ changes: 3 }]);
+  });
+
   /** Queues the changes behind someone else's task, so that they are sure to be taken together. */
   async function together(vcenter, vm, changes) {
     const [end, calls] = [await vcenter.occupyVm(vm), changes.map(([, overrides]) => newCall(overrides))];
