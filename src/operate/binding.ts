@@ -6,6 +6,8 @@ import { CLAIMS } from "../kube/resources.ts";
 import { noteRebinding } from "../records/migration.ts";
 import { poll } from "./poll.ts";
 
+const LOOKS_BEFORE_RETRY = 3;
+
 /**
  * Binds a PV to the claim that it is reserved for, which is created if `newClaim` is given. The PV is there first, so
  * no provisioner makes an empty volume for that claim. It resolves with the name of the PV that the claim has got.
@@ -34,8 +36,12 @@ export async function bindReserved(
   if (newClaim) await client.create({ resource: CLAIMS, namespace }, newClaim).catch(tolerate(409));
   else if (waiting && waiting.phase !== "Bound") await claims.edit(waiting, noteRebinding(pv), {});
 
+  let looks = 0;
   const bound = await until(async () => {
     const latest = await claims.fetch({ namespace, name }, {});
+    // A bind that has met another write to the PV is tried again only after 15 s, or when the claim changes.
+    if (latest?.phase === "Pending" && ++looks === LOOKS_BEFORE_RETRY)
+      await claims.edit(latest, noteRebinding(pv), {}).catch(tolerate(404));
     return latest?.phase === "Bound" && latest;
   });
   return bound.volumeName;

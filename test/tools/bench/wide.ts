@@ -3,6 +3,7 @@ import { mapLimited } from "../../../src/base/async.ts";
 import { engineVariables } from "../../support/csi-backends.ts";
 import { loopDevices, mountAccess, nodeVolume, startPlugin } from "../../support/csi.ts";
 import { addMachine } from "../../support/machines.ts";
+import { oldVolume } from "../../support/old-volumes.ts";
 import { startEngine } from "../../support/ovirt/simulator.ts";
 import { keyOf } from "../../support/rig.ts";
 import { startSandbox } from "../../support/sandbox.ts";
@@ -46,6 +47,37 @@ async function runTool({ cli }, ...args) {
   // Findings are a result like any other.
   if (code > 1 || !stdout) throw new Error(`${args[0]} failed: ${stdout}${stderr}`);
 }
+
+/** The tools that change things exit with 0 only if they have done so. */
+async function applyTool({ cli }, ...args) {
+  const { code, stdout, stderr } = await cli([...args, "--apply"]);
+  if (code !== 0) throw new Error(`${args[0]} failed: ${stdout}${stderr}`);
+}
+
+/** Old volumes are migrated, deleted, undeleted, and at last purged. */
+const changingTools = (size, step) =>
+  trial({ backend: "ovirt", simulator: { lockMs: 0 } }, async (bench) => {
+    const { rig, drained } = bench;
+    await rig.spawn({ KEEP_DELETED_FOR: "72h" }).working();
+    const apply = (...args) => step(`stowage ${args[0]} --apply`, () => applyTool(rig, ...args));
+    const old = await each(range(size), () => oldVolume(rig, "ovirt-csi"));
+    const deleteClaims = async () => {
+      await drained();
+      await each(old, async ({ claim, pv }) => {
+        const { uid } = (await rig.reread(claim)).metadata;
+        await rig.delete(claim);
+        await rig.when(pv, ({ metadata }) => metadata.annotations["stowage.internal/kept"]?.includes(uid));
+      });
+    };
+    await apply("migrate");
+    await deleteClaims();
+    await apply("undelete", "--all", "-n", rig.tenant);
+    const { id } = await rig.sim.plant({ name: "imported", size: rig.descriptor.gib });
+    await apply("import", id, "--class", rig.className, "--claim", `${rig.tenant}/imported`);
+    await step("stowage hand-back", () => runTool(rig, "hand-back"));
+    await deleteClaims();
+    await apply("purge", ...old.map(({ name }) => name));
+  });
 
 const onKubernetes = (size, step) =>
   trial({ backend: "ovirt", simulator: { lockMs: 0 } }, async (bench) => {
@@ -124,6 +156,7 @@ async function nodePlugin(size, step) {
 
 export const WIDE = {
   features: () => tenfold(30, onKubernetes),
+  tools: () => tenfold(10, changingTools),
   deletes: () => tenfold(500, massDelete),
 };
 /** These need root. */
