@@ -1,6 +1,6 @@
 // Both volumes are the running controller's to delete, and a real StatefulSet controller waits to make the claim anew.
 import { mapLimited } from "../../src/base/async.ts";
-import { kill, toolSteps } from "../support/killed-tools.ts";
+import { bindingToolSteps, kill } from "../support/killed-tools.ts";
 import {
   IMAGE,
   isWhole,
@@ -38,10 +38,7 @@ function stepOf({ method, path, body }) {
   return [method, collection, ...Object.keys(effects).filter((key) => effects[key])].join(" ");
 }
 
-const { stepsOf: writesOf, atStep } = toolSteps("move", stepOf);
-/** Only a run that finds the new claim unbound asks Kubernetes to look at it again, so that write has no crash point. */
-const stepsOf = async (rig, args) =>
-  (await writesOf(rig, args)).filter((step) => step !== "PATCH persistentvolumeclaims");
+const { stepsOf, atStep } = bindingToolSteps("move", stepOf);
 const forward = (rig, { key }) => [key, "--to", rig.newClass, ...IMAGE, "--apply"];
 const back = (_, { key }) => [key, "--rollback", "--apply"];
 const SLOW = { timeout: 1_200_000 };

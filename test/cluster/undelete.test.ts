@@ -1,5 +1,5 @@
 import { LIGHT_BACK_ENDS } from "../support/back-ends.ts";
-import { kill, toolSteps } from "../support/killed-tools.ts";
+import { bindingToolSteps, kill } from "../support/killed-tools.ts";
 import { oldVolume } from "../support/old-volumes.ts";
 import { addAttached } from "../support/pods-on-vms.ts";
 import { keyOf, unique, volumeIdOf } from "../support/rig.ts";
@@ -161,12 +161,9 @@ scenario("a claim that lacks room names the kept volumes", async ({ stage, expec
   await purge(rig, pv);
 });
 
-const { stepsOf: writesOf, atStep } = toolSteps("undelete", ({ method, path }) =>
+const { stepsOf, atStep } = bindingToolSteps("undelete", ({ method, path }) =>
   [method, path.match(/namespaces|persistentvolume(claim)?s/g).at(-1)].join(" "),
 );
-/** Only a run that finds the new claim unbound asks Kubernetes to look at it again, so that write has no crash point. */
-const stepsOf = async (rig, args) =>
-  (await writesOf(rig, args)).filter((step) => step !== "PATCH persistentvolumeclaims");
 
 for (const isPVDeleted of [false, true]) {
   scenario(`an undelete resumes after any write${isPVDeleted ? ", if the PV was deleted" : ""}`, async (context) => {

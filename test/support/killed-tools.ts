@@ -40,3 +40,12 @@ export function toolSteps(tool, stepOf) {
       }),
   };
 }
+
+/** Only a run that finds its new claim unbound asks Kubernetes to look at it again, so that write has no crash point. */
+export function bindingToolSteps(tool, stepOf) {
+  const { stepsOf, atStep } = toolSteps(tool, stepOf);
+  return {
+    stepsOf: async (rig, args) => (await stepsOf(rig, args)).filter((step) => step !== "PATCH persistentvolumeclaims"),
+    atStep,
+  };
+}
